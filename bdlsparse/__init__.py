@@ -1,0 +1,53 @@
+"""SGHMC in sparse neural networks: models, masks, the sampler, ensembles and their measures."""
+
+from .chain import Chain
+from .data import Data, Split, load_data
+from .diagnostics import acf, ess, rhat
+from .ensemble import Ensemble
+from .masks import (
+    EmptyLayerWarning,
+    layer_sparsities,
+    magnitude_mask,
+    mask_sparsity,
+    random_global_mask,
+    random_layerwise_mask,
+)
+from .metrics import accuracy, ece, inll, nll
+from .models import MLP, MLP200, ResNet20
+from .pruning import iterative_pruning
+from .sampler import SGHMC
+from .storage import FileFormatError
+from .training import sample_sghmc, train_sgd
+from .trajectory import DivergenceError
+from .version import __version__
+
+__all__ = [
+    "MLP",
+    "MLP200",
+    "SGHMC",
+    "Chain",
+    "Data",
+    "DivergenceError",
+    "EmptyLayerWarning",
+    "Ensemble",
+    "FileFormatError",
+    "ResNet20",
+    "Split",
+    "__version__",
+    "accuracy",
+    "acf",
+    "ece",
+    "ess",
+    "inll",
+    "iterative_pruning",
+    "layer_sparsities",
+    "load_data",
+    "magnitude_mask",
+    "mask_sparsity",
+    "nll",
+    "random_global_mask",
+    "random_layerwise_mask",
+    "rhat",
+    "sample_sghmc",
+    "train_sgd",
+]

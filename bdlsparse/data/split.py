@@ -1,0 +1,138 @@
+"""Data held as tensors, and augmented by the batch."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..checks import check_count
+from ..seeding import seeded
+
+CROP_PADDING = 4
+
+
+def as_tensor(values: Any) -> Tensor:
+    """A tensor from a tensor, a list or any NumPy array, reversed or read-only ones included."""
+    if isinstance(values, Tensor):
+        return values.detach()
+    array = np.require(values, requirements=["C", "W"])
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"Expected numbers, but got values of type {array.dtype}. Convert them first.")
+    return torch.from_numpy(array)
+
+
+def check_labels(labels: Tensor, cases: int, classes: int | None = None) -> None:
+    """Refuse labels that are not one class index for each case."""
+    if labels.shape != (cases,):
+        raise ValueError(f"Expected one label for each of {cases} cases, got shape {tuple(labels.shape)}.")
+    if labels.is_floating_point():
+        raise ValueError(f"Labels must be whole class indices, not {labels.dtype}. Convert them with .long().")
+    if cases == 0:
+        raise ValueError("There are no cases. Pass at least one.")
+    lowest, highest = (int(bound) for bound in labels.long().aminmax())
+    if lowest < 0 or (classes is not None and highest >= classes):
+        allowed = "start at 0" if classes is None else f"lie in 0..{classes - 1} for {classes} classes"
+        raise ValueError(f"Labels run from {lowest} to {highest}, but must {allowed}. Renumber them.")
+
+
+def check_finite(x: Tensor) -> None:
+    """Refuse inputs with NaN or infinity, naming the first such case."""
+    # The sum needs no temporary and is finite whenever all is well; only then look closer.
+    if x.is_floating_point() and not x.sum().isfinite():
+        bad = (~x.reshape(len(x), -1).isfinite().all(dim=1)).nonzero()
+        if len(bad):
+            raise ValueError(f"Case {int(bad[0])} holds NaN or infinity. Fill in or remove such values.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Split:
+    """Inputs `x` and class indices `y`, with the cases along the first axis.
+
+    `crop_fill` turns on the paper's augmentation of training batches: a random flip, and a random crop
+    after padding by 4 pixels with this value for each channel.
+    """
+
+    x: Tensor
+    y: Tensor
+    crop_fill: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        x, y = as_tensor(self.x), as_tensor(self.y)
+        check_labels(y, len(x))
+        if self.crop_fill is not None and (x.ndim != 4 or x.shape[1] != len(self.crop_fill)):
+            raise ValueError(
+                f"crop_fill needs images shaped (cases, {len(self.crop_fill)}, height, width), "
+                f"got {tuple(x.shape)}."
+            )
+        object.__setattr__(self, "x", x)
+        object.__setattr__(self, "y", y.long())
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __repr__(self) -> str:
+        return f"Split({len(self):,} cases of shape {tuple(self.x.shape[1:])})"
+
+    def batch(self, cases: Tensor) -> tuple[Tensor, Tensor]:
+        """The given cases as a training batch, augmented if this split asks for it."""
+        x = self.x.index_select(0, cases)
+        return (x if self.crop_fill is None else flip_and_crop(x, self.crop_fill)), self.y[cases]
+
+    def balanced_subset(self, cases: int, *, seed: int = 0) -> "Split":
+        """A random subset in which the classes are as even as the data allow."""
+        check_count("cases", cases)
+        if cases > len(self):
+            raise ValueError(f"Asked for {cases:,} cases, but there are only {len(self):,}.")
+        with seeded(seed, "subset"):
+            shuffled = torch.randperm(len(self))
+        labels = self.y.cpu()[shuffled]
+        rank_in_class = torch.empty_like(labels)
+        for label in labels.unique():
+            members = labels == label
+            rank_in_class[members] = torch.arange(int(members.sum()))
+        chosen = shuffled[rank_in_class.argsort(stable=True)[:cases]].sort().values
+        return replace(self, x=self.x[chosen], y=self.y[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A training and a test `Split`, the names of the classes, and the name of the data set."""
+
+    train: Split
+    test: Split
+    classes: tuple[str, ...]
+    name: str = "custom"
+
+    def __repr__(self) -> str:
+        return (
+            f"Data({self.name}: {len(self.train):,} training and {len(self.test):,} test cases "
+            f"of shape {tuple(self.train.x.shape[1:])}, {len(self.classes)} classes)"
+        )
+
+    def fingerprint(self) -> str:
+        """A hash of the content, which changes with any input, label or augmentation setting."""
+        digest = hashlib.sha256()
+        for split in (self.train, self.test):
+            digest.update(repr((tuple(split.x.shape), split.x.dtype, split.crop_fill)).encode())
+            for tensor in (split.x, split.y):
+                digest.update(tensor.cpu().contiguous().numpy().data)
+        return digest.hexdigest()[:24]
+
+
+def flip_and_crop(images: Tensor, fill: tuple[float, ...]) -> Tensor:
+    """Flip each image with probability 1/2 and shift it by up to 4 pixels, all in one gather."""
+    cases, channels, height, width = images.shape
+    pad, device = CROP_PADDING, images.device
+    padded = images.new_empty(cases, height + 2 * pad, width + 2 * pad, channels)
+    for channel, value in enumerate(fill):
+        padded[..., channel] = value
+    padded[:, pad:-pad, pad:-pad] = images.permute(0, 2, 3, 1)
+    top, left = torch.randint(2 * pad + 1, (2, cases, 1), device=device)
+    rows = top + torch.arange(height, device=device)
+    columns = left + torch.arange(width, device=device)
+    columns = torch.where(torch.rand(cases, 1, device=device) < 0.5, columns.flip(1), columns)
+    case = torch.arange(cases, device=device)[:, None, None]
+    return padded[case, rows[:, :, None], columns[:, None, :]].permute(0, 3, 1, 2)

@@ -1,0 +1,159 @@
+"""The posterior predictive distribution, approximated by the samples of any number of chains."""
+
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from . import reference, storage
+from .chain import Backend, Chain
+from .data.split import as_tensor, check_finite
+from .models import ResNet20, describe_model
+from .modules import first_parameter
+from .sparse.choice import decide, general_obstacle
+from .sparse.recognition import Layers, recognise_mlp
+from .support import Support
+
+# PyTorch's dense convolutions overtake the kernel sooner than its dense matrix products do.
+MAX_RESNET_DENSITY = 0.6
+
+
+class Ensemble:
+    """Samples from chains of one architecture, each chain in its own mask, all samples weighted equally.
+
+    It holds the active values only, each distinct mask once, and every sample's BatchNorm statistics.
+    """
+
+    def __init__(self, chains: Iterable[Chain] | Chain) -> None:
+        chains = [chains] if isinstance(chains, Chain) else list(chains)
+        if not chains or not all(isinstance(chain, Chain) for chain in chains):
+            raise ValueError("An ensemble needs a list of at least one chain from sample_sghmc or train_sgd.")
+        first = chains[0].architecture
+        for chain in chains[1:]:
+            same_code = type(chain.architecture).__name__ == type(first).__name__
+            same_layers = chain.architecture is first or repr(chain.architecture) == repr(first)
+            if not (same_code and same_layers and chain.support.shapes == chains[0].support.shapes):
+                raise ValueError("These chains come from different architectures. Make one ensemble for each.")
+        supports: dict[str, Support] = {}
+        self.chains = tuple(
+            replace(chain, support=supports.setdefault(chain.support.digest, chain.support)) for chain in chains
+        )
+        self._supports = list(supports.values())
+        self._dtype = first_parameter(first).dtype
+        self._backends: dict[tuple[Any, ...], Backend] = {}
+
+    def __len__(self) -> int:
+        """The number of samples."""
+        return sum(len(chain) for chain in self.chains)
+
+    def __repr__(self) -> str:
+        return (
+            f"Ensemble(samples={len(self)}, chains={len(self.chains)}, masks={len(self._supports)}, "
+            f"{self.nbytes / 1e6:.2f} MB)"
+        )
+
+    @property
+    def num_parameters(self) -> int:
+        """The active parameters of all samples: what the paper's Table 1 counts."""
+        return sum(chain.values.numel() for chain in self.chains)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of the values, the masks' indices and the buffers."""
+        tensors = [tensor for chain in self.chains for tensor in (chain.values, *chain.buffers.values())]
+        tensors += [positions for support in self._supports for positions in support.positions.values()]
+        return sum(tensor.nbytes for tensor in tensors)
+
+    def predict(self, x: Tensor, *, backend: str = "auto") -> Tensor:
+        """The mean of the samples' class probabilities, shaped (cases, classes), on the device of `x`.
+
+        `backend` is "sparse" for the compiled kernels, "torch" for plain PyTorch, or "auto" for the faster.
+        Either uses `torch.get_num_threads()` cores.
+        """
+        x = self._as_inputs(x)
+        if self._backend(x, backend).name == "torch" or len(x) == 0:
+            check_finite(x)
+            probabilities = reference.predict(self.chains, x)
+            finite = bool(probabilities.isfinite().all())
+        else:
+            # NumPy from here on: for one image, each call into torch would cost as much as a layer.
+            cases = x.contiguous().numpy().reshape(len(x), -1)
+            if not math.isfinite(np.einsum("ij->", cases)):
+                check_finite(x)
+            array = self._sparse_predictor(cases)
+            probabilities, finite = torch.from_numpy(array), math.isfinite(array.sum())
+        if not finite:
+            raise ValueError("The logits overflowed. Scale the inputs as the training data were scaled.")
+        return probabilities
+
+    def predict_samples(self, x: Tensor) -> Tensor:
+        """Each sample's class probabilities, shaped (samples, cases, classes), chain after chain."""
+        x = self._as_inputs(x)
+        check_finite(x)
+        return torch.stack([probs for chain in self.chains for probs in reference.sample_probabilities(chain, x)])
+
+    def backend_for(self, x: Tensor) -> Backend:
+        """The path that `predict(x)` takes by itself, and why."""
+        return self._backend(self._as_inputs(x), "auto")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one safetensors file. An existing file is replaced only once the new one is whole."""
+        storage.save_chains(Path(path).expanduser(), self.chains)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], model: nn.Module | None = None) -> "Ensemble":
+        """Read a saved ensemble. For an architecture of your own, pass an instance as `model`.
+
+        Raises:
+            FileFormatError: if the file is damaged, is of another kind, or comes from a newer release.
+        """
+        return cls(storage.load_chains(Path(path).expanduser(), model)[0])
+
+    def _as_inputs(self, x: Tensor) -> Tensor:
+        if not isinstance(x, Tensor) or x.requires_grad:
+            x = as_tensor(x)
+        if x.ndim == 0:
+            raise ValueError("Expected inputs with the cases along the first axis, not a single number.")
+        return x.to(self._dtype) if x.dtype != self._dtype and x.is_floating_point() else x
+
+    def _backend(self, x: Tensor, requested: str) -> Backend:
+        key = (requested, x.shape[1:], x.dtype, x.device)
+        if key not in self._backends:
+            density = sum(chain.support.density * len(chain) for chain in self.chains) / len(self)
+            limit = () if self._mlp else (MAX_RESNET_DENSITY,)
+            self._backends[key] = decide(requested, self._obstacle(x), density, *limit)
+        return self._backends[key]
+
+    def _obstacle(self, x: Tensor) -> str | None:
+        first = max(self.chains, key=lambda chain: chain.support.size)
+        if obstacle := general_obstacle(first.architecture, first.support, x.device):
+            return obstacle
+        if self._mlp:
+            features = first.support.shapes[self._mlp.layers[0].weight][1]
+            fits = math.prod(x.shape[1:]) == features and (x.ndim == 2 or (x.ndim > 2 and self._mlp.flattens))
+            expected = f"(cases, {features})"
+        elif all(type(c.architecture) is ResNet20 and describe_model(c.architecture) for c in self.chains):
+            fits, expected = x.shape[1:] == (3, 32, 32), "(cases, 3, 32, 32)"
+        else:
+            return "the kernels predict only for plain ReLU MLPs and ResNet20"
+        if fits and x.dtype == torch.float32:
+            return None
+        return f"the kernels need floating-point inputs shaped {expected}, not {x.dtype} {tuple(x.shape)}"
+
+    @cached_property
+    def _mlp(self) -> Layers | None:
+        first, *others = (recognise_mlp(chain.architecture, training=False) for chain in self.chains)
+        return first if all(other == first for other in others) else None
+
+    @cached_property
+    def _sparse_predictor(self) -> Any:
+        from .sparse.predictors import SparsePredictor  # numba is slow to import, and needed only here
+
+        return SparsePredictor(self.chains, self._mlp.layers if self._mlp else None)

@@ -1,0 +1,1 @@
+"""Compiled sparse loops. Arrays in, arrays out: the callers in `bdlsparse.sparse` check every input."""

@@ -1,0 +1,155 @@
+"""Masks: which weights a sparse network keeps.
+
+A mask maps parameter names to boolean tensors, True where the weight is kept. The functions here mask
+the weights of linear and convolutional layers, never biases or BatchNorm, and a sparsity is the
+fraction of those weights that is removed.
+"""
+
+import warnings
+from collections.abc import Mapping
+from numbers import Real
+
+import torch
+from torch import Tensor, nn
+
+from .data.split import as_tensor
+from .seeding import seeded
+
+Mask = dict[str, Tensor]
+
+_MASKABLE_LAYERS = (
+    nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d,
+)  # fmt: skip
+
+
+class EmptyLayerWarning(UserWarning):
+    """A mask keeps no weight of some layer."""
+
+
+def maskable_weights(model: nn.Module) -> dict[str, nn.Parameter]:
+    weights = {id(module.weight) for module in model.modules() if isinstance(module, _MASKABLE_LAYERS)}
+    return {name: parameter for name, parameter in model.named_parameters() if id(parameter) in weights}
+
+
+def full_mask(model: nn.Module) -> Mask:
+    """The mask that keeps everything."""
+    weights = maskable_weights(model)
+    if not weights:
+        raise ValueError("The model has no linear or convolutional weights. Write its mask by hand.")
+    return {name: torch.ones(weight.shape, dtype=torch.bool) for name, weight in weights.items()}
+
+
+def mask_sparsity(mask: Mapping[str, Tensor]) -> float:
+    """The fraction of the masked layers' weights that `mask` removes."""
+    total = sum(keep.numel() for keep in mask.values())
+    return 1 - sum(int(keep.sum()) for keep in mask.values()) / total if total else 0.0
+
+
+def layer_sparsities(mask: Mapping[str, Tensor]) -> dict[str, float]:
+    """The fraction that `mask` removes from each layer."""
+    return {name: mask_sparsity({name: keep}) for name, keep in mask.items()}
+
+
+def random_layerwise_mask(
+    model: nn.Module, sparsity: float | Mapping[str, float], *, seed: int | None = None
+) -> Mask:
+    """Keep a uniformly random set of weights in each layer.
+
+    One sparsity for all layers is the paper's RLM(F). `layer_sparsities(pruned_mask)` as the sparsity
+    gives RLM(IP) or RLM(IPR), with exactly the pruned mask's count in each layer.
+    """
+    mask = full_mask(model)
+    sizes = {name: keep.numel() for name, keep in mask.items()}
+    if isinstance(sparsity, Mapping):
+        if sparsity.keys() != sizes.keys():
+            raise ValueError(f"Give one sparsity for each of {list(sizes)}, not for {list(sparsity)}.")
+        # A pruned mask may have emptied a layer, and its rates must still be usable.
+        counts = {name: 0 if sparsity[name] == 1 else _kept(sizes[name], sparsity[name]) for name in sizes}
+    else:
+        counts = _apportion(_kept(sum(sizes.values()), sparsity), sizes)
+    with seeded(seed, "layerwise mask"):
+        mask = {name: (torch.randperm(sizes[name]) < counts[name]).view_as(mask[name]) for name in mask}
+    return warn_of_empty_layers(mask)
+
+
+def random_global_mask(model: nn.Module, sparsity: float, *, seed: int | None = None) -> Mask:
+    """Keep a uniformly random set of all the weights, whatever their layer: the paper's RGM."""
+    mask = full_mask(model)
+    total = sum(keep.numel() for keep in mask.values())
+    with seeded(seed, "global mask"):
+        flat = torch.randperm(total) < _kept(total, sparsity)
+    return warn_of_empty_layers(_unflatten(flat, mask))
+
+
+def magnitude_mask(model: nn.Module, fraction: float, *, mask: Mapping[str, Tensor] | None = None) -> Mask:
+    """Remove `fraction` of the weights that `mask` keeps: the smallest in magnitude over all layers.
+
+    Among equal magnitudes the earlier weight stays, so the count is always exact.
+    """
+    parameters = dict(model.named_parameters())
+    current = full_mask(model) | {name: keep.cpu() for name, keep in check_mask(mask, parameters).items()}
+    active = torch.cat([keep.flatten() for keep in current.values()])
+    magnitudes = torch.cat([parameters[name].detach().abs().flatten().cpu() for name in current])
+    if not magnitudes[active].isfinite().all():
+        raise ValueError("Some weights are NaN or infinite, so they cannot be ranked. Train with a lower rate.")
+    ranking = magnitudes.masked_fill(~active, -1).argsort(descending=True, stable=True)
+    flat = torch.zeros_like(active)
+    flat[ranking[: _kept(int(active.sum()), fraction, "fraction")]] = True
+    return warn_of_empty_layers(_unflatten(flat, current))
+
+
+def check_mask(mask: Mapping[str, Tensor] | None, parameters: Mapping[str, Tensor]) -> Mask:
+    """Return `mask` as booleans on its parameters' devices, or say why it does not fit them."""
+    if mask is not None and not isinstance(mask, Mapping):
+        raise TypeError(f"A mask is a dict from parameter names to boolean tensors, not {type(mask).__name__}.")
+    checked = {}
+    for name, given in (mask or {}).items():
+        if name not in parameters:
+            raise ValueError(f"The mask names {name!r}, but the model's parameters are {list(parameters)}.")
+        keep, parameter = as_tensor(given), parameters[name]
+        if keep.shape != parameter.shape:
+            raise ValueError(
+                f"The mask for {name!r} has shape {tuple(keep.shape)}, but the parameter has shape "
+                f"{tuple(parameter.shape)}. Build the mask from this model."
+            )
+        if keep.dtype != torch.bool and not ((keep == 0) | (keep == 1)).all():
+            raise ValueError(f"The mask for {name!r} must hold only True and False, or 1 and 0.")
+        checked[name] = keep.to(parameter.device, torch.bool)
+    return checked
+
+
+def check_fraction(name: str, value: float) -> None:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not 0 <= value < 1:
+        hint = f" For {value:g}%, pass {value / 100:g}." if is_number and 1 < value < 100 else ""
+        raise ValueError(f"{name} must be at least 0 and below 1 (which keeps nothing), not {value!r}.{hint}")
+
+
+def warn_of_empty_layers(mask: Mask) -> Mask:
+    if empty := [name for name, keep in mask.items() if not keep.any()]:
+        warnings.warn(
+            f"The mask keeps no weight of {', '.join(empty)}, so no signal passes there. Lower the sparsity.",
+            EmptyLayerWarning,
+            stacklevel=3,
+        )
+    return mask
+
+
+def _kept(total: int, sparsity: float, name: str = "sparsity") -> int:
+    check_fraction(name, sparsity)
+    return round(total * (1 - float(sparsity)))
+
+
+def _apportion(kept: int, sizes: dict[str, int]) -> dict[str, int]:
+    """Share `kept` among the layers by size. The largest remainders round up, so the total is exact."""
+    total = sum(sizes.values())
+    counts = {name: kept * size // total for name, size in sizes.items()}
+    by_remainder = sorted(sizes, key=lambda name: -(kept * sizes[name] % total))
+    for name in by_remainder[: kept - sum(counts.values())]:
+        counts[name] += 1
+    return counts
+
+
+def _unflatten(flat: Tensor, like: Mask) -> Mask:
+    pieces = flat.split([keep.numel() for keep in like.values()])
+    return {name: piece.view_as(like[name]).clone() for name, piece in zip(like, pieces, strict=True)}

@@ -1,0 +1,51 @@
+"""The paper's measures of a prediction. Each takes probabilities shaped (cases, classes) and labels."""
+
+import torch
+from torch import Tensor
+
+from .checks import check_count
+from .data.split import as_tensor, check_labels
+
+
+def accuracy(probs: Tensor, labels: Tensor) -> float:
+    """The fraction of cases whose most probable class is right."""
+    probs, labels = _checked(probs, labels)
+    return float((probs.argmax(dim=1) == labels).double().mean())
+
+
+def nll(probs: Tensor, labels: Tensor) -> float:
+    """The mean of −log p(true class), in nats. It is not smoothed: a zero probability gives infinity."""
+    probs, labels = _checked(probs, labels)
+    return float(-probs.gather(1, labels[:, None]).double().log().mean())
+
+
+def inll(sample_probs: Tensor, labels: Tensor) -> Tensor:
+    """The instantaneous NLL: that of each sample alone, from `Ensemble.predict_samples`."""
+    return torch.tensor([nll(probs, labels) for probs in sample_probs], dtype=torch.float64)
+
+
+def ece(probs: Tensor, labels: Tensor, *, bins: int = 15) -> float:
+    """Expected calibration error: the mean gap between confidence and accuracy.
+
+    The bins are of equal width and closed on the right, so a confidence of 1 falls in the last.
+    """
+    check_count("bins", bins)
+    probs, labels = _checked(probs, labels)
+    confidence, predicted = probs.max(dim=1)
+    # Edges in the dtype of the probabilities, so that a float32 0.2 lies on its edge and not just above it.
+    inner_edges = (torch.arange(1, bins, dtype=torch.float64) / bins).to(probs.dtype)
+    excess = confidence.double() - (predicted == labels).double()
+    gaps = torch.bincount(torch.bucketize(confidence, inner_edges), weights=excess)
+    return float(gaps.abs().sum()) / len(labels)
+
+
+def _checked(probs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    probs, labels = as_tensor(probs).cpu(), as_tensor(labels).cpu()
+    if probs.ndim != 2:
+        raise ValueError(f"Expected probabilities shaped (cases, classes), got shape {tuple(probs.shape)}.")
+    check_labels(labels, len(probs), classes=probs.shape[1])
+    if not probs.is_floating_point():
+        probs = probs.double()
+    if not ((probs >= 0).all() and ((probs.sum(dim=1) - 1).abs() < 1e-2).all()):
+        raise ValueError("Each row must hold probabilities that sum to 1. For logits, apply softmax first.")
+    return probs, labels.long()

@@ -1,0 +1,54 @@
+"""Iterative magnitude pruning, with and without rewinding."""
+
+from typing import Any
+
+from torch import nn
+
+from .chain import Chain
+from .checks import check_count
+from .masks import check_fraction, full_mask, magnitude_mask
+from .modules import clone
+from .progress import progress_bar
+from .seeding import derive_seed, resolve_seed
+from .training import train_sgd
+from .trajectory import Cases
+
+
+def iterative_pruning(
+    model: nn.Module,
+    data: Cases,
+    *,
+    rounds: int,
+    rewind: bool = False,
+    fraction: float = 0.2,
+    seed: int | None = None,
+    progress: bool = True,
+    **sgd: Any,
+) -> list[Chain]:
+    """Train, remove the smallest `fraction` of the active weights, and repeat. `model` is not changed.
+
+    Args:
+        rounds: how often to prune. At 20% a round, 8, 10 and 14 give the paper's three sparsities.
+        rewind: False for IP, where each round trains on from the last. True for IPR, where each starts
+            again from the state of `model`, biases and BatchNorm included.
+        **sgd: passed to `train_sgd`, for instance `epochs` or `backend`.
+
+    Returns:
+        The trained network of each level, from the dense one at index 0 to the sparsest at index `rounds`.
+        Each has its `mask`, `sparsity`, `state_dict()` and `backend`.
+    """
+    check_count("rounds", rounds, minimum=0)
+    check_fraction("fraction", fraction)
+    seed = resolve_seed(seed)
+    network, mask = clone(model), full_mask(model)
+    levels = []
+    with progress_bar("IPR" if rewind else "IP", rounds + 1, show=progress, unit="round") as bar:
+        for level in range(rounds + 1):
+            if level > 0:
+                mask = magnitude_mask(network, fraction, mask=mask)
+                if rewind:
+                    network.load_state_dict(model.state_dict())
+            round_seed = derive_seed(seed, "round", level)
+            levels.append(train_sgd(network, data, mask=mask, seed=round_seed, progress=progress, **sgd))
+            bar.update()
+    return levels

@@ -1,0 +1,122 @@
+"""The plain PyTorch path: a mask over dense weights. It serves any model on any device."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from .chain import Chain
+from .data import Split
+from .masks import Mask
+from .modules import clone, explaining_misfit, first_parameter, in_mode
+from .sampler import SGHMC
+from .settings import Settings, SGDSettings
+from .support import Support
+
+EVALUATION_BATCH = 500
+PREDICTION_CHUNK = 20 * EVALUATION_BATCH
+
+
+class TorchEngine:
+    """Runs epochs of SGD or SGHMC on `model`, in place."""
+
+    def __init__(self, model: nn.Module, data: Split, mask: Mask, support: Support, settings: Settings) -> None:
+        self.model, self.support, self.batch_size = model, support, settings.batch_size
+        self.device = first_parameter(model).device
+        self.data = replace(data, x=data.x.to(self.device), y=data.y.to(self.device))
+        self.parameters = dict(model.named_parameters())
+        self.has_batch_norm = any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in model.modules())
+        self.gradient_masks: list[tuple[Tensor, Tensor]] = []
+        self.optimizer: torch.optim.Optimizer
+        if isinstance(settings, SGDSettings):
+            self.optimizer = torch.optim.SGD(
+                model.parameters(),
+                settings.lr,
+                momentum=settings.momentum,
+                weight_decay=settings.weight_decay,
+                fused=self.device.type in ("cpu", "cuda"),
+            )
+            for name, keep in mask.items():
+                weight = self.parameters[name]
+                weight.detach().masked_fill_(~keep, 0)
+                self.gradient_masks.append((weight, keep.to(weight.dtype)))
+        else:
+            self.optimizer = SGHMC(
+                model.named_parameters(),
+                settings.lr,
+                num_data=len(data),
+                friction=settings.friction,
+                prior_precision=settings.prior_precision,
+                temperature=settings.temperature,
+                mask=mask,
+            )
+        self.momenta = {name: torch.zeros_like(parameter) for name, parameter in self.parameters.items()}
+        for name, parameter in self.parameters.items():
+            self.optimizer.state[parameter]["momentum_buffer"] = self.momenta[name]
+
+    def run_epoch(self, order: Tensor, lr: float, noise_seed: int) -> float:
+        """One pass over the cases in `order`; returns the mean loss. The caller has seeded torch's noise."""
+        self.optimizer.param_groups[0]["lr"] = lr
+        batches = list(order.to(self.device).split(self.batch_size))
+        if self.has_batch_norm and len(batches[-1]) == 1:  # one case has no batch statistics
+            batches[-2:] = [torch.cat(batches[-2:])]
+        total = torch.zeros((), device=self.device)
+        with in_mode(self.model, training=True), torch.enable_grad():
+            for cases in batches:
+                x, y = self.data.batch(cases)
+                self.optimizer.zero_grad()
+                loss = cross_entropy(self.model(x), y)
+                loss.backward()
+                # A weight that starts at zero and gets no gradient stays there, momentum and decay included.
+                for weight, keep in self.gradient_masks:
+                    if weight.grad is not None:
+                        weight.grad.mul_(keep)
+                self.optimizer.step()
+                total += loss.detach() * len(cases)
+        self.optimizer.zero_grad()
+        return float(total) / len(order)
+
+    @torch.no_grad()
+    def mean_loss(self, data: Split) -> float:
+        with in_mode(self.model, training=False):
+            logits = torch.cat([self.model(x.to(self.device)) for x in data.x.split(EVALUATION_BATCH)])
+        return float(cross_entropy(logits, data.y.to(self.device)))
+
+    def get_state(self) -> tuple[Tensor, Tensor]:
+        """The active values and their momenta."""
+        return self.support.gather(self.parameters), self.support.gather(self.momenta)
+
+    @torch.no_grad()
+    def set_state(self, values: Tensor, momenta: Tensor) -> None:
+        for tensors, vector in ((self.parameters, values), (self.momenta, momenta)):
+            for name, dense in self.support.scatter(vector).items():
+                tensors[name].copy_(dense)
+
+
+def sample_probabilities(chain: Chain, x: Tensor) -> Iterator[Tensor]:
+    """Each sample's class probabilities, computed on the device of `x` with one dense network at a time."""
+    model = clone(chain.architecture, weights=False).eval()
+    constants = {name: buffer.to(x.device) for name, buffer in model.named_buffers() if not buffer.is_meta}
+    for sample in range(len(chain)):
+        state = constants | {name: value.to(x.device) for name, value in chain.state_dict(sample).items()}
+        with torch.no_grad(), explaining_misfit(x):
+            logits = [
+                torch.func.functional_call(model, state, batch, tie_weights=False)
+                for batch in x.split(EVALUATION_BATCH)
+            ]
+            probabilities = torch.cat(logits).softmax(dim=1)
+        yield probabilities
+
+
+def predict(chains: Sequence[Chain], x: Tensor) -> Tensor:
+    """The mean of all samples' probabilities."""
+    parts = []
+    for chunk in x.split(PREDICTION_CHUNK):
+        each = (probabilities for chain in chains for probabilities in sample_probabilities(chain, chunk))
+        total = next(each)
+        for probabilities in each:
+            total += probabilities
+        parts.append(total)
+    return torch.cat(parts) / sum(len(chain) for chain in chains)

@@ -1,0 +1,62 @@
+"""Choosing between the compiled kernels and plain PyTorch."""
+
+import importlib.util
+import math
+
+import torch
+from torch import nn
+
+from ..chain import Backend
+from ..checks import check_choice
+from ..data import Split
+from ..support import Support
+from .recognition import Layer, recognise_mlp
+
+BACKENDS = ("auto", "sparse", "torch")
+
+# The kernels win at least up to this share of active parameters; the chapter on cost measures the margin.
+MAX_DENSITY = 0.85
+MAX_UNITS = 2**25  # offsets into a tile are 32-bit
+
+
+def decide(requested: str, obstacle: str | None, density: float, limit: float = MAX_DENSITY) -> Backend:
+    """The path to take, given what, if anything, rules the kernels out."""
+    check_choice("backend", requested, BACKENDS)
+    if requested == "torch":
+        return Backend("torch", "asked for")
+    if requested == "sparse":
+        if obstacle:
+            raise ValueError(f"backend='sparse' is not possible: {obstacle}. Use backend='auto' or 'torch'.")
+        return Backend("sparse", "asked for")
+    if obstacle:
+        return Backend("torch", obstacle)
+    return Backend("sparse" if density <= limit else "torch", f"{density:.1%} of the parameters are active")
+
+
+def general_obstacle(model: nn.Module, support: Support, device: torch.device) -> str | None:
+    if device.type != "cpu":
+        return f"the kernels run on the CPU, not on {device}"
+    if any(parameter.dtype != torch.float32 for parameter in model.parameters()):
+        return "the kernels need float32 parameters"
+    if support.size >= 2**31 or sum(sum(shape) for shape in support.shapes.values()) >= MAX_UNITS:
+        return "the model is too large for the kernels' 32-bit indices"
+    return None if importlib.util.find_spec("numba") else "numba is not installed"
+
+
+def choose_for_training(
+    requested: str, model: nn.Module, support: Support, data: Split, batch_size: int
+) -> tuple[Backend, list[Layer] | None]:
+    """The path for SGD or SGHMC and, if it is the sparse one, the model's layers."""
+    obstacle = general_obstacle(model, support, next(model.parameters()).device)
+    found = None if obstacle or requested == "torch" else recognise_mlp(model, training=True)
+    if found is None:
+        obstacle = obstacle or "the kernels train only plain ReLU MLPs"
+    elif data.crop_fill is not None:
+        obstacle = "the kernels do not augment images"
+    elif not all(parameter.requires_grad for parameter in model.parameters()):
+        obstacle = "some parameters are frozen"
+    elif math.prod(data.x.shape[1:]) != support.shapes[found.layers[0].weight][1]:
+        obstacle = "the inputs do not fit the first layer"
+    # A batch below the tile of 64 cases leaves lanes idle.
+    backend = decide(requested, obstacle, support.density, MAX_DENSITY * min(1, max(batch_size, 32) / 64))
+    return backend, found.layers if found and backend.name == "sparse" else None

@@ -1,0 +1,113 @@
+"""Epochs of SGD or SGHMC on the active weights alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..data import Split
+from ..kernels import mlp_training
+from ..kernels.mlp_training import Network, Segments, Workspace
+from ..kernels.simd import TILE
+from ..kernels.tiles import aligned_zeros
+from ..settings import Settings
+from ..support import Support
+from .recognition import Layer
+
+BLOCK = 96  # source units whose tile rows, 24 kB, stay in the L1 cache together
+SHORTEST_USEFUL_SEGMENT = 4  # below it, reloading a target for each block costs more than the cache saves
+
+
+class SparseEngine:
+    """The compiled twin of `reference.TorchEngine`. It reads the model's weights once, and leaves it alone."""
+
+    def __init__(
+        self, model: nn.Module, layers: Sequence[Layer], data: Split, support: Support, settings: Settings
+    ) -> None:
+        self.settings = settings
+        self.x, self.y = _arrays(data)
+        self.network, self.order = _lay_out(layers, support)
+        self.values, self.momenta = aligned_zeros(support.size), aligned_zeros(support.size)
+        self.values[:] = support.gather(dict(model.named_parameters())).numpy()[self.order]
+        tile_size = int(self.network.unit_starts[-1]) * TILE
+        self.work = Workspace(
+            activations=aligned_zeros(tile_size),
+            deltas=aligned_zeros(tile_size),
+            gradient=aligned_zeros(support.size),
+            transposed=aligned_zeros(len(self.network.backward_weights)),
+            noise=aligned_zeros(support.size + -support.size % TILE),
+        )
+
+    def run_epoch(self, order: Tensor, lr: float, noise_seed: int) -> float:
+        update = np.array(self.settings.update(lr, len(self.y)), np.float32)
+        batch_size = min(int(self.settings.batch_size), len(self.y))
+        state = self.network, self.work, self.values, self.momenta
+        return mlp_training.run_epoch(*state, self.x, self.y, order.numpy(), batch_size, update, noise_seed)
+
+    def mean_loss(self, data: Split) -> float:
+        x, y = _arrays(data)
+        if len(x) != len(y) * self.network.unit_starts[1]:
+            raise ValueError(f"Inputs of shape {tuple(data.x.shape)} do not fit the model's first layer.")
+        return mlp_training.mean_loss(self.network, self.work, self.values, x, y, np.arange(len(y)))
+
+    def get_state(self) -> tuple[Tensor, Tensor]:
+        values, momenta = np.empty_like(self.values), np.empty_like(self.momenta)
+        values[self.order], momenta[self.order] = self.values, self.momenta
+        return torch.from_numpy(values), torch.from_numpy(momenta)
+
+    def set_state(self, values: Tensor, momenta: Tensor) -> None:
+        self.values[:], self.momenta[:] = values.numpy()[self.order], momenta.numpy()[self.order]
+
+
+def _arrays(data: Split) -> tuple[np.ndarray, np.ndarray]:
+    return data.x.cpu().contiguous().numpy().reshape(-1), data.y.cpu().contiguous().numpy()
+
+
+def _lay_out(layers: Sequence[Layer], support: Support) -> tuple[Network, np.ndarray]:
+    """The network for the kernels, and where each of its parameters is in the support's vector."""
+    shapes = [support.shapes[layer.weight] for layer in layers]
+    starts = np.cumsum([0, shapes[0][1], *(shape[0] for shape in shapes)])
+    entries = [support.rows_and_columns(layer.weight) for layer in layers]
+    forward, permutations = _segments(
+        [(rows + starts[i + 1], columns + starts[i]) for i, (rows, columns) in enumerate(entries)]
+    )
+    order = [support.slices[layer.weight].start + permutations[i] for i, layer in enumerate(layers)]
+    firsts = np.cumsum([0, *map(len, order)])
+    sorted_entries = [(rows[p], columns[p]) for (rows, columns), p in zip(entries, permutations, strict=True)]
+    backward, transposes = _segments(
+        [(columns + starts[i], rows + starts[i + 1]) for i, (rows, columns) in enumerate(sorted_entries)][1:]
+    )
+    backward_weights = _joined([firsts[i + 1] + permutation for i, permutation in enumerate(transposes)])
+    biases = np.full(starts[-1], -1)
+    for index, layer in enumerate(layers):
+        if layer.bias is not None:
+            units, _ = support.rows_and_columns(layer.bias)
+            biases[starts[index + 1] + units] = sum(map(len, order)) + np.arange(len(units))
+            order.append(support.slices[layer.bias].start + np.arange(len(units)))
+    return Network(starts, forward, backward, backward_weights, biases), np.concatenate(order)
+
+
+def _segments(matrices: list[tuple[np.ndarray, np.ndarray]]) -> tuple[Segments, list[np.ndarray]]:
+    """Cut matrices, given as each weight's target and source unit, into segments; also give their new order."""
+    lengths, segment_targets, weight_sources, permutations = [], [], [], []
+    for targets, sources in matrices:
+        units = int(targets.max(initial=0)) + 1
+        blocks = np.unique(sources, return_inverse=True)[1] // BLOCK  # unused sources take no cache
+        if len(targets) < SHORTEST_USEFUL_SEGMENT * len(np.unique(blocks * units + targets)):
+            blocks[:] = 0
+        keys, segment_of, sizes = np.unique(blocks * units + targets, return_inverse=True, return_counts=True)
+        # Segments of one length follow each other, so that the processor predicts where each loop ends.
+        ranking = np.lexsort((sizes, keys // units))
+        permutation = np.argsort(np.argsort(ranking)[segment_of], kind="stable")
+        lengths.append(sizes[ranking])
+        segment_targets.append(keys[ranking] % units * TILE)
+        weight_sources.append(sources[permutation] * TILE)
+        permutations.append(permutation)
+    layer_starts = np.cumsum([0, *map(len, lengths)])
+    weight_starts = _joined([np.zeros(1), np.cumsum(_joined(lengths))])
+    return Segments(layer_starts, weight_starts, _joined(segment_targets), _joined(weight_sources)), permutations
+
+
+def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.zeros(0), *arrays]).astype(np.uint32)
