@@ -17,6 +17,7 @@ from .models import MLP, MLP200, ResNet20
 from .pruning import iterative_pruning
 from .sampler import SGHMC
 from .storage import FileFormatError
+from .study.records import recorded_results
 from .training import sample_sghmc, train_sgd
 from .trajectory import DivergenceError
 from .version import __version__
@@ -47,6 +48,7 @@ __all__ = [
     "nll",
     "random_global_mask",
     "random_layerwise_mask",
+    "recorded_results",
     "rhat",
     "sample_sghmc",
     "train_sgd",

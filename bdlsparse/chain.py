@@ -91,6 +91,16 @@ class Chain:
             if isinstance(tensor, torch.Tensor)
         }
 
+    def sample(self, index: int) -> "Chain":
+        """One sample, as a chain of its own."""
+        index = range(len(self))[index]
+        return replace(
+            self,
+            values=self.values[index : index + 1],
+            buffers={name: buffer[index : index + 1] for name, buffer in self.buffers.items()},
+            history=self.history[: self.burn_in + index + 1],
+        )
+
     def first(self, samples: int) -> "Chain":
         """The chain as it stood after its first `samples` samples."""
         check_count("samples", samples)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,9 +20,6 @@ from .modules import first_parameter
 from .sparse.choice import decide, general_obstacle
 from .sparse.recognition import Layers, recognise_mlp
 from .support import Support
-
-# PyTorch's dense convolutions overtake the kernel sooner than its dense matrix products do.
-MAX_RESNET_DENSITY = 0.6
 
 
 class Ensemble:
@@ -78,26 +75,20 @@ class Ensemble:
         Either uses `torch.get_num_threads()` cores.
         """
         x = self._as_inputs(x)
-        if self._backend(x, backend).name == "torch" or len(x) == 0:
+        if not self._takes_kernels(x, backend):
             check_finite(x)
-            probabilities = reference.predict(self.chains, x)
-            finite = bool(probabilities.isfinite().all())
-        else:
-            # NumPy from here on: for one image, each call into torch would cost as much as a layer.
-            cases = x.contiguous().numpy().reshape(len(x), -1)
-            if not math.isfinite(np.einsum("ij->", cases)):
-                check_finite(x)
-            array = self._sparse_predictor(cases)
-            probabilities, finite = torch.from_numpy(array), math.isfinite(array.sum())
-        if not finite:
-            raise ValueError("The logits overflowed. Scale the inputs as the training data were scaled.")
-        return probabilities
+            return _checked(reference.predict(self.chains, x))
+        return _checked(self._sparse_predictor(_as_rows(x)))
 
-    def predict_samples(self, x: Tensor) -> Tensor:
+    def predict_samples(self, x: Tensor, *, backend: str = "auto") -> Tensor:
         """Each sample's class probabilities, shaped (samples, cases, classes), chain after chain."""
         x = self._as_inputs(x)
-        check_finite(x)
-        return torch.stack([probs for chain in self.chains for probs in reference.sample_probabilities(chain, x)])
+        if not self._takes_kernels(x, backend):
+            check_finite(x)
+            return _checked(torch.stack([p for c in self.chains for p in reference.sample_probabilities(c, x)]))
+        rows = _as_rows(x)
+        singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))
+        return _checked(np.stack([self._predictor_of([single])(rows) for single in singles]))
 
     def backend_for(self, x: Tensor) -> Backend:
         """The path that `predict(x)` takes by itself, and why."""
@@ -114,7 +105,7 @@ class Ensemble:
         Raises:
             FileFormatError: if the file is damaged, is of another kind, or comes from a newer release.
         """
-        return cls(storage.load_chains(Path(path).expanduser(), model)[0])
+        return cls(storage.load_chains(Path(path).expanduser(), model).chains)
 
     def _as_inputs(self, x: Tensor) -> Tensor:
         if not isinstance(x, Tensor) or x.requires_grad:
@@ -123,12 +114,14 @@ class Ensemble:
             raise ValueError("Expected inputs with the cases along the first axis, not a single number.")
         return x.to(self._dtype) if x.dtype != self._dtype and x.is_floating_point() else x
 
+    def _takes_kernels(self, x: Tensor, requested: str) -> bool:
+        return self._backend(x, requested).name == "sparse" and x.shape[0] > 0
+
     def _backend(self, x: Tensor, requested: str) -> Backend:
         key = (requested, x.shape[1:], x.dtype, x.device)
         if key not in self._backends:
             density = sum(chain.support.density * len(chain) for chain in self.chains) / len(self)
-            limit = () if self._mlp else (MAX_RESNET_DENSITY,)
-            self._backends[key] = decide(requested, self._obstacle(x), density, *limit)
+            self._backends[key] = decide(requested, self._obstacle(x), density)
         return self._backends[key]
 
     def _obstacle(self, x: Tensor) -> str | None:
@@ -154,6 +147,23 @@ class Ensemble:
 
     @cached_property
     def _sparse_predictor(self) -> Any:
+        return self._predictor_of(self.chains)
+
+    def _predictor_of(self, chains: Sequence[Chain]) -> Any:
         from .sparse.predictors import SparsePredictor  # numba is slow to import, and needed only here
 
-        return SparsePredictor(self.chains, self._mlp.layers if self._mlp else None)
+        return SparsePredictor(chains, self._mlp.layers if self._mlp else None)
+
+
+def _as_rows(x: Tensor) -> np.ndarray:
+    # NumPy from here on: for one image, a few calls into torch would cost as much as a layer.
+    rows = x.contiguous().numpy().reshape(x.shape[0], -1)
+    if not math.isfinite(np.einsum("ij->", rows)):
+        check_finite(x)
+    return rows
+
+
+def _checked(probabilities: Tensor | np.ndarray) -> Tensor:
+    if math.isnan(probabilities.sum()):
+        raise ValueError("The logits overflowed. Scale the inputs as the training data were scaled.")
+    return torch.as_tensor(probabilities)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -31,6 +31,11 @@ class FileFormatError(ValueError):
 
 class NewerFormatError(FileFormatError):
     """The file is probably sound, but this release cannot read it."""
+
+
+class Stored(NamedTuple):
+    chains: list[Chain]
+    extras: dict[str, Tensor]
 
 
 def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
@@ -65,7 +70,11 @@ def open_tensors(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 
 def save_chains(
-    path: Path, chains: Sequence[Chain], kind: str = "ensemble", extras: Mapping[str, Tensor] | None = None
+    path: Path,
+    chains: Sequence[Chain],
+    kind: str = "ensemble",
+    extras: Mapping[str, Tensor] | None = None,
+    notes: Mapping[str, Any] | None = None,
 ) -> None:
     tensors = {f"extra/{name}": tensor for name, tensor in (extras or {}).items()}
     supports = {chain.support.digest: chain.support for chain in chains}
@@ -85,13 +94,14 @@ def save_chains(
         "shapes": chains[0].support.shapes,
         "masks": [list(support.positions) for support in supports.values()],
         "chains": [{"mask": list(supports).index(c.support.digest), "backend": c.backend} for c in chains],
+        "notes": notes or {},
     }
     write_tensors(path, kind, tensors, header)
 
 
 def load_chains(
     path: Path, model: nn.Module | None = None, kind: str = "ensemble"
-) -> tuple[list[Chain], dict[str, Tensor]]:
+) -> Stored:
     """The chains and the extra tensors of a file, after checking all that a kernel would rely on."""
     given = None if model is None else clone(model, weights=False).eval()
     with open_tensors(path, kind) as (file, header):
@@ -114,7 +124,7 @@ def load_chains(
         ]
         _require(len(chains) > 0 and (kind != "ensemble" or all(map(len, chains))), "it holds no samples")
         names = [name for name in file.keys() if name.startswith("extra/")]  # noqa: SIM118  (it is no dict)
-        return chains, {name.removeprefix("extra/"): file.get_tensor(name).clone() for name in names}
+        return Stored(chains, {name.removeprefix("extra/"): file.get_tensor(name).clone() for name in names})
 
 
 def _architecture(path: Path, header: dict[str, Any]) -> nn.Module:

@@ -1,13 +1,16 @@
 """A whole epoch of SGD or SGHMC on a sparse ReLU network, in one compiled call."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .compiling import helper, kernel
 from .noise import fill_normal
-from .simd import TILE, dot, fma, item, load, splat, store, where_positive
-from .tiles import gather_tile, relu, softmax
+from .simd import OCTET, TILE, fma, item, lane_sum, load, octet_sums, partial_dot, prefetch, splat, store, where_positive
+from .tiles import LINE, gather_tile, relu, softmax
+
+PENDING_SUMS = 96
+OPENS, CLOSES = 1, 2  # a segment is its target's first, or last; every unit has at least one
 
 
 class Segments(NamedTuple):
@@ -16,6 +19,7 @@ class Segments(NamedTuple):
     layer_starts: np.ndarray  # each layer's first segment, and one past the last
     weight_starts: np.ndarray  # each segment's first weight, and one past the last
     targets: np.ndarray  # the unit that each segment feeds
+    roles: np.ndarray  # OPENS and CLOSES, for each segment
     sources: np.ndarray  # the unit that each weight reads
 
 
@@ -32,32 +36,85 @@ class Network(NamedTuple):
 class Workspace(NamedTuple):
     activations: np.ndarray
     deltas: np.ndarray  # the loss's gradient at each unit's input
-    gradient: np.ndarray
+    gradient: np.ndarray  # with an octet of padding
+    partials: np.ndarray  # an octet for each of PENDING_SUMS, the longest segment, and eight more
     transposed: np.ndarray  # the weights in the order of `backward`
     noise: np.ndarray
 
 
-@kernel
-def _multiply(matrix: Segments, layer: int, weights: np.ndarray, tile: np.ndarray) -> None:
-    layer_starts, weight_starts, targets, sources = matrix
-    for segment in range(layer_starts[layer], layer_starts[layer + 1]):
-        target = item(targets, segment)
-        total = load(tile, target, TILE)
-        for index in range(item(weight_starts, segment), item(weight_starts, segment + 1)):
-            total = fma(item(weights, index), load(tile, item(sources, index), TILE), total)
-        store(tile, target, total)
+@helper
+def _prefetch_more(x: np.ndarray, features: int, coming: np.ndarray, lines: int, cursor: Any) -> Any:
+    """Ask for the next few lines of the `coming` cases, so that the wait for memory hides behind arithmetic."""
+    case, feature = cursor
+    if case >= len(coming):
+        return cursor
+    row, end = item(coming, case) * features, min(feature + lines * LINE, features)
+    for place in range(row + feature, row + end, LINE):
+        prefetch(x, place)
+    return (case, end) if end < features else (case + 1, 0)
+
+
+@helper
+def _lines_a_segment(features: int, coming: np.ndarray, segments: int) -> int:
+    return 5 * len(coming) * features // (4 * LINE * segments) + 1  # a little ahead, as rows end unevenly
 
 
 @kernel
-def _add_weight_gradients(
-    matrix: Segments, layer: int, activations: np.ndarray, deltas: np.ndarray, gradient: np.ndarray
+def _apply_layer(
+    network: Network, layer: int, parameters: np.ndarray, activations: np.ndarray, x: np.ndarray, coming: np.ndarray
 ) -> None:
-    layer_starts, weight_starts, targets, sources = matrix
-    # Last segment first: the forward pass has just left its inputs in the cache.
-    for segment in range(layer_starts[layer + 1] - 1, layer_starts[layer] - 1, -1):
-        delta = load(deltas, item(targets, segment), TILE)
+    layer_starts, weight_starts, targets, roles, sources = network.forward
+    first, last, biases = layer_starts[layer], layer_starts[layer + 1], network.biases
+    features, is_hidden = network.unit_starts[1], layer < len(layer_starts) - 2
+    lines, cursor = _lines_a_segment(features, coming, last - first), (0, 0)
+    for segment in range(first, last):
+        cursor = _prefetch_more(x, features, coming, lines, cursor)
+        target, role = item(targets, segment), item(roles, segment)
+        if role & OPENS:
+            bias = item(biases, target // TILE)
+            total = splat(item(parameters, bias) if bias >= 0 else np.float32(0), TILE)
+        else:
+            total = load(activations, target, TILE)
         for index in range(item(weight_starts, segment), item(weight_starts, segment + 1)):
-            gradient[index] += dot(delta, load(activations, item(sources, index), TILE))
+            total = fma(item(parameters, index), load(activations, item(sources, index), TILE), total)
+        store(activations, target, relu(total) if is_hidden and role & CLOSES else total)
+
+
+@kernel
+def _propagate_deltas(matrix: Segments, layer: int, work: Workspace) -> None:
+    layer_starts, weight_starts, targets, roles, sources = matrix
+    activations, deltas, weights = work.activations, work.deltas, work.transposed
+    for segment in range(layer_starts[layer], layer_starts[layer + 1]):
+        target, role = item(targets, segment), item(roles, segment)
+        total = splat(0.0, TILE) if role & OPENS else load(deltas, target, TILE)
+        for index in range(item(weight_starts, segment), item(weight_starts, segment + 1)):
+            total = fma(item(weights, index), load(deltas, item(sources, index), TILE), total)
+        store(deltas, target, where_positive(load(activations, target, TILE), total) if role & CLOSES else total)
+
+
+@kernel
+def _add_gradients(network: Network, layer: int, work: Workspace, x: np.ndarray, coming: np.ndarray) -> None:
+    layer_starts, weight_starts, targets, roles, sources = network.forward
+    activations, deltas, gradient, partials = work.activations, work.deltas, work.gradient, work.partials
+    first, last, biases = layer_starts[layer], layer_starts[layer + 1], network.biases
+    features, pending = network.unit_starts[1], item(weight_starts, first)
+    lines, cursor = _lines_a_segment(features, coming, last - first), (0, 0)
+    for segment in range(first, last):
+        cursor = _prefetch_more(x, features, coming, lines, cursor)
+        delta, end = load(deltas, item(targets, segment), TILE), item(weight_starts, segment + 1)
+        bias = item(biases, item(targets, segment) // TILE)
+        if item(roles, segment) & OPENS and bias >= 0:
+            gradient[bias] += lane_sum(delta)
+        for index in range(item(weight_starts, segment), end):
+            products = partial_dot(delta, load(activations, item(sources, index), TILE))
+            store(partials, (index - pending) * OCTET, products)
+        # Summing eight dot products together takes a third of the instructions of summing each alone.
+        if end - pending >= PENDING_SUMS or segment == last - 1:
+            for index in range(end - pending, end - pending + OCTET):
+                store(partials, index * OCTET, splat(0.0, OCTET))
+            for index in range(pending, end, OCTET):
+                store(gradient, index, load(gradient, index, OCTET) + octet_sums(partials, (index - pending) * OCTET))
+            pending = end
 
 
 @kernel
@@ -72,17 +129,10 @@ def _forward(
     count: int,
 ) -> float:
     """Run the first `count` of `cases` through the network, and return their summed loss."""
-    starts, biases = network.unit_starts, network.biases
+    starts, coming = network.unit_starts, cases[count : count + TILE // 2]
     gather_tile(x, starts[1], cases, activations)
-    layers = len(starts) - 2
-    for layer in range(layers):
-        for unit in range(starts[layer + 1], starts[layer + 2]):
-            bias = parameters[biases[unit]] if biases[unit] >= 0 else np.float32(0)
-            store(activations, unit * TILE, splat(bias, TILE))
-        _multiply(network.forward, layer, parameters, activations)
-        if layer < layers - 1:
-            for place in range(starts[layer + 1] * TILE, starts[layer + 2] * TILE, TILE):
-                store(activations, place, relu(load(activations, place, TILE)))
+    for layer in range(len(starts) - 2):
+        _apply_layer(network, layer, parameters, activations, x, coming if layer == 0 else coming[:0])
     logits, classes = starts[-2] * TILE, starts[-1] - starts[-2]
     softmax(activations[logits:], classes, probabilities[logits:])
     loss = 0.0
@@ -96,24 +146,6 @@ def _forward(
         else:
             loss -= np.log(probabilities[own])
     return loss
-
-
-@helper
-def _backward(network: Network, work: Workspace) -> None:
-    starts, biases = network.unit_starts, network.biases
-    activations, deltas, gradient = work.activations, work.deltas, work.gradient
-    for layer in range(len(starts) - 3, -1, -1):
-        for unit in range(starts[layer + 1], starts[layer + 2]):
-            if biases[unit] >= 0:
-                gradient[biases[unit]] += dot(load(deltas, unit * TILE, TILE), splat(1.0, TILE))
-        _add_weight_gradients(network.forward, layer, activations, deltas, gradient)
-        if layer > 0:
-            places = range(starts[layer] * TILE, starts[layer + 1] * TILE, TILE)
-            for place in places:
-                store(deltas, place, splat(0.0, TILE))
-            _multiply(network.backward, layer - 1, work.transposed, deltas)
-            for place in places:
-                store(deltas, place, where_positive(load(activations, place, TILE), load(deltas, place, TILE)))
 
 
 @kernel
@@ -147,7 +179,11 @@ def run_epoch(
             for lane in range(count, TILE):
                 for place in range(outputs + lane, end, TILE):
                     deltas[place] = 0
-            _backward(network, work)
+            coming = order[first + count + TILE // 2 : first + count + TILE]  # the forward pass fetched the rest
+            for layer in range(len(network.unit_starts) - 3, 0, -1):
+                _add_gradients(network, layer, work, x, coming[:0])
+                _propagate_deltas(network.backward, layer - 1, work)
+            _add_gradients(network, np.int64(0), work, x, coming)
         if noise_scale > 0:
             fill_normal(noise_seed, batch // batch_size, noise)
         share = np.float32(1 / size)

@@ -130,18 +130,46 @@ def where_positive(_: Any, test: Any, values: Any) -> Any:
 
 
 @intrinsic
-def dot(_: Any, a: Any, b: Any) -> Any:
+def lane_sum(_: Any, vector: Any) -> Any:
+    def body(e: _Emitter, total: Any) -> Any:
+        while half := total.type.count // 2:
+            total = e.ir.fadd(e.pick(total, total, range(half)), e.pick(total, total, range(half, 2 * half)))
+        return e.ir.extract_element(total, _INT(0))
+
+    return _emit(types.float32(vector), body)
+
+
+@intrinsic
+def partial_dot(_: Any, a: Any, b: Any) -> Any:
+    """Eight numbers whose sum is the dot product of two tile rows."""
+
     def body(e: _Emitter, x: Any, y: Any) -> Any:
         pairs = list(zip(e.octets(x), e.octets(y), strict=True))
         sums = [e.ir.fmul(*pair) for pair in pairs[:2]]  # two chains halve the latency
         for index, pair in enumerate(pairs[2:]):
             sums[index % 2] = e.fma(*pair, sums[index % 2])
-        total = e.ir.fadd(*sums)
-        for half in (4, 2, 1):
-            total = e.ir.fadd(e.pick(total, total, range(half)), e.pick(total, total, range(half, 2 * half)))
-        return e.ir.extract_element(total, _INT(0))
+        return e.ir.fadd(*sums)
 
-    return _emit(types.float32(a, b), body)
+    return _emit(Vector(OCTET)(a, b), body)
+
+
+@intrinsic
+def octet_sums(_: Any, array: Any, offset: Any) -> Any:
+    """The sums of eight consecutive runs of eight."""
+
+    def body(e: _Emitter, a: Any, at: Any) -> Any:
+        quads = [e.load(a, e.ir.add(at, at.type(4 * index)), 4) for index in range(16)]
+        rows = [
+            e.ir.fadd(*(e.pick(quads[2 * run + half], quads[2 * run + 8 + half], range(8)) for half in (0, 1)))
+            for run in range(4)
+        ]
+        evens_and_odds = ([0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15])
+        while len(rows) > 1:
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [e.ir.fadd(*(e.pick(*pair, lanes) for lanes in evens_and_odds)) for pair in pairs]
+        return rows[0]
+
+    return _emit(Vector(OCTET)(array, types.intp), body)
 
 
 @intrinsic

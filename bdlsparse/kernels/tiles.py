@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .compiling import helper, kernel
-from .simd import OCTET, TILE, fma, item, load, maximum, power_of_two, prefetch, splat, store, transpose_octets
+from .simd import OCTET, TILE, fma, item, load, maximum, power_of_two, splat, store, transpose_octets
 
 LINE = 16  # float32s in a cache line
 
@@ -35,16 +35,11 @@ def _eight_starts(cases: np.ndarray, first: int, features: int) -> Any:
 
 @kernel
 def gather_tile(x: np.ndarray, features: int, cases: np.ndarray, tile: np.ndarray) -> None:
-    """Transpose the first 64 of `cases`, rows of the flat `x`, into `tile`. Later cases are prefetched."""
+    """Transpose the first 64 of `cases`, rows of the flat `x`, into `tile`."""
     whole = features - features % OCTET
     for lane in range(0, TILE, 2 * OCTET):
         low, high = _eight_starts(cases, lane, features), _eight_starts(cases, lane + OCTET, features)
-        next_low = _eight_starts(cases, lane + 2 * OCTET, features)
-        next_high = _eight_starts(cases, lane + 3 * OCTET, features)
         for feature in range(0, whole, OCTET):
-            coming = next_high if feature & OCTET else next_low
-            for start in coming:
-                prefetch(x, start + feature)
             transpose_octets(x, low, feature, tile, feature * TILE + lane)
             transpose_octets(x, high, feature, tile, feature * TILE + lane + OCTET)
         for feature in range(whole, features):

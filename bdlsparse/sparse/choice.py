@@ -14,8 +14,8 @@ from .recognition import Layer, recognise_mlp
 
 BACKENDS = ("auto", "sparse", "torch")
 
-# The kernels win at least up to this share of active parameters; the chapter on cost measures the margin.
-MAX_DENSITY = 0.85
+# Above this share of active parameters, a good BLAS may beat the kernels.
+MAX_DENSITY = 0.5
 MAX_UNITS = 2**25  # offsets into a tile are 32-bit
 
 

@@ -8,15 +8,15 @@ from torch import Tensor, nn
 
 from ..data import Split
 from ..kernels import mlp_training
-from ..kernels.mlp_training import Network, Segments, Workspace
-from ..kernels.simd import TILE
+from ..kernels.mlp_training import CLOSES, OPENS, PENDING_SUMS, Network, Segments, Workspace
+from ..kernels.simd import OCTET, TILE
 from ..kernels.tiles import aligned_zeros
 from ..settings import Settings
 from ..support import Support
 from .recognition import Layer
 
 BLOCK = 96  # source units whose tile rows, 24 kB, stay in the L1 cache together
-SHORTEST_USEFUL_SEGMENT = 4  # below it, reloading a target for each block costs more than the cache saves
+SHORTEST_USEFUL_SEGMENT = 7  # below it, reloading a target for each block costs more than the cache saves
 
 
 class SparseEngine:
@@ -31,10 +31,12 @@ class SparseEngine:
         self.values, self.momenta = aligned_zeros(support.size), aligned_zeros(support.size)
         self.values[:] = support.gather(dict(model.named_parameters())).numpy()[self.order]
         tile_size = int(self.network.unit_starts[-1]) * TILE
+        longest_segment = int(np.diff(self.network.forward.weight_starts).max(initial=0))
         self.work = Workspace(
             activations=aligned_zeros(tile_size),
             deltas=aligned_zeros(tile_size),
-            gradient=aligned_zeros(support.size),
+            gradient=aligned_zeros(support.size + OCTET),
+            partials=aligned_zeros((PENDING_SUMS + longest_segment + OCTET) * OCTET),
             transposed=aligned_zeros(len(self.network.backward_weights)),
             noise=aligned_zeros(support.size + -support.size % TILE),
         )
@@ -70,13 +72,13 @@ def _lay_out(layers: Sequence[Layer], support: Support) -> tuple[Network, np.nda
     starts = np.cumsum([0, shapes[0][1], *(shape[0] for shape in shapes)])
     entries = [support.rows_and_columns(layer.weight) for layer in layers]
     forward, permutations = _segments(
-        [(rows + starts[i + 1], columns + starts[i]) for i, (rows, columns) in enumerate(entries)]
+        [(rows, columns + starts[i], starts[i + 1 : i + 3]) for i, (rows, columns) in enumerate(entries)]
     )
     order = [support.slices[layer.weight].start + permutations[i] for i, layer in enumerate(layers)]
     firsts = np.cumsum([0, *map(len, order)])
     sorted_entries = [(rows[p], columns[p]) for (rows, columns), p in zip(entries, permutations, strict=True)]
     backward, transposes = _segments(
-        [(columns + starts[i], rows + starts[i + 1]) for i, (rows, columns) in enumerate(sorted_entries)][1:]
+        [(columns, rows + starts[i + 1], starts[i : i + 2]) for i, (rows, columns) in enumerate(sorted_entries)][1:]
     )
     backward_weights = _joined([firsts[i + 1] + permutation for i, permutation in enumerate(transposes)])
     biases = np.full(starts[-1], -1)
@@ -88,25 +90,34 @@ def _lay_out(layers: Sequence[Layer], support: Support) -> tuple[Network, np.nda
     return Network(starts, forward, backward, backward_weights, biases), np.concatenate(order)
 
 
-def _segments(matrices: list[tuple[np.ndarray, np.ndarray]]) -> tuple[Segments, list[np.ndarray]]:
-    """Cut matrices, given as each weight's target and source unit, into segments; also give their new order."""
-    lengths, segment_targets, weight_sources, permutations = [], [], [], []
-    for targets, sources in matrices:
-        units = int(targets.max(initial=0)) + 1
+def _segments(matrices: Sequence[tuple[np.ndarray, ...]]) -> tuple[Segments, list[np.ndarray]]:
+    """Cut matrices into segments, and give the new order of each one's weights.
+
+    A matrix is each weight's row, each weight's source unit, and the range of units that the rows feed.
+    """
+    lengths, targets, roles, weight_sources, permutations = [], [], [], [], []
+    for rows, sources, (first_unit, end_unit) in matrices:
+        units = end_unit - first_unit
         blocks = np.unique(sources, return_inverse=True)[1] // BLOCK  # unused sources take no cache
-        if len(targets) < SHORTEST_USEFUL_SEGMENT * len(np.unique(blocks * units + targets)):
+        if len(rows) < SHORTEST_USEFUL_SEGMENT * len(np.unique(blocks * units + rows)):
             blocks[:] = 0
-        keys, segment_of, sizes = np.unique(blocks * units + targets, return_inverse=True, return_counts=True)
+        # A segment is one row in one block. A row without weights gets an empty one, which sets its unit.
+        keys = np.union1d(blocks * units + rows, np.setdiff1d(np.arange(units), rows))
+        segment_of = np.searchsorted(keys, blocks * units + rows)
+        sizes = np.bincount(segment_of, minlength=len(keys))
         # Segments of one length follow each other, so that the processor predicts where each loop ends.
         ranking = np.lexsort((sizes, keys // units))
-        permutation = np.argsort(np.argsort(ranking)[segment_of], kind="stable")
+        segment_rows, role = keys[ranking] % units, np.zeros(len(keys))
+        role[np.unique(segment_rows, return_index=True)[1]] += OPENS
+        role[::-1][np.unique(segment_rows[::-1], return_index=True)[1]] += CLOSES
+        permutations.append(np.argsort(np.argsort(ranking)[segment_of], kind="stable"))
         lengths.append(sizes[ranking])
-        segment_targets.append(keys[ranking] % units * TILE)
-        weight_sources.append(sources[permutation] * TILE)
-        permutations.append(permutation)
+        targets.append((first_unit + segment_rows) * TILE)
+        roles.append(role)
+        weight_sources.append(sources[permutations[-1]] * TILE)
     layer_starts = np.cumsum([0, *map(len, lengths)])
     weight_starts = _joined([np.zeros(1), np.cumsum(_joined(lengths))])
-    return Segments(layer_starts, weight_starts, _joined(segment_targets), _joined(weight_sources)), permutations
+    return Segments(layer_starts, weight_starts, *map(_joined, (targets, roles, weight_sources))), permutations
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:

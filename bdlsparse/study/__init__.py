@@ -1,0 +1,21 @@
+"""The layer through which notebooks ask for runs: each is computed once, in parallel, and cached."""
+
+from .parameters import as_list, as_number, check_parameters
+from .profiles import Profile, get_profile
+from .records import offer, recorded_table
+from .runs import Run
+from .scheduling import DivergenceWarning
+from .study import Study
+
+__all__ = [
+    "DivergenceWarning",
+    "Profile",
+    "Run",
+    "Study",
+    "as_list",
+    "as_number",
+    "check_parameters",
+    "get_profile",
+    "offer",
+    "recorded_table",
+]

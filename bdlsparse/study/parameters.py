@@ -1,0 +1,62 @@
+"""Notebook parameters as papermill passes them: lists and numbers such as 1e-3 arrive as text."""
+
+import ast
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from ..checks import check_choice
+
+
+def as_number(value: Any, name: str = "value") -> int | float:
+    """A number from a number or its text. Whole numbers come back as int."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    try:
+        text = str(value).strip()
+        number = int(text) if text.isdigit() else float(text)
+    except ValueError:
+        raise ValueError(f"{name} must be a number, such as 3 or 1e-3, not {value!r}.") from None
+    return int(number) if number % 1 == 0 else number
+
+
+def as_list(value: Any, default: Iterable[Any] = ()) -> list[Any]:
+    """A list from a list, one value, or text such as "[1e-3, 1/N]" or "IP,IPR". None gives `default`."""
+    if value is None:
+        return list(default)
+    if isinstance(value, str):
+        text = value.strip()
+        is_bracketed = text[:1] + text[-1:] in ("[]", "()")
+        value = re.findall(r"""[^\s,'"]+""", text[1:-1] if is_bracketed else text)
+    return [_number_if_one(entry) for entry in (value if isinstance(value, Iterable) else [value])]
+
+
+def _number_if_one(value: Any) -> Any:
+    try:
+        return as_number(value)
+    except ValueError:
+        return value
+
+
+def as_temperature(value: Any, num_data: int) -> float:
+    """A temperature from a number, or from text such as "1/N" or "10/N", with N the training cases."""
+    text = str(value).replace(" ", "")
+    if text.upper().endswith("/N"):
+        return as_number(text[:-2], "The temperature's numerator") / num_data
+    return float(as_number(text, 'A temperature other than "1/N"'))
+
+
+def check_parameters() -> None:
+    """In a notebook: refuse a parameter that papermill injected but the notebook does not declare."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cells = shell.user_ns.get("In", []) if shell else []
+    for index, cell in enumerate(cells):
+        if cell.startswith("# Parameters\n"):  # papermill's cell, which follows the declaring one
+            for name in _assigned_names(cell):
+                check_choice("notebook parameter", name, _assigned_names(cells[index - 1]))
+
+
+def _assigned_names(code: str) -> list[str]:
+    names = (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name))
+    return [node.id for node in names if isinstance(node.ctx, ast.Store)]

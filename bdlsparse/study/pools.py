@@ -1,0 +1,110 @@
+"""Where jobs run: in this process, in one child process for each core or GPU, or on a Dask cluster."""
+
+import concurrent.futures
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from .runs import Run
+from .worker import Worker
+
+Job = Run | tuple[Run, ...]
+Slot = Callable[[Job], Future[str | None]]  # starts one job; a pool is a list of them
+
+# More than any study has ready at once: Dask, not we, decides what runs where.
+DASK_SLOTS = 10_000
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+def default_workers(device: str) -> int:
+    if device.startswith("cuda"):
+        return torch.cuda.device_count() if device == "cuda" else 1
+    import joblib
+
+    return joblib.cpu_count(only_physical_cores=True)  # it heeds the limits of containers and Slurm
+
+
+@contextmanager
+def this_process(worker: Worker) -> Iterator[list[Slot]]:
+    def run_now(job: Job) -> Future[str | None]:
+        future: Future[str | None] = Future()
+        future.set_result(worker.attempt(job))
+        return future
+
+    yield [run_now]
+
+
+@contextmanager
+def child_processes(worker: Worker, count: int) -> Iterator[list[Slot]]:
+    # Unlike multiprocessing, loky works from a notebook and from a script without a __main__ guard.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    def slot(executor: Any, device: str) -> Slot:
+        return lambda job: executor.submit(replace(worker, device=device, data=None).attempt, job)
+
+    with ExitStack() as stack:
+        slots = []
+        for index in range(count):
+            executor = ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD)
+            stack.callback(executor.shutdown, kill_workers=True)
+            device = f"cuda:{index % torch.cuda.device_count()}" if worker.device == "cuda" else worker.device
+            slots.append(slot(executor, device))
+        yield slots
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and exit if it is killed outright."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def dask_cluster(worker: Worker, scheduler: Any) -> Iterator[list[Slot]]:
+    """`scheduler` is an address, or a Client, which stays open."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError('A scheduler needs Dask. Install it with: pip install "dask[distributed]"') from error
+
+    with ExitStack() as stack:
+        client = scheduler
+        if isinstance(scheduler, str):
+            try:
+                client = stack.enter_context(Client(scheduler, set_as_default=False, timeout=15))
+            except OSError as error:
+                raise ConnectionError(
+                    f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`, or leave "
+                    "scheduler unset to run on this machine."
+                ) from error
+        executor = client.get_executor(pure=False)
+        stack.callback(executor.shutdown, wait=False)
+        yield [lambda job: executor.submit(_alone_in_process, replace(worker, data=None), job)] * DASK_SLOTS
+
+
+_PROCESS_LOCK = threading.Lock()
+
+
+def _alone_in_process(worker: Worker, job: Job) -> str | None:
+    # Threads of one Dask worker would share PyTorch's random state, and spoil each other's runs.
+    with _PROCESS_LOCK:
+        return worker.attempt(job)
+
+
+def first_finished(futures: Any) -> set[Future[str | None]]:
+    """Those that are done within a second, so that a progress bar keeps ticking."""
+    return concurrent.futures.wait(futures, timeout=1, return_when=concurrent.futures.FIRST_COMPLETED).done

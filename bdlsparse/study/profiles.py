@@ -1,0 +1,81 @@
+"""How large a study is: its data, schedules and pruning levels."""
+
+from dataclasses import dataclass, replace
+
+from ..checks import check_choice
+from ..data import Data, load_data
+from ..settings import SGDSettings, SGHMCSettings
+
+DATASETS = ("fmnist", "cifar10", "cifar100")
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The scale of a study. `dataclasses.replace` makes a variant; give it a name of its own.
+
+    Attributes:
+        sghmc: its `samples` is the budget that the chains of one ensemble share.
+        fraction: what a round of pruning removes.
+        rounds: the rounds that give the paper's three sparsity levels.
+        temperatures: those that the chapters run unless told otherwise.
+        cases: the sizes of a class-balanced part of the training and test data; None for all.
+        shipped_subset: whether Fashion-MNIST means the 6,000 + 1,000 images in the package.
+    """
+
+    name: str
+    sgd: SGDSettings
+    sghmc: SGHMCSettings
+    fraction: float = 0.2
+    rounds: tuple[int, ...] = (8, 10, 14)
+    temperatures: tuple[float | str, ...] = (1.0, "1/N")
+    cases: tuple[int, int] | None = None
+    shipped_subset: bool = False
+
+    def load(self, dataset: str, data_dir: str | None = None) -> Data:
+        """The data that this profile trains and tests on."""
+        data = load_data("fmnist-subset" if dataset == "fmnist" and self.shipped_subset else dataset, data_dir)
+        if self.cases is None:
+            return data
+        train, test = self.cases
+        return replace(data, train=data.train.balanced_subset(train), test=data.test.balanced_subset(test))
+
+
+def _shortened(
+    paper: Profile, name: str, epochs: int, burn_in: int, samples: int, cases: tuple[int, int] | None
+) -> Profile:
+    return Profile(
+        name,
+        replace(paper.sgd, epochs=epochs, milestones=(max(1, 3 * epochs // 4),)),
+        replace(paper.sghmc, burn_in=burn_in, samples=samples),
+        fraction=0.36,  # two of the paper's rounds in one, so the levels are the same
+        rounds=(4, 5, 7),
+        temperatures=(1.0,),
+        cases=cases,
+        shipped_subset=True,
+    )
+
+
+_MLP = Profile("paper", SGDSettings(milestones=(20, 40)), SGHMCSettings())
+_RESNET = Profile(
+    "paper",
+    SGDSettings(epochs=160, weight_decay=1e-4, milestones=(80, 120)),
+    SGHMCSettings(lr=0.2, friction=0.5, prior_precision=5.0, schedule="cosine"),
+)
+_MLP_PROFILES = (
+    _shortened(_MLP, "smoke", epochs=2, burn_in=1, samples=10, cases=(300, 100)),
+    _shortened(_MLP, "quick", epochs=12, burn_in=5, samples=20, cases=None),
+    _MLP,
+)
+_RESNET_PROFILES = (
+    _shortened(_RESNET, "smoke", epochs=1, burn_in=0, samples=10, cases=(32, 20)),
+    _shortened(_RESNET, "quick", epochs=4, burn_in=2, samples=10, cases=(500, 200)),
+    _RESNET,
+)
+PROFILES = tuple(profile.name for profile in _MLP_PROFILES)
+
+
+def get_profile(name: str, dataset: str = "fmnist") -> Profile:
+    """The profile "smoke", "quick" or "paper" for a data set."""
+    check_choice("data set", dataset, DATASETS)
+    check_choice("profile", name, PROFILES)
+    return (_MLP_PROFILES if dataset == "fmnist" else _RESNET_PROFILES)[PROFILES.index(name)]

@@ -1,0 +1,123 @@
+"""The results that ship with the package, as CSV tables. Only `bdlsparse record` writes them."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..checks import check_choice
+from ..files import write_atomically
+from ..storage import FileFormatError, NewerFormatError
+from .runs import hash_of
+
+RECORDS_FOLDER = Path(__file__).with_name("recorded")
+FORMAT_VERSION = 1
+# `bdlsparse record` sets it to a folder, in which a notebook's `offer` leaves its rows.
+OFFERS_VARIABLE = "BDLSPARSE_OFFERS"
+
+_RUN = ("dataset", "profile", "method", "inference", "rounds", "chains", "temperature", "seed")
+IDENTITY = {  # the columns that tell one row of a table from another
+    "metrics": _RUN,
+    "traces": _RUN,
+    "mixing": _RUN,
+    "timings": ("dataset", "profile", "hardware", "work", "mask", "level", "implementation", "seed"),
+}
+_PROVENANCE = ("settings", "version", "hardware")
+_RESULT_COLUMNS = (*_RUN, "sparsity", "accuracy", "nll", "ece")
+
+Folder = str | os.PathLike[str] | None
+
+
+def recorded_results(folder: Folder = None) -> pd.DataFrame:
+    """The recorded accuracy, NLL and ECE, one row for each ensemble and seed.
+
+    `temperature` is NaN where `inference` is "OPT". The manual's page on formats describes every column.
+    """
+    table = recorded_table("metrics", folder)
+    return table.drop(columns=[name for name in table if name.endswith("_jackknife")])
+
+
+def recorded_table(name: str, folder: Folder = None) -> pd.DataFrame:
+    """The recorded "metrics", "traces", "mixing" or "timings", with series as lists."""
+    check_choice("table", name, IDENTITY)
+    if folder and not Path(folder).is_dir():
+        raise FileNotFoundError(f"There is no folder of records at {folder}.")
+    path = Path(folder or RECORDS_FOLDER) / f"{name}.csv"
+    if not path.exists():
+        return pd.DataFrame(columns=["id", *(_RESULT_COLUMNS if name == "metrics" else IDENTITY[name])])
+    table = _read_text(path, name).drop(columns="format")
+    try:
+        return table.apply(_parse_column)
+    except ValueError as error:
+        raise FileFormatError(f"{path} holds a damaged series ({error}). Restore it from git.") from error
+
+
+def offer(name: str, rows: pd.DataFrame) -> None:
+    """Hand rows to `bdlsparse record` if that is running the notebook. Otherwise do nothing."""
+    check_choice("table", name, IDENTITY)
+    if missing := [column for column in (*IDENTITY[name], *_PROVENANCE) if column not in rows]:
+        raise ValueError(f"Rows for the table {name!r} need the columns {missing}. See Study.describe.")
+    if folder := os.environ.get(OFFERS_VARIABLE):
+        text = rows.map(_format_cell)
+        text.insert(0, "id", [hash_of([name, *row])[:8] for row in text[list(IDENTITY[name])].to_numpy()])
+        text.insert(1, "format", str(FORMAT_VERSION))
+        _write_text(Path(folder) / f"{name}-{uuid.uuid4().hex}.csv", text)
+
+
+def add_offers(offers: Path, folder: Path, *, replace: bool = False) -> dict[str, tuple[int, int]]:
+    """Add offered rows to the tables. Returns, for each table, the rows that were new and already there."""
+    import filelock
+
+    counts = {}
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / ".lock"):
+        for name in IDENTITY:
+            offered = [_read_text(path, name) for path in sorted(offers.glob(f"{name}-*.csv"))]
+            if not offered:
+                continue
+            path, rows = folder / f"{name}.csv", pd.concat(offered).drop_duplicates("id")
+            # As text, so that the rows that stay are not changed by a digit.
+            old = _read_text(path, name) if path.exists() else rows.iloc[:0]
+            known = int(rows["id"].isin(old["id"]).sum())
+            _write_text(path, pd.concat([old, rows]).drop_duplicates("id", keep="last" if replace else "first"))
+            counts[name] = len(rows) - known, known
+    return counts
+
+
+def _read_text(path: Path, name: str) -> pd.DataFrame:
+    try:
+        table = pd.read_csv(path, dtype=str, keep_default_na=False)
+        if missing := {"id", "format", *IDENTITY[name]} - set(table):
+            raise ValueError(f"it lacks the columns {sorted(missing)}")
+        newest = max(map(int, table["format"]), default=FORMAT_VERSION)
+    except ValueError as error:
+        raise FileFormatError(f"{path} is not a table as `bdlsparse record` writes it: {error}") from error
+    if newest > FORMAT_VERSION:
+        raise NewerFormatError(f"{path} has format version {newest}. Upgrade bdlsparse to read it.")
+    return table
+
+
+def _write_text(path: Path, table: pd.DataFrame) -> None:
+    write_atomically(path, table.to_csv(index=False, lineterminator="\n").encode())
+
+
+def _format_cell(value: Any) -> str:
+    if isinstance(value, list):
+        return json.dumps([float(f"{entry:.6g}") for entry in value], separators=(",", ":"))
+    if isinstance(value, float):
+        return "" if pd.isna(value) else f"{value:.12g}"
+    return str(value)
+
+
+def _parse_column(column: pd.Series) -> pd.Series:
+    if column.name in ("id", "data", *_PROVENANCE):  # a hash may look like a number
+        return column
+    if column.str.startswith("[").any():
+        return column.map(lambda cell: json.loads(cell or "[]"))
+    try:
+        return pd.to_numeric(column)
+    except ValueError:
+        return column

@@ -1,0 +1,112 @@
+"""Descriptions of runs. A description holds all that determines the result, and its hash names it."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..settings import Settings, SGHMCSettings
+
+PRUNED_METHODS = ("IP", "IPR")
+RANDOM_METHODS = ("RLM(IP)", "RLM(IPR)", "RLM(F)", "RGM")
+METHODS = ("Full", *PRUNED_METHODS, *RANDOM_METHODS)
+
+# Raise it when a correction changes what a description computes: older results are then not reused.
+ALGORITHM_VERSION = 1
+
+
+def hash_of(description: Any) -> str:
+    return hashlib.sha256(json.dumps(_canonical(description), sort_keys=True).encode()).hexdigest()[:24]
+
+
+def _canonical(value: Any) -> Any:
+    """1 and 1.0 are the same setting."""
+    if isinstance(value, dict):
+        return {key: _canonical(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_canonical(entry) for entry in value]
+    if value is None or isinstance(value, str):
+        return value
+    return int(value) if value % 1 == 0 else float(value)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all runs of a study have in common."""
+
+    data: str  # the fingerprint of the content
+    train_cases: int
+    architecture: dict[str, Any] = field(hash=False)
+    device: str  # "cpu" or "cuda", whose random numbers differ
+    backend: str
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """One run of SGD or SGHMC, described but not yet computed. A `Study` makes them.
+
+    Its stage says how it starts:
+
+    - "fresh": from random weights, dense or in a random mask. RLM(IP) and RLM(IPR) take the layers'
+      rates from `parent`.
+    - "prune": from the next round of pruning of `parent`.
+    - "continue": from the weights and mask of `parent`.
+    """
+
+    setup: Setup
+    stage: str
+    method: str
+    rounds: int
+    fraction: float
+    settings: Settings
+    seed: int
+    parent: "Run | None" = None
+
+    def __repr__(self) -> str:
+        level = f" at {self.sparsity:.1%}" if self.rounds else ""
+        temperature = f", T={self.settings.temperature:.3g}" if isinstance(self.settings, SGHMCSettings) else ""
+        return f"Run({self.method}-{self.inference}{level}{temperature}, {self.key[:8]})"
+
+    @property
+    def inference(self) -> str:
+        return "SGHMC" if isinstance(self.settings, SGHMCSettings) else "OPT"
+
+    @property
+    def sparsity(self) -> float:
+        """Nominal: whole weights are pruned, so the true fraction differs in the sixth digit."""
+        return 1 - (1 - self.fraction) ** self.rounds
+
+    @property
+    def samples(self) -> int:
+        return self.settings.epochs - self.settings.burn_in
+
+    @cached_property
+    def key(self) -> str:
+        settings = asdict(self.settings)
+        if settings.get("schedule") == "constant":
+            # At a constant rate a shorter chain is the start of a longer one, so they share a file.
+            del settings["samples"]
+        start = [self.stage, self.method, self.rounds, self.fraction, self.parent and self.parent.key]
+        return hash_of([ALGORITHM_VERSION, asdict(self.setup), start, settings, self.seed])
+
+    def lineage(self) -> list["Run"]:
+        """All runs that this one needs, in order, and then itself."""
+        return [*self.parent.lineage(), self] if self.parent else [self]
+
+    def rough_epoch_seconds(self) -> float:
+        """On one ordinary core. It weighs progress bars and orders work, and is never reported."""
+        if self.setup.architecture["name"] == "ResNet20":
+            return self.setup.train_cases * 4e-3
+        return self.setup.train_cases * 2e-5 * (1.06 - self.sparsity) + 2e-3
+
+
+def with_ancestors(runs: Iterable[Run]) -> dict[str, Run]:
+    """Each distinct run once, parents first, and each at the greatest length asked for."""
+    longest: dict[str, Run] = {}
+    for run in runs:
+        for needed in run.lineage():
+            if needed.key not in longest or needed.samples > longest[needed.key].samples:
+                longest[needed.key] = needed
+    return longest

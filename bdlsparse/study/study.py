@@ -1,0 +1,238 @@
+"""A study: one data set at one profile and seed."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from ..chain import Chain
+from ..checks import check_choice, check_count
+from ..data import Data
+from ..ensemble import Ensemble
+from ..files import default_folder
+from ..seeding import derive_seed
+from ..settings import SGHMCSettings
+from . import estimate
+from .cache import Cache
+from .parameters import as_number, as_temperature
+from .pools import default_workers
+from .profiles import DATASETS, Profile, get_profile
+from .runs import METHODS, PRUNED_METHODS, Run, Setup, with_ancestors
+from .scheduling import Scheduler
+from .scores import METRICS, score
+from .worker import Worker
+
+Pooled = Run | Sequence[Run]
+
+
+class Study:
+    """Describes runs with `sgd` and `sghmc`, and computes them with `compute`, `evaluate` or `chain`.
+
+    Args:
+        dataset: "fmnist" (with MLP200), "cifar10" or "cifar100" (with ResNet20).
+        profile: "smoke", "quick", "paper", or a `Profile`.
+        seed: every run's seed derives from it.
+        data_dir: where the data set is, or is downloaded to.
+        cache_dir: where runs are kept; by default ~/.cache/bdlsparse/runs.
+        workers: how many runs at once; by default one for each core or GPU. Results do not depend on it.
+        scheduler: the address of a Dask scheduler, or a Client, to compute there instead.
+        device: "cpu", "cuda", or "auto", which takes a GPU for ResNet20 if there is one.
+        data: your own `Data`, of the data set's shape, instead of the profile's.
+        checkpoint_seconds: the most work that an interruption can cost a run, give or take an epoch.
+    """
+
+    def __init__(
+        self,
+        dataset: str = "fmnist",
+        profile: str | Profile = "quick",
+        seed: int | str = 0,
+        data_dir: str | None = None,
+        *,
+        cache_dir: str | os.PathLike[str] | None = None,
+        workers: int | str | None = None,
+        scheduler: Any = None,
+        device: str = "auto",
+        data: Data | None = None,
+        checkpoint_seconds: float = 60,
+    ) -> None:
+        check_choice("data set", dataset, DATASETS)
+        self.dataset = dataset
+        self.profile = profile if isinstance(profile, Profile) else get_profile(profile, dataset)
+        self.seed = _whole("seed", seed, minimum=0)
+        self.device = _resolve_device(device, dataset, remote=bool(scheduler))
+        self.workers = default_workers(self.device) if workers is None else _whole("workers", workers)
+        self.data = data or self.profile.load(dataset, data_dir)
+        self._setup = Setup(
+            data=self.data.fingerprint(),
+            train_cases=len(self.data.train),
+            architecture={"name": "MLP200" if dataset == "fmnist" else "ResNet20", "num_classes": len(self.data.classes)},
+            device=torch.device(self.device).type,
+            # The kernels also run the dense MLP, so that all training times come from one implementation.
+            backend="sparse" if (dataset, self.device) == ("fmnist", "cpu") else "torch",
+        )
+        folder = Path(str(cache_dir)).expanduser() if cache_dir else default_folder("runs")
+        self._cache = Cache(folder.absolute())
+        self._worker = Worker(self._cache, self.device, checkpoint_seconds, self.data)
+        self._scheduler = Scheduler(self._worker, self.workers, scheduler or None)
+
+    def __repr__(self) -> str:
+        return (
+            f"Study({self.dataset}, {self.profile.name} profile, seed {self.seed}: "
+            f"{len(self.data.train):,} training and {len(self.data.test):,} test cases)"
+        )
+
+    def sgd(self, method: str = "Full", rounds: int = 0, *, draw: int = 0) -> Run:
+        """The network that SGD trains in a method's mask: the paper's "-OPT".
+
+        Args:
+            method: Full, IP, IPR, RLM(IP), RLM(IPR), RLM(F) or RGM.
+            rounds: the sparsity, as rounds of pruning. A random mask keeps as many weights as they leave.
+            draw: numbers independent masks and initial weights (for IP and IPR, whole ladders).
+        """
+        check_choice("method", method, METHODS)
+        check_count("rounds", rounds, minimum=0)
+        check_count("draw", draw, minimum=0)
+        if method == "Full" or rounds == 0:
+            if rounds:
+                raise ValueError(f"Full is the dense network, so rounds must be 0, not {rounds}.")
+            return Run(self._setup, "fresh", "Full", 0, 0, self.profile.sgd, derive_seed(self.seed, "Full", draw))
+        stage, parent = "fresh", None
+        if method in PRUNED_METHODS:
+            stage, parent = "prune", self.sgd(method, rounds - 1, draw=draw)
+        elif method in ("RLM(IP)", "RLM(IPR)"):
+            parent = self.sgd(method[4:-1], rounds)
+        seed = derive_seed(self.seed, method, rounds, draw)
+        return Run(self._setup, stage, method, int(rounds), self.profile.fraction, self.profile.sgd, seed, parent)
+
+    def sghmc(
+        self, start: Run, temperature: float | str = 1.0, *, samples: int | None = None, repeat: int = 0
+    ) -> Run:
+        """A chain from the weights and in the mask of `start`. A pruned level first gets one more SGD run.
+
+        Args:
+            temperature: a number, or text such as "1/N".
+            samples: by default the profile's whole budget.
+            repeat: numbers independent chains from the same start.
+        """
+        if not isinstance(start, Run) or start.inference != "OPT":
+            raise TypeError(f"A chain starts from a run that study.sgd describes, not from {start!r}.")
+        check_count("repeat", repeat, minimum=0)
+        if start.stage == "prune":
+            start = replace(start, stage="continue", seed=derive_seed(start.seed, "again"), parent=start)
+        settings = replace(
+            self.profile.sghmc,
+            temperature=as_temperature(temperature, len(self.data.train)),
+            samples=self.profile.sghmc.samples if samples is None else samples,
+        )
+        seed = derive_seed(start.seed, "chain", repeat)
+        return replace(start, stage="continue", settings=settings, seed=seed, parent=start)
+
+    def compute(self, runs: Iterable[Pooled]) -> None:
+        """Compute, in parallel, whatever of these runs and of the runs that they need is not yet cached."""
+        self._compute([run for pooled in runs for run in self._members(pooled)])
+
+    def chain(self, run: Run) -> Chain:
+        """The samples and trace of one run."""
+        self.compute([run])
+        return self._worker.chain(run)
+
+    def ensemble(self, runs: Pooled) -> Ensemble:
+        """The pooled samples of those of `runs` that did not diverge."""
+        self.compute([runs])
+        return Ensemble([self._worker.chain(run) for run in self._scheduler.survivors(self._members(runs))])
+
+    def diverged(self, run: Run) -> bool:
+        """Whether computing `run`, or a run that it needs, ended in divergence."""
+        return self._scheduler.is_lost(run)
+
+    def evaluate(self, ensembles: Iterable[Pooled]) -> pd.DataFrame:
+        """Score each run, or each list of runs pooled into one ensemble, on the test set: one row for each.
+
+        The columns are those of `bdlsparse.recorded_results`, and the jackknife values behind the book's
+        intervals. Diverged chains are left out of their ensemble and counted in `diverged`.
+        """
+        pools = [self._members(pooled) for pooled in ensembles]
+        self._compute([run for runs in pools for run in runs], pools)
+        return pd.DataFrame([self._row(runs) for runs in pools])
+
+    def describe(self, runs: Pooled) -> dict[str, Any]:
+        """The columns that say what a run, or a pool of like runs, is and where it came from."""
+        members = self._members(runs)
+        first, profile = members[0], self.profile
+        notes = self._cache.notes(next(iter(self._scheduler.survivors(members)), first))
+        chain = first.settings if isinstance(first.settings, SGHMCSettings) else None
+        settings = f"SGD{astuple(profile.sgd)} prune({profile.fraction})"
+        return {
+            "dataset": self.dataset,
+            "profile": profile.name,
+            "method": " + ".join(dict.fromkeys(run.method for run in members)),
+            "inference": first.inference,
+            "rounds": first.rounds,
+            "sparsity": notes.get("sparsity", first.sparsity),
+            "chains": len(members),
+            "temperature": chain.temperature if chain else math.nan,
+            "seed": self.seed,
+            "train_cases": len(self.data.train),
+            "test_cases": len(self.data.test),
+            "data": self._setup.data[:12],
+            "settings": f"{settings} SGHMC{astuple(chain)}" if chain else settings,
+            "version": notes.get("version", ""),
+            "hardware": notes.get("hardware", ""),
+        }
+
+    def estimate_seconds(self, runs: Iterable[Pooled]) -> float:
+        """The time that `compute(runs)` would take on one worker, from a few timed steps."""
+        return sum(self._estimate([run for pooled in runs for run in self._members(pooled)]).values())
+
+    def _members(self, pooled: Pooled) -> tuple[Run, ...]:
+        runs = (pooled,) if isinstance(pooled, Run) else tuple(pooled)
+        if not runs or not all(isinstance(run, Run) and run.setup == self._setup for run in runs):
+            raise ValueError(f"Expected runs from this study's sgd or sghmc, alone or in a list, not {pooled!r}.")
+        return runs
+
+    def _estimate(self, runs: Sequence[Run]) -> dict[Run, float]:
+        return estimate.core_seconds(self._scheduler.epochs_left(runs), self.data, self.device)
+
+    def _compute(self, runs: Sequence[Run], ensembles: Sequence[Sequence[Run]] = ()) -> None:
+        if os.environ.get(estimate.ESTIMATE_VARIABLE):
+            estimate.report_and_stop(self._estimate(runs), self.workers)
+        self._scheduler.compute(runs, ensembles)
+
+    def _row(self, runs: tuple[Run, ...]) -> dict[str, Any]:
+        sound = self._scheduler.survivors(runs)
+        row = self.describe(runs) | {"samples": sum(run.samples for run in sound), "diverged": len(runs) - len(sound)}
+        if not sound:
+            return row | dict.fromkeys(METRICS, math.nan)
+        probabilities, sizes = self._worker.prediction(sound)
+        needed = with_ancestors(sound)
+        seconds = {key: self._seconds(run) for key, run in needed.items()}
+        costs = {
+            "train_epochs": sum(run.settings.epochs for run in needed.values()),
+            "train_seconds": sum(seconds.values()),
+            "wall_seconds": max(sum(seconds[step.key] for step in run.lineage()) for run in sound),
+        }
+        return row | sizes | costs | score(probabilities, self.data.test.y)
+
+    def _seconds(self, run: Run) -> float:
+        seconds = self._cache.notes(run)["seconds"]  # none if an ancestor was deleted from the cache
+        return sum(seconds[: run.settings.epochs]) if seconds else math.nan
+
+
+def _whole(name: str, value: Any, minimum: int = 1) -> int:
+    number = as_number(value, name)
+    check_count(name, number, minimum)
+    return int(number)
+
+
+def _resolve_device(device: str, dataset: str, remote: bool) -> str:
+    check_choice("device", str(device).partition(":")[0], ["auto", "cpu", "cuda"])
+    if device == "auto":  # the MLP is too small to gain from a GPU
+        return "cuda" if dataset != "fmnist" and torch.cuda.is_available() else "cpu"
+    if str(device).startswith("cuda") and not remote and not torch.cuda.is_available():
+        raise ValueError("device is 'cuda', but PyTorch finds no GPU here. Pass 'cpu' or 'auto'.")
+    return str(device)

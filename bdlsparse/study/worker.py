@@ -1,0 +1,146 @@
+"""Computing one run or one prediction. The same code serves in this process, in a child, and under Dask."""
+
+import functools
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..chain import Chain
+from ..data import Data
+from ..ensemble import Ensemble
+from ..masks import (
+    Mask,
+    layer_sparsities,
+    magnitude_mask,
+    maskable_weights,
+    random_global_mask,
+    random_layerwise_mask,
+)
+from ..models import build_model
+from ..trajectory import DivergenceError, Trajectory
+from .cache import Cache
+from .runs import Run, hash_of
+
+_shared_data = functools.lru_cache(maxsize=1)(Cache.read_data)
+
+
+def prediction_key(runs: Sequence[Run]) -> str:
+    return hash_of([(run.key, run.samples) for run in runs])
+
+
+@contextmanager
+def reproducibly() -> Iterator[None]:
+    """One thread and no racing GPU kernels: sums then run in one order, however many workers there are."""
+    threads, cudnn = torch.get_num_threads(), torch.backends.cudnn
+    deterministic, cudnn.deterministic = cudnn.deterministic, True
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        cudnn.deterministic = deterministic
+
+
+@dataclass(frozen=True)
+class Worker:
+    cache: Cache
+    device: str
+    checkpoint_seconds: float
+    data: Data | None = None  # without it, the cache's copy is read
+
+    def attempt(self, job: Run | tuple[Run, ...]) -> str | None:
+        """Put a run, or the prediction of several, into the cache. Returns the message if it diverges."""
+        try:
+            if isinstance(job, Run):
+                self.chain(job)
+            else:
+                self.prediction(job)
+        except DivergenceError as error:
+            return str(error)
+        return None
+
+    def chain(self, run: Run) -> Chain:
+        """The result of `run`: from the cache, continued from a checkpoint, or computed afresh."""
+        stored = self.cache.read_run(run)
+        if stored and len(stored.chains[0]) >= run.samples:
+            return stored.chains[0].first(run.samples)
+        with self.cache.claim("run", run.key), reproducibly():
+            stored = self.cache.read_run(run)  # another process may have worked on it meanwhile
+            trajectory = self._start(run)
+            if stored:
+                trajectory.resume(stored.chains[0], stored.extras)
+            saved_at = time.monotonic()
+            while not trajectory.finished:
+                trajectory.advance()
+                if trajectory.finished or time.monotonic() - saved_at >= self.checkpoint_seconds:
+                    can_go_on = not trajectory.finished or getattr(run.settings, "schedule", "") == "constant"
+                    state = trajectory.moving_state() if can_go_on else {}
+                    self.cache.write_run(run, trajectory.chain(), state, self.device)
+                    saved_at = time.monotonic()
+            return trajectory.chain().first(run.samples)
+
+    def prediction(self, runs: Sequence[Run]) -> tuple[Tensor, dict[str, int]]:
+        """The test probabilities of the ensemble of `runs`, and its `parameters` and `bytes`."""
+        key = prediction_key(runs)
+        if cached := self.cache.read_prediction(key):
+            return cached
+        with self.cache.claim("prediction", key), reproducibly():
+            if cached := self.cache.read_prediction(key):
+                return cached
+            ensemble = Ensemble([self.chain(run) for run in runs])
+            probabilities = ensemble.predict(self._data(runs[0]).test.x.to(self.device)).cpu()
+            sizes = {"parameters": ensemble.num_parameters, "bytes": ensemble.nbytes}
+            self.cache.write_prediction(key, probabilities, sizes)
+            return probabilities, sizes
+
+    def _data(self, run: Run) -> Data:
+        return self.data or _shared_data(self.cache, run.setup.data)
+
+    def _start(self, run: Run) -> Trajectory:
+        data = self._data(run)
+        model, mask = self._model_and_mask(run)
+        return Trajectory(
+            place(model, self.device),
+            data.train,
+            run.settings,
+            mask=mask,
+            seed=run.seed,
+            backend=run.setup.backend,
+            monitor=data.test if run.inference == "SGHMC" else None,
+        )
+
+    def _model_and_mask(self, run: Run) -> tuple[nn.Module, Mask]:
+        model = build_model(run.setup.architecture, seed=run.seed)
+        if run.parent is None:
+            if run.method == "Full":
+                return model, {}
+            draw = random_global_mask if run.method == "RGM" else random_layerwise_mask
+            return model, draw(model, pruned_sparsity(model, run), seed=run.seed)
+        parent = self.chain(run.parent)
+        if run.stage == "fresh":
+            return model, random_layerwise_mask(model, layer_sparsities(parent.mask), seed=run.seed)
+        model.load_state_dict(parent.state_dict())
+        if run.stage == "continue":
+            return model, parent.mask
+        mask = magnitude_mask(model, run.fraction, mask=parent.mask)
+        if run.method == "IPR":
+            model = build_model(run.setup.architecture, seed=run.lineage()[0].seed)
+        return model, mask
+
+
+def place(model: nn.Module, device: str) -> nn.Module:
+    """Move `model` to `device`, with any convolutions in the faster channels-last layout."""
+    model.to(device)
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def pruned_sparsity(model: nn.Module, run: Run) -> float:
+    """The sparsity that leaves exactly as many weights as `run.rounds` of pruning do."""
+    kept = total = sum(weight.numel() for weight in maskable_weights(model).values())
+    for _ in range(run.rounds):
+        kept = round(kept * (1 - run.fraction))
+    return 1 - kept / total
