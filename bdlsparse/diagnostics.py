@@ -72,7 +72,9 @@ def _stacked(draws: Draws) -> Tensor:
     if not (isinstance(draws, Sequence) and draws and isinstance(draws[0], Chain)):
         return as_tensor(draws)
     if len({chain.support.digest for chain in draws}) > 1:
-        raise ValueError("These chains have different masks, so their weights do not correspond. Use one mask.")
+        raise ValueError(
+            "These chains have different masks, so their weights do not correspond. Use one mask."
+        )
     if len({len(chain) for chain in draws}) > 1:
         raise ValueError("These chains differ in length. Cut them to one length with chain.first(samples).")
     return torch.stack([chain.values for chain in draws])

@@ -37,10 +37,13 @@ class Ensemble:
             same_code = type(chain.architecture).__name__ == type(first).__name__
             same_layers = chain.architecture is first or repr(chain.architecture) == repr(first)
             if not (same_code and same_layers and chain.support.shapes == chains[0].support.shapes):
-                raise ValueError("These chains come from different architectures. Make one ensemble for each.")
+                raise ValueError(
+                    "These chains come from different architectures. Make one ensemble for each."
+                )
         supports: dict[str, Support] = {}
         self.chains = tuple(
-            replace(chain, support=supports.setdefault(chain.support.digest, chain.support)) for chain in chains
+            replace(chain, support=supports.setdefault(chain.support.digest, chain.support))
+            for chain in chains
         )
         self._supports = list(supports.values())
         self._dtype = first_parameter(first).dtype
@@ -85,7 +88,9 @@ class Ensemble:
         x = self._as_inputs(x)
         if not self._takes_kernels(x, backend):
             check_finite(x)
-            return _checked(torch.stack([p for c in self.chains for p in reference.sample_probabilities(c, x)]))
+            return _checked(
+                torch.stack([p for c in self.chains for p in reference.sample_probabilities(c, x)])
+            )
         rows = _as_rows(x)
         singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))
         return _checked(np.stack([self._predictor_of([single])(rows) for single in singles]))

@@ -91,7 +91,9 @@ def magnitude_mask(model: nn.Module, fraction: float, *, mask: Mapping[str, Tens
     active = torch.cat([keep.flatten() for keep in current.values()])
     magnitudes = torch.cat([parameters[name].detach().abs().flatten().cpu() for name in current])
     if not magnitudes[active].isfinite().all():
-        raise ValueError("Some weights are NaN or infinite, so they cannot be ranked. Train with a lower rate.")
+        raise ValueError(
+            "Some weights are NaN or infinite, so they cannot be ranked. Train with a lower rate."
+        )
     ranking = magnitudes.masked_fill(~active, -1).argsort(descending=True, stable=True)
     flat = torch.zeros_like(active)
     flat[ranking[: _kept(int(active.sum()), fraction, "fraction")]] = True
@@ -101,7 +103,9 @@ def magnitude_mask(model: nn.Module, fraction: float, *, mask: Mapping[str, Tens
 def check_mask(mask: Mapping[str, Tensor] | None, parameters: Mapping[str, Tensor]) -> Mask:
     """Return `mask` as booleans on its parameters' devices, or say why it does not fit them."""
     if mask is not None and not isinstance(mask, Mapping):
-        raise TypeError(f"A mask is a dict from parameter names to boolean tensors, not {type(mask).__name__}.")
+        raise TypeError(
+            f"A mask is a dict from parameter names to boolean tensors, not {type(mask).__name__}."
+        )
     checked = {}
     for name, given in (mask or {}).items():
         if name not in parameters:

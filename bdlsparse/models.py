@@ -30,7 +30,9 @@ class MLP(nn.Module):
     def __init__(self, widths: Sequence[int], *, seed: int | None = None) -> None:
         super().__init__()
         if len(widths) < 2:
-            raise ValueError(f"widths needs at least the inputs and the classes, as in [784, 10], not {widths}.")
+            raise ValueError(
+                f"widths needs at least the inputs and the classes, as in [784, 10], not {widths}."
+            )
         for width in widths:
             check_count("Each width", width)
         self.widths = [int(width) for width in widths]
@@ -117,5 +119,6 @@ def has_hooks(model: nn.Module) -> bool:
     """Whether something outside the modules' own code takes part in the forward or backward pass."""
     kinds = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
     return any(
-        "forward" in vars(module) or any(getattr(module, kind) for kind in kinds) for module in model.modules()
+        "forward" in vars(module) or any(getattr(module, kind) for kind in kinds)
+        for module in model.modules()
     ) or any(parameter._backward_hooks for parameter in model.parameters())

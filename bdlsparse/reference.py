@@ -22,7 +22,9 @@ PREDICTION_CHUNK = 20 * EVALUATION_BATCH
 class TorchEngine:
     """Runs epochs of SGD or SGHMC on `model`, in place."""
 
-    def __init__(self, model: nn.Module, data: Split, mask: Mask, support: Support, settings: Settings) -> None:
+    def __init__(
+        self, model: nn.Module, data: Split, mask: Mask, support: Support, settings: Settings
+    ) -> None:
         self.model, self.support, self.batch_size = model, support, settings.batch_size
         self.device = first_parameter(model).device
         self.data = replace(data, x=data.x.to(self.device), y=data.y.to(self.device))

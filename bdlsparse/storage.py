@@ -63,7 +63,14 @@ def open_tensors(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
             yield file, json.loads(metadata["header"])
     except FileFormatError:
         raise
-    except (safetensors.SafetensorError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+    except (
+        safetensors.SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+    ) as error:
         raise FileFormatError(
             f"{path} is truncated, inconsistent or not a bdlsparse {kind} ({error}). Copy or save it again."
         ) from error
@@ -99,9 +106,7 @@ def save_chains(
     write_tensors(path, kind, tensors, header)
 
 
-def load_chains(
-    path: Path, model: nn.Module | None = None, kind: str = "ensemble"
-) -> Stored:
+def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensemble") -> Stored:
     """The chains and the extra tensors of a file, after checking all that a kernel would rely on."""
     given = None if model is None else clone(model, weights=False).eval()
     with open_tensors(path, kind) as (file, header):
@@ -109,13 +114,17 @@ def load_chains(
         shapes = {name: tuple(parameter.shape) for name, parameter in architecture.named_parameters()}
         stored = {name: tuple(shape) for name, shape in header["shapes"].items()}
         if list(stored.items()) != list(shapes.items()):
-            differing = next((n for n in {**stored, **shapes} if stored.get(n) != shapes.get(n)), "their order")
+            differing = next(
+                (n for n in {**stored, **shapes} if stored.get(n) != shapes.get(n)), "their order"
+            )
             raise FileFormatError(
                 f"{path} does not fit the model: the parameters differ in {differing} (stored "
                 f"{stored.get(differing)}, model {shapes.get(differing)}). It was saved from a {header['class']}."
             )
         supports = [
-            Support.from_positions(shapes, {n: _positions(file, f"mask{index}/{n}", shapes[n]) for n in names})
+            Support.from_positions(
+                shapes, {n: _positions(file, f"mask{index}/{n}", shapes[n]) for n in names}
+            )
             for index, names in enumerate(header["masks"])
         ]
         chains = [
@@ -138,14 +147,18 @@ def _architecture(path: Path, header: dict[str, Any]) -> nn.Module:
     _require(len(widths) <= MAX_LAYERS and max(widths) <= MAX_WIDTH, "its architecture is absurdly large")
     with torch.device("meta"):
         model = build_model(description).eval()
-    _require(sum(p.numel() for p in model.parameters()) <= MAX_DENSE_PARAMETERS, "its layers are absurdly large")
+    _require(
+        sum(p.numel() for p in model.parameters()) <= MAX_DENSE_PARAMETERS, "its layers are absurdly large"
+    )
     return model
 
 
 def _positions(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
     outputs, inputs = _as_matrix(shape)
     counts, columns = file.get_tensor(f"{prefix}/counts"), file.get_tensor(f"{prefix}/columns")
-    _require(not (counts.is_floating_point() or columns.is_floating_point()), f"{prefix} is not whole numbers")
+    _require(
+        not (counts.is_floating_point() or columns.is_floating_point()), f"{prefix} is not whole numbers"
+    )
     counts, columns = counts.long(), columns.long()
     counts_fit = counts.shape == (outputs,) and bool(((counts >= 0) & (counts <= inputs)).all())
     _require(counts_fit and columns.shape == (int(counts.sum()),), f"the counts of {prefix} do not add up")
@@ -160,7 +173,9 @@ def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, ba
     values, history = file.get_tensor(f"{prefix}/values").clone(), file.get_tensor(f"{prefix}/trace")
     _require(values.shape[1:] == (support.size,), f"{prefix} has values for another mask")
     _require(values.is_floating_point() and bool(values.isfinite().all()), f"{prefix} has non-finite values")
-    _require(history.shape[1:] == (len(TRACE_COLUMNS),) and len(history) >= len(values), "a trace is malformed")
+    _require(
+        history.shape[1:] == (len(TRACE_COLUMNS),) and len(history) >= len(values), "a trace is malformed"
+    )
     if all(parameter.dtype == torch.float32 for parameter in architecture.parameters()):
         _require(values.dtype == torch.float32, f"{prefix} holds {values.dtype}, but the model float32")
     buffers = {}
@@ -175,7 +190,9 @@ def _as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 def _narrowest(indices: np.ndarray, largest: int) -> Tensor:
-    dtype = next(t for t in (torch.uint8, torch.int16, torch.int32, torch.int64) if largest <= torch.iinfo(t).max)
+    dtype = next(
+        t for t in (torch.uint8, torch.int16, torch.int32, torch.int64) if largest <= torch.iinfo(t).max
+    )
     return torch.from_numpy(indices).to(dtype)
 
 

@@ -23,7 +23,9 @@ class Support:
     @classmethod
     def of(cls, model: nn.Module, mask: Mask) -> "Support":
         shapes = {name: tuple(parameter.shape) for name, parameter in model.named_parameters()}
-        return cls.from_positions(shapes, {name: keep.flatten().nonzero()[:, 0] for name, keep in mask.items()})
+        return cls.from_positions(
+            shapes, {name: keep.flatten().nonzero()[:, 0] for name, keep in mask.items()}
+        )
 
     @classmethod
     def from_positions(cls, shapes: dict[str, tuple[int, ...]], positions: dict[str, Tensor]) -> "Support":

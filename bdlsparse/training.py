@@ -94,6 +94,10 @@ def sample_sghmc(
         DivergenceError: if the chain blows up.
     """
     first_parameter(model)
-    settings = SGHMCSettings(burn_in, samples, lr, friction, prior_precision, temperature, schedule, batch_size)
-    trajectory = Trajectory(clone(model), data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor)
+    settings = SGHMCSettings(
+        burn_in, samples, lr, friction, prior_precision, temperature, schedule, batch_size
+    )
+    trajectory = Trajectory(
+        clone(model), data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor
+    )
     return trajectory.run(progress)

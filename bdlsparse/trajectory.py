@@ -63,7 +63,9 @@ class Trajectory:
         self.support = Support.of(model, mask)
         self.data = self._checked(data)
         self.monitor = None if monitor is None else self._checked(monitor)
-        self.backend, layers = choose_for_training(backend, model, self.support, self.data, settings.batch_size)
+        self.backend, layers = choose_for_training(
+            backend, model, self.support, self.data, settings.batch_size
+        )
         self.engine: Engine
         if layers is None:
             self.engine = TorchEngine(model, self.data, mask, self.support, settings)
@@ -84,7 +86,9 @@ class Trajectory:
         if isinstance(data, tuple | list) and len(data) == 2:
             data = Split(*data)
         if not isinstance(data, Split):
-            raise TypeError(f"Expected a split such as data.train, or a pair (x, y), not {type(data).__name__}.")
+            raise TypeError(
+                f"Expected a split such as data.train, or a pair (x, y), not {type(data).__name__}."
+            )
         if data.x.is_floating_point():
             data = replace(data, x=data.x.to(first_parameter(self.model).dtype))
         check_finite(data.x)
@@ -110,10 +114,12 @@ class Trajectory:
         epoch = len(self.history)
         lr = self.settings.rate(epoch)
         with seeded(self.seed, self.method, epoch, device=self.device):
-            started = time.perf_counter()
+            started, cpu_started = time.perf_counter(), time.process_time()
             noise_seed = derive_seed(self.seed, "noise", epoch)
             loss = self.engine.run_epoch(torch.randperm(len(self.data)), lr, noise_seed)
             seconds = time.perf_counter() - started
+            if self.device.type == "cpu":  # on a busy machine, waiting for a core is not the run's cost
+                seconds = min(seconds, time.process_time() - cpu_started)
             values, momenta = self.engine.get_state()
             if not (loss < DIVERGED_LOSS and values.isfinite().all()):
                 raise DivergenceError(
@@ -158,7 +164,9 @@ class Trajectory:
         values, momenta = self.engine.get_state()
         if self.samples:  # the last sample is the current position
             return {"momenta": momenta}
-        buffers = {f"buffer/{name}": buffer.cpu().clone() for name, buffer in saved_buffers(self.model).items()}
+        buffers = {
+            f"buffer/{name}": buffer.cpu().clone() for name, buffer in saved_buffers(self.model).items()
+        }
         return {"momenta": momenta, "values": values, **buffers}
 
     def resume(self, chain: Chain, state: Mapping[str, Tensor]) -> None:

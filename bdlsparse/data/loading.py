@@ -70,7 +70,9 @@ def load_data(name: str, data_dir: str | os.PathLike[str] | None = None, *, down
     training batches are flipped and cropped at random; test images never are.
     """
     check_choice("data set", name, [*SOURCES, "fmnist-subset"])
-    images = formats.read_npz(SUBSET_FILE) if name == "fmnist-subset" else read_images(name, data_dir, download)
+    images = (
+        formats.read_npz(SUBSET_FILE) if name == "fmnist-subset" else read_images(name, data_dir, download)
+    )
     mean, deviation = _channel_moments(images.x_train)
 
     def standardise(x: np.ndarray) -> torch.Tensor:
@@ -120,7 +122,9 @@ def _fetch(name: str, root: Path, download: bool) -> None:
             torchvision.datasets.utils.extract_archive(root / str(source.archive))
     except (OSError, EOFError, RuntimeError, HTTPException, tarfile.TarError) as error:
         cause = " ".join(str(error).split())
-        raise FileNotFoundError(f"{name} was not found, and fetching it failed. {remedy} ({cause})") from error
+        raise FileNotFoundError(
+            f"{name} was not found, and fetching it failed. {remedy} ({cause})"
+        ) from error
     finally:
         socket.setdefaulttimeout(previous_timeout)
 

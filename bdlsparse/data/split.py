@@ -29,7 +29,9 @@ def check_labels(labels: Tensor, cases: int, classes: int | None = None) -> None
     if labels.shape != (cases,):
         raise ValueError(f"Expected one label for each of {cases} cases, got shape {tuple(labels.shape)}.")
     if labels.is_floating_point():
-        raise ValueError(f"Labels must be whole class indices, not {labels.dtype}. Convert them with .long().")
+        raise ValueError(
+            f"Labels must be whole class indices, not {labels.dtype}. Convert them with .long()."
+        )
     if cases == 0:
         raise ValueError("There are no cases. Pass at least one.")
     lowest, highest = (int(bound) for bound in labels.long().aminmax())

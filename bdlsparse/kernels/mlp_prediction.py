@@ -42,7 +42,12 @@ def apply_layer(
 
 @kernel
 def _apply_layer_to_group(
-    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, size: int, inputs: np.ndarray, outputs: np.ndarray
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    size: int,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
 ) -> None:
     """The first layer and its ReLU for five samples at once. Loads, not arithmetic, limit one alone."""
     apart = len(rows) * TILE

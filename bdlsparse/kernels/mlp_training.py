@@ -1,16 +1,28 @@
 """A whole epoch of SGD or SGHMC on a sparse ReLU network, in one compiled call."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .compiling import helper, kernel
+from .compiling import kernel
 from .noise import fill_normal
-from .simd import OCTET, TILE, fma, item, lane_sum, load, octet_sums, partial_dot, prefetch, splat, store, where_positive
-from .tiles import LINE, gather_tile, relu, softmax
+from .simd import (
+    OCTET,
+    TILE,
+    fma,
+    item,
+    lane_sum,
+    load,
+    octet_sums,
+    partial_dot,
+    splat,
+    store,
+    where_positive,
+)
+from .tiles import gather_tile, relu, softmax
 
 PENDING_SUMS = 96
-OPENS, CLOSES = 1, 2  # a segment is its target's first, or last; every unit has at least one
+OPENS, CLOSES = 1, 2  # a segment is its target's first, or last; every unit that matters has one
 
 
 class Segments(NamedTuple):
@@ -24,7 +36,7 @@ class Segments(NamedTuple):
 
 
 class Network(NamedTuple):
-    """The parameters are one vector: the active weights in the order of `forward`, then the active biases."""
+    """The parameters are one vector: the active weights in the order of `forward`, then all the others."""
 
     unit_starts: np.ndarray  # the first unit of the inputs and of each layer, and one past the last
     forward: Segments
@@ -42,33 +54,12 @@ class Workspace(NamedTuple):
     noise: np.ndarray
 
 
-@helper
-def _prefetch_more(x: np.ndarray, features: int, coming: np.ndarray, lines: int, cursor: Any) -> Any:
-    """Ask for the next few lines of the `coming` cases, so that the wait for memory hides behind arithmetic."""
-    case, feature = cursor
-    if case >= len(coming):
-        return cursor
-    row, end = item(coming, case) * features, min(feature + lines * LINE, features)
-    for place in range(row + feature, row + end, LINE):
-        prefetch(x, place)
-    return (case, end) if end < features else (case + 1, 0)
-
-
-@helper
-def _lines_a_segment(features: int, coming: np.ndarray, segments: int) -> int:
-    return 5 * len(coming) * features // (4 * LINE * segments) + 1  # a little ahead, as rows end unevenly
-
-
 @kernel
-def _apply_layer(
-    network: Network, layer: int, parameters: np.ndarray, activations: np.ndarray, x: np.ndarray, coming: np.ndarray
-) -> None:
+def _apply_layer(network: Network, layer: int, parameters: np.ndarray, activations: np.ndarray) -> None:
     layer_starts, weight_starts, targets, roles, sources = network.forward
     first, last, biases = layer_starts[layer], layer_starts[layer + 1], network.biases
-    features, is_hidden = network.unit_starts[1], layer < len(layer_starts) - 2
-    lines, cursor = _lines_a_segment(features, coming, last - first), (0, 0)
+    is_hidden = layer < len(layer_starts) - 2
     for segment in range(first, last):
-        cursor = _prefetch_more(x, features, coming, lines, cursor)
         target, role = item(targets, segment), item(roles, segment)
         if role & OPENS:
             bias = item(biases, target // TILE)
@@ -89,18 +80,18 @@ def _propagate_deltas(matrix: Segments, layer: int, work: Workspace) -> None:
         total = splat(0.0, TILE) if role & OPENS else load(deltas, target, TILE)
         for index in range(item(weight_starts, segment), item(weight_starts, segment + 1)):
             total = fma(item(weights, index), load(deltas, item(sources, index), TILE), total)
-        store(deltas, target, where_positive(load(activations, target, TILE), total) if role & CLOSES else total)
+        store(
+            deltas, target, where_positive(load(activations, target, TILE), total) if role & CLOSES else total
+        )
 
 
 @kernel
-def _add_gradients(network: Network, layer: int, work: Workspace, x: np.ndarray, coming: np.ndarray) -> None:
+def _add_gradients(network: Network, layer: int, work: Workspace) -> None:
     layer_starts, weight_starts, targets, roles, sources = network.forward
     activations, deltas, gradient, partials = work.activations, work.deltas, work.gradient, work.partials
     first, last, biases = layer_starts[layer], layer_starts[layer + 1], network.biases
-    features, pending = network.unit_starts[1], item(weight_starts, first)
-    lines, cursor = _lines_a_segment(features, coming, last - first), (0, 0)
+    pending = item(weight_starts, first)
     for segment in range(first, last):
-        cursor = _prefetch_more(x, features, coming, lines, cursor)
         delta, end = load(deltas, item(targets, segment), TILE), item(weight_starts, segment + 1)
         bias = item(biases, item(targets, segment) // TILE)
         if item(roles, segment) & OPENS and bias >= 0:
@@ -113,7 +104,11 @@ def _add_gradients(network: Network, layer: int, work: Workspace, x: np.ndarray,
             for index in range(end - pending, end - pending + OCTET):
                 store(partials, index * OCTET, splat(0.0, OCTET))
             for index in range(pending, end, OCTET):
-                store(gradient, index, load(gradient, index, OCTET) + octet_sums(partials, (index - pending) * OCTET))
+                store(
+                    gradient,
+                    index,
+                    load(gradient, index, OCTET) + octet_sums(partials, (index - pending) * OCTET),
+                )
             pending = end
 
 
@@ -129,10 +124,10 @@ def _forward(
     count: int,
 ) -> float:
     """Run the first `count` of `cases` through the network, and return their summed loss."""
-    starts, coming = network.unit_starts, cases[count : count + TILE // 2]
+    starts = network.unit_starts
     gather_tile(x, starts[1], cases, activations)
     for layer in range(len(starts) - 2):
-        _apply_layer(network, layer, parameters, activations, x, coming if layer == 0 else coming[:0])
+        _apply_layer(network, layer, parameters, activations)
     logits, classes = starts[-2] * TILE, starts[-1] - starts[-2]
     softmax(activations[logits:], classes, probabilities[logits:])
     loss = 0.0
@@ -179,11 +174,10 @@ def run_epoch(
             for lane in range(count, TILE):
                 for place in range(outputs + lane, end, TILE):
                     deltas[place] = 0
-            coming = order[first + count + TILE // 2 : first + count + TILE]  # the forward pass fetched the rest
-            for layer in range(len(network.unit_starts) - 3, 0, -1):
-                _add_gradients(network, layer, work, x, coming[:0])
-                _propagate_deltas(network.backward, layer - 1, work)
-            _add_gradients(network, np.int64(0), work, x, coming)
+            for layer in range(len(network.unit_starts) - 3, -1, -1):
+                _add_gradients(network, layer, work)
+                if layer > 0:
+                    _propagate_deltas(network.backward, layer - 1, work)
         if noise_scale > 0:
             fill_normal(noise_seed, batch // batch_size, noise)
         share = np.float32(1 / size)

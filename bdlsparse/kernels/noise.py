@@ -49,7 +49,9 @@ def _radius(word: Any) -> Any:
     mantissa = int32(bits - (exponent << 23)).view(float32)
     ratio = (mantissa - float32(1)) / (mantissa + float32(1))
     square = ratio * ratio
-    artanh = ratio * (float32(1) + square * (float32(1 / 3) + square * (float32(1 / 5) + square * float32(1 / 7))))
+    artanh = ratio * (
+        float32(1) + square * (float32(1 / 3) + square * (float32(1 / 5) + square * float32(1 / 7)))
+    )
     return np.sqrt(float32(-4) * artanh - float32(2 * math.log(2)) * float32(exponent))
 
 

@@ -23,9 +23,20 @@ def _pixel(side: int, channel: int, row: int, column: int) -> int:
 
 @kernel
 def _convolve(
-    step: np.ndarray, rows: np.ndarray, columns: np.ndarray, values: np.ndarray, norms: np.ndarray, arena: np.ndarray
+    step: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    norms: np.ndarray,
+    arena: np.ndarray,
 ) -> None:
-    side, stride, target, residual, rectify = step[SIDE], step[STRIDE], step[TARGET], step[RESIDUAL], step[RECTIFY]
+    side, stride, target, residual, rectify = (
+        step[SIDE],
+        step[STRIDE],
+        step[TARGET],
+        step[RESIDUAL],
+        step[RECTIFY],
+    )
     for row in range(side):
         for column in range(0, side, OCTET):
             # All channels of one strip in turn, while the strip's inputs are in the nearest cache.
@@ -36,7 +47,9 @@ def _convolve(
                 weights = range(item(rows, 3 * unit), item(rows, 3 * unit + 1))
                 if stride == 1:
                     for index in weights:
-                        total = fma(item(values, index), load(arena, source + item(columns, index), TILE), total)
+                        total = fma(
+                            item(values, index), load(arena, source + item(columns, index), TILE), total
+                        )
                 else:
                     for index in weights:
                         pixels = load_octets(arena, source + item(columns, index), 2 * OCTET)
@@ -74,14 +87,18 @@ def predict_images(
             for line in range(len(tile) // TILE // side):
                 place = first[SOURCE] + _pixel(side, line // side, line % side, 0)
                 for column in range(side):
-                    store(arena, place + column * OCTET, load(tile, (line * side + column) * TILE + lane, OCTET))
+                    store(
+                        arena, place + column * OCTET, load(tile, (line * side + column) * TILE + lane, OCTET)
+                    )
             for step in range(len(convolutions)):
                 _convolve(convolutions[step], flat_rows, columns, samples[sample], norms[sample], arena)
             for channel in range(last[CHANNELS]):
                 total = splat(0.0, OCTET)
                 for row in range(last[SIDE]):
                     for column in range(last[SIDE]):
-                        total = total + load(arena, last[TARGET] + _pixel(last[SIDE], channel, row, column), OCTET)
+                        total = total + load(
+                            arena, last[TARGET] + _pixel(last[SIDE], channel, row, column), OCTET
+                        )
                 store(pooled, channel * TILE + lane, total * splat(1 / last[SIDE] ** 2, OCTET))
         apply_layer(head_rows, columns, samples[sample], np.int64(0), pooled, logits, np.bool_(False))
         add_probabilities(logits, len(head_rows), totals)

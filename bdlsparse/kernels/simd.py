@@ -160,7 +160,9 @@ def octet_sums(_: Any, array: Any, offset: Any) -> Any:
     def body(e: _Emitter, a: Any, at: Any) -> Any:
         quads = [e.load(a, e.ir.add(at, at.type(4 * index)), 4) for index in range(16)]
         rows = [
-            e.ir.fadd(*(e.pick(quads[2 * run + half], quads[2 * run + 8 + half], range(8)) for half in (0, 1)))
+            e.ir.fadd(
+                *(e.pick(quads[2 * run + half], quads[2 * run + 8 + half], range(8)) for half in (0, 1))
+            )
             for run in range(4)
         ]
         evens_and_odds = ([0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15])
@@ -217,19 +219,6 @@ def transpose_octets(_: Any, source: Any, starts: Any, shift: Any, target: Any, 
                 e.ir.store(row, e.address(b, place, OCTET, argument=3), align=4)
 
     return _emit(types.void(source, starts, types.intp, target, types.intp), body)
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Ask for a cache line ahead of its use. It is only a hint, and any address is allowed."""
-
-    def body(e: _Emitter, a: Any, at: Any) -> None:
-        pointer = e.ir.bitcast(e.address(a, at, 1), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(e.ir.module, kind, "llvm.prefetch.p0")
-        e.ir.call(function, [pointer, _INT(0), _INT(2), _INT(1)])
-
-    return _emit(types.void(array, types.intp), body)
 
 
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:

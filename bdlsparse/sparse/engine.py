@@ -13,10 +13,10 @@ from ..kernels.simd import OCTET, TILE
 from ..kernels.tiles import aligned_zeros
 from ..settings import Settings
 from ..support import Support
-from .recognition import Layer
+from .recognition import Layer, useful_units
 
-BLOCK = 96  # source units whose tile rows, 24 kB, stay in the L1 cache together
-SHORTEST_USEFUL_SEGMENT = 7  # below it, reloading a target for each block costs more than the cache saves
+BLOCK = 112  # source units whose tile rows, 28 kB, stay in the L1 cache together
+SHORTEST_USEFUL_SEGMENT = 5  # below it, reloading a target for each block costs more than the cache saves
 
 
 class SparseEngine:
@@ -70,39 +70,45 @@ def _lay_out(layers: Sequence[Layer], support: Support) -> tuple[Network, np.nda
     """The network for the kernels, and where each of its parameters is in the support's vector."""
     shapes = [support.shapes[layer.weight] for layer in layers]
     starts = np.cumsum([0, shapes[0][1], *(shape[0] for shape in shapes)])
-    entries = [support.rows_and_columns(layer.weight) for layer in layers]
-    forward, permutations = _segments(
-        [(rows, columns + starts[i], starts[i + 1 : i + 3]) for i, (rows, columns) in enumerate(entries)]
-    )
-    order = [support.slices[layer.weight].start + permutations[i] for i, layer in enumerate(layers)]
+    useful = useful_units(layers, support)
+    matrices, positions = [], []
+    for index, layer in enumerate(layers):
+        rows, columns = support.rows_and_columns(layer.weight)
+        matters = useful[index][rows]
+        matrices.append((rows[matters] + starts[index + 1], columns[matters] + starts[index]))
+        positions.append(support.slices[layer.weight].start + np.flatnonzero(matters))
+    units = [np.flatnonzero(flags) + start for flags, start in zip(useful, starts[1:], strict=False)]
+    forward, permutations = _segments(matrices, units)
+    order = [places[permutation] for places, permutation in zip(positions, permutations, strict=True)]
     firsts = np.cumsum([0, *map(len, order)])
-    sorted_entries = [(rows[p], columns[p]) for (rows, columns), p in zip(entries, permutations, strict=True)]
-    backward, transposes = _segments(
-        [(columns, rows + starts[i + 1], starts[i : i + 2]) for i, (rows, columns) in enumerate(sorted_entries)][1:]
-    )
-    backward_weights = _joined([firsts[i + 1] + permutation for i, permutation in enumerate(transposes)])
+    transposes = [
+        (sources[p], targets[p]) for (targets, sources), p in zip(matrices, permutations, strict=True)
+    ]
+    backward, permutations = _segments(transposes[1:], units[:-1])
+    backward_weights = _joined([firsts[index + 1] + p for index, p in enumerate(permutations)])
     biases = np.full(starts[-1], -1)
     for index, layer in enumerate(layers):
         if layer.bias is not None:
-            units, _ = support.rows_and_columns(layer.bias)
-            biases[starts[index + 1] + units] = sum(map(len, order)) + np.arange(len(units))
-            order.append(support.slices[layer.bias].start + np.arange(len(units)))
+            kept, _ = support.rows_and_columns(layer.bias)
+            biases[starts[index + 1] + kept] = sum(map(len, order)) + np.arange(len(kept))
+            order.append(support.slices[layer.bias].start + np.arange(len(kept)))
+    # Weights that cannot reach the logits have no gradient, but still feel the prior and the noise.
+    order.append(np.setdiff1d(np.arange(support.size), np.concatenate(order), assume_unique=True))
     return Network(starts, forward, backward, backward_weights, biases), np.concatenate(order)
 
 
-def _segments(matrices: Sequence[tuple[np.ndarray, ...]]) -> tuple[Segments, list[np.ndarray]]:
-    """Cut matrices into segments, and give the new order of each one's weights.
-
-    A matrix is each weight's row, each weight's source unit, and the range of units that the rows feed.
-    """
+def _segments(
+    matrices: Sequence[tuple[np.ndarray, np.ndarray]], units_fed: Sequence[np.ndarray]
+) -> tuple[Segments, list[np.ndarray]]:
+    """Cut matrices, each given as its weights' target and source units, into segments. Also give the new order."""
     lengths, targets, roles, weight_sources, permutations = [], [], [], [], []
-    for rows, sources, (first_unit, end_unit) in matrices:
-        units = end_unit - first_unit
+    for (rows, sources), fed in zip(matrices, units_fed, strict=True):
+        units = fed.max(initial=0) + 1
         blocks = np.unique(sources, return_inverse=True)[1] // BLOCK  # unused sources take no cache
         if len(rows) < SHORTEST_USEFUL_SEGMENT * len(np.unique(blocks * units + rows)):
             blocks[:] = 0
         # A segment is one row in one block. A row without weights gets an empty one, which sets its unit.
-        keys = np.union1d(blocks * units + rows, np.setdiff1d(np.arange(units), rows))
+        keys = np.union1d(blocks * units + rows, np.setdiff1d(fed, rows))
         segment_of = np.searchsorted(keys, blocks * units + rows)
         sizes = np.bincount(segment_of, minlength=len(keys))
         # Segments of one length follow each other, so that the processor predicts where each loop ends.
@@ -112,12 +118,14 @@ def _segments(matrices: Sequence[tuple[np.ndarray, ...]]) -> tuple[Segments, lis
         role[::-1][np.unique(segment_rows[::-1], return_index=True)[1]] += CLOSES
         permutations.append(np.argsort(np.argsort(ranking)[segment_of], kind="stable"))
         lengths.append(sizes[ranking])
-        targets.append((first_unit + segment_rows) * TILE)
+        targets.append(segment_rows * TILE)
         roles.append(role)
         weight_sources.append(sources[permutations[-1]] * TILE)
     layer_starts = np.cumsum([0, *map(len, lengths)])
     weight_starts = _joined([np.zeros(1), np.cumsum(_joined(lengths))])
-    return Segments(layer_starts, weight_starts, *map(_joined, (targets, roles, weight_sources))), permutations
+    return Segments(
+        layer_starts, weight_starts, *map(_joined, (targets, roles, weight_sources))
+    ), permutations
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..kernels import mlp_prediction, resnet_prediction
 from ..kernels.simd import OCTET, TILE
 from ..kernels.tiles import aligned_zeros, gather_tile
 from ..support import Support
-from .recognition import Layer
+from .recognition import Layer, useful_units
 
 MAX_TILES_AT_ONCE = 4  # they reuse a group of samples while it is in the cache
 
@@ -31,20 +31,24 @@ def _rows(support: Support, layer: Layer) -> np.ndarray:
     return np.stack([bounds[:-1], bounds[1:], biases], axis=1)
 
 
-def _columns(support: Support, layers: Sequence[Layer]) -> np.ndarray:
-    columns = np.zeros(support.size, np.uint32)
-    for layer in layers:
-        columns[support.slices[layer.weight]] = support.rows_and_columns(layer.weight)[1] * TILE
-    return columns
-
-
 class MLPPredictor:
     def __init__(self, chain: Chain, layers: Sequence[Layer]) -> None:
         self.samples = chain.values.contiguous().numpy()
-        rows = [_rows(chain.support, layer) for layer in layers]
+        useful = useful_units(layers, chain.support)
+        rows = [_rows(chain.support, layer)[units] for layer, units in zip(layers, useful, strict=True)]
+        columns = np.zeros(chain.support.size, np.uint32)
+        for index, layer in enumerate(layers):
+            sources = chain.support.rows_and_columns(layer.weight)[1]
+            if index > 0:
+                # Rows of one length follow each other, so that the processor predicts where each loop ends.
+                ranking = np.argsort(rows[index - 1][:, 1] - rows[index - 1][:, 0], kind="stable")
+                rows[index - 1] = rows[index - 1][ranking]
+                renumbered = np.zeros(len(useful[index - 1]), np.int64)
+                renumbered[np.flatnonzero(useful[index - 1])[ranking]] = np.arange(len(ranking))
+                sources = renumbered[sources]
+            columns[chain.support.slices[layer.weight]] = sources * TILE
         widths = [len(own) for own in rows]
-        table = np.stack([np.cumsum([0, *widths[:-1]]), widths], axis=1)
-        self.network = table, np.concatenate(rows), _columns(chain.support, layers)
+        self.network = np.stack([np.cumsum([0, *widths[:-1]]), widths], axis=1), np.concatenate(rows), columns
         self.classes, self.workspace_size = widths[-1], mlp_prediction.workspace_size(max(widths))
         # Samples in the lanes cost about three single-sample tiles for each case.
         self.few_cases = len(chain) // (3 * math.ceil(len(chain) / TILE))
@@ -71,17 +75,24 @@ class ResNetPredictor:
     def __init__(self, chain: Chain) -> None:
         self.chain, self.samples = chain, chain.values.contiguous().numpy()
         head = Layer("head.weight", "head.bias")
-        self.head_rows, self.columns = _rows(chain.support, head), _columns(chain.support, [head])
+        self.head_rows, self.columns = _rows(chain.support, head), np.zeros(chain.support.size, np.uint32)
+        self.columns[chain.support.slices[head.weight]] = (
+            chain.support.rows_and_columns(head.weight)[1] * TILE
+        )
         self.classes, self.workspace_size = len(self.head_rows), 0
         steps: list[list[int]] = []
         rows: list[np.ndarray] = []
         norms: list[np.ndarray] = []
 
-        def add(name: str, side: int, stride: int, source: int, target: int, residual: int, rectify: bool) -> None:
+        def add(
+            name: str, side: int, stride: int, source: int, target: int, residual: int, rectify: bool
+        ) -> None:
             weight = f"{name}.conv.weight"
             self._place_columns(weight, side * stride)
             own_rows = _rows(chain.support, Layer(weight, None))
-            steps.append([sum(map(len, rows)), len(own_rows), side, stride, source, target, residual, rectify])
+            steps.append(
+                [sum(map(len, rows)), len(own_rows), side, stride, source, target, residual, rectify]
+            )
             rows.append(own_rows)
             norms.append(self._scale_and_shift(f"{name}.norm"))
 
@@ -116,7 +127,9 @@ class ResNetPredictor:
 
     def _scale_and_shift(self, norm: str) -> np.ndarray:
         chain = self.chain
-        mean, variance = (chain.buffers[f"{norm}.running_{name}"].double().numpy() for name in ("mean", "var"))
+        mean, variance = (
+            chain.buffers[f"{norm}.running_{name}"].double().numpy() for name in ("mean", "var")
+        )
         gain, bias = np.zeros((2, *mean.shape))
         for dense, name in ((gain, f"{norm}.weight"), (bias, f"{norm}.bias")):
             dense[:, chain.support.rows_and_columns(name)[0]] = self.samples[:, chain.support.slices[name]]
@@ -127,7 +140,9 @@ class ResNetPredictor:
     def add_tiles(self, tiles: np.ndarray, cases: int, work: np.ndarray, totals: np.ndarray) -> None:
         network = self.steps, self.rows, self.head_rows, self.columns, self.samples, self.norms
         for index, tile in enumerate(tiles):
-            resnet_prediction.predict_images(*network, tile, min(TILE, cases - index * TILE), work, totals[index])
+            resnet_prediction.predict_images(
+                *network, tile, min(TILE, cases - index * TILE), work, totals[index]
+            )
 
 
 class SparsePredictor:
@@ -158,7 +173,7 @@ class SparsePredictor:
         features, classes = x.shape[1], probabilities.shape[1]
         most = min(MAX_TILES_AT_ONCE, math.ceil(len(x) / TILE))
         tiles = aligned_zeros(most * features * TILE).reshape(most, -1)
-        work = aligned_zeros(self.members[0].workspace_size)
+        work = aligned_zeros(max(member.workspace_size for member in self.members))
         for first in range(0, len(x), most * TILE):
             cases = np.arange(first, min(first + most * TILE, len(x)))
             count = math.ceil(len(cases) / TILE)

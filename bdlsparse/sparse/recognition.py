@@ -1,13 +1,16 @@
 """Recognising a ReLU MLP by what its forward pass does, whoever wrote its class."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import fx, nn
 
 from ..models import MLP, MLP200, has_hooks
 from ..modules import clone
+from ..support import Support
 
 _RELUS = (torch.relu, torch.relu_, nn.functional.relu, "relu", "relu_")
 
@@ -42,6 +45,15 @@ def recognise_mlp(model: nn.Module, *, training: bool) -> Layers | None:
     return found if found and len({*found.layers}) == len(found.layers) == len(linears) else None
 
 
+def useful_units(layers: Sequence[Layer], support: Support) -> list[np.ndarray]:
+    """For each layer, which of its units have a path to the logits. In a sparse mask many have none."""
+    useful = [np.ones(support.shapes[layers[-1].weight][0], bool)]
+    for layer in reversed(layers[1:]):
+        rows, columns = support.rows_and_columns(layer.weight)
+        useful.insert(0, np.bincount(columns[useful[0][rows]], minlength=support.shapes[layer.weight][1]) > 0)
+    return useful
+
+
 def _follow(graph: fx.Graph, model: nn.Module, training: bool) -> Layers | None:
     current, *nodes = graph.nodes
     layers: list[Layer] = []
@@ -61,7 +73,9 @@ def _follow(graph: fx.Graph, model: nn.Module, training: bool) -> Layers | None:
             rectified = True
         elif not layers and _flattens(node, module):
             flattens = True
-        elif not (type(module) is nn.Identity or (type(module) is nn.Dropout and not (training and module.p))):
+        elif not (
+            type(module) is nn.Identity or (type(module) is nn.Dropout and not (training and module.p))
+        ):
             return None
         current = node
     return None

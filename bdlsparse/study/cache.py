@@ -108,13 +108,20 @@ class Cache:
         return self._read("prediction", key, read)
 
     def write_prediction(self, key: str, probabilities: Tensor, sizes: Mapping[str, int]) -> None:
-        storage.write_tensors(self.path("prediction", key), "prediction", {"probabilities": probabilities}, sizes)
+        storage.write_tensors(
+            self.path("prediction", key), "prediction", {"probabilities": probabilities}, sizes
+        )
 
     def share_data(self, key: str, data: Data) -> None:
         """Leave the data for the workers, which then need nothing but this folder."""
         with self.claim("data", key):
             if self.header("data", key) is None:
-                tensors = {"x_train": data.train.x, "y_train": data.train.y, "x_test": data.test.x, "y_test": data.test.y}
+                tensors = {
+                    "x_train": data.train.x,
+                    "y_train": data.train.y,
+                    "x_test": data.test.x,
+                    "y_test": data.test.y,
+                }
                 header = {"classes": data.classes, "name": data.name, "crop_fill": data.train.crop_fill}
                 storage.write_tensors(self.path("data", key), "data", tensors, header)
 
@@ -127,7 +134,9 @@ class Cache:
                     for name in ("x_train", "y_train", "x_test", "y_test")
                 )
                 fill = header["crop_fill"] and tuple(header["crop_fill"])
-                data = Data(Split(x, y, fill), Split(x_test, y_test), tuple(header["classes"]), header["name"])
+                data = Data(
+                    Split(x, y, fill), Split(x_test, y_test), tuple(header["classes"]), header["name"]
+                )
                 if data.fingerprint() != key:
                     raise ValueError("its content has changed")
                 return data
@@ -143,4 +152,6 @@ class Cache:
     def sizes(self) -> dict[str, tuple[int, int]]:
         """The number of files of each kind, and their bytes."""
         files = {kind: list((self.folder / kind).glob("*.safetensors")) for kind in (*KINDS, "damaged")}
-        return {kind: (len(paths), sum(path.stat().st_size for path in paths)) for kind, paths in files.items()}
+        return {
+            kind: (len(paths), sum(path.stat().st_size for path in paths)) for kind, paths in files.items()
+        }

@@ -45,7 +45,9 @@ def _time_an_epoch(run: Run, data: Data, device: str) -> float:
     settings = replace(run.settings, lr=1e-6)  # only the time matters, and this cannot diverge
     with reproducibly(), warnings.catch_warnings(action="ignore", category=EmptyLayerWarning):
         mask = random_global_mask(model, run.sparsity, seed=0)
-        trial = Trajectory(model, train, settings, mask=mask, seed=0, backend=run.setup.backend, monitor=monitor)
+        trial = Trajectory(
+            model, train, settings, mask=mask, seed=0, backend=run.setup.backend, monitor=monitor
+        )
         trial.advance()  # warms up and compiles
         trial.history.clear()
         started = time.perf_counter()

@@ -53,7 +53,9 @@ def child_processes(worker: Worker, count: int) -> Iterator[list[Slot]]:
     with ExitStack() as stack:
         slots = []
         for index in range(count):
-            executor = ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD)
+            executor = ProcessPoolExecutor(
+                1, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+            )
             stack.callback(executor.shutdown, kill_workers=True)
             device = f"cuda:{index % torch.cuda.device_count()}" if worker.device == "cuda" else worker.device
             slots.append(slot(executor, device))
@@ -79,7 +81,9 @@ def dask_cluster(worker: Worker, scheduler: Any) -> Iterator[list[Slot]]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise ImportError('A scheduler needs Dask. Install it with: pip install "dask[distributed]"') from error
+        raise ImportError(
+            'A scheduler needs Dask. Install it with: pip install "dask[distributed]"'
+        ) from error
 
     with ExitStack() as stack:
         client = scheduler

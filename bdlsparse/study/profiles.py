@@ -33,7 +33,9 @@ class Profile:
 
     def load(self, dataset: str, data_dir: str | None = None) -> Data:
         """The data that this profile trains and tests on."""
-        data = load_data("fmnist-subset" if dataset == "fmnist" and self.shipped_subset else dataset, data_dir)
+        data = load_data(
+            "fmnist-subset" if dataset == "fmnist" and self.shipped_subset else dataset, data_dir
+        )
         if self.cases is None:
             return data
         train, test = self.cases

@@ -82,7 +82,9 @@ def add_offers(offers: Path, folder: Path, *, replace: bool = False) -> dict[str
             # As text, so that the rows that stay are not changed by a digit.
             old = _read_text(path, name) if path.exists() else rows.iloc[:0]
             known = int(rows["id"].isin(old["id"]).sum())
-            _write_text(path, pd.concat([old, rows]).drop_duplicates("id", keep="last" if replace else "first"))
+            _write_text(
+                path, pd.concat([old, rows]).drop_duplicates("id", keep="last" if replace else "first")
+            )
             counts[name] = len(rows) - known, known
     return counts
 

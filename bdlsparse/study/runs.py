@@ -66,7 +66,9 @@ class Run:
 
     def __repr__(self) -> str:
         level = f" at {self.sparsity:.1%}" if self.rounds else ""
-        temperature = f", T={self.settings.temperature:.3g}" if isinstance(self.settings, SGHMCSettings) else ""
+        temperature = (
+            f", T={self.settings.temperature:.3g}" if isinstance(self.settings, SGHMCSettings) else ""
+        )
         return f"Run({self.method}-{self.inference}{level}{temperature}, {self.key[:8]})"
 
     @property
@@ -99,7 +101,7 @@ class Run:
         """On one ordinary core. It weighs progress bars and orders work, and is never reported."""
         if self.setup.architecture["name"] == "ResNet20":
             return self.setup.train_cases * 4e-3
-        return self.setup.train_cases * 2e-5 * (1.06 - self.sparsity) + 2e-3
+        return self.setup.train_cases * 1.8e-5 * (1.04 - self.sparsity) + 2e-3
 
 
 def with_ancestors(runs: Iterable[Run]) -> dict[str, Run]:

@@ -48,7 +48,9 @@ class Scheduler:
             return
         with ExitStack() as stack:
             slots = stack.enter_context(self._pool(total, runs[0]))
-            bar = stack.enter_context(progress_bar("Runs", total, bar_format=BAR_FORMAT, smoothing=0, miniters=0))
+            bar = stack.enter_context(
+                progress_bar("Runs", total, bar_format=BAR_FORMAT, smoothing=0, miniters=0)
+            )
             # If a long chain diverges, a second pass finds out whether its shorter versions are sound.
             while costs := self._run_costs(runs):
                 self._drain(costs, slots, bar)

@@ -19,5 +19,9 @@ def score(probabilities: Tensor, labels: Tensor) -> dict[str, Any]:
     """
     block = torch.arange(len(labels)) % JACKKNIFE_BLOCKS
     scores: dict[str, Any] = {name: metric(probabilities, labels) for name, metric in METRICS.items()}
-    rests = [(probabilities[block != left_out], labels[block != left_out]) for left_out in range(JACKKNIFE_BLOCKS)]
-    return scores | {f"{name}_jackknife": [metric(*rest) for rest in rests] for name, metric in METRICS.items()}
+    rests = [
+        (probabilities[block != left_out], labels[block != left_out]) for left_out in range(JACKKNIFE_BLOCKS)
+    ]
+    return scores | {
+        f"{name}_jackknife": [metric(*rest) for rest in rests] for name, metric in METRICS.items()
+    }

@@ -70,7 +70,10 @@ class Study:
         self._setup = Setup(
             data=self.data.fingerprint(),
             train_cases=len(self.data.train),
-            architecture={"name": "MLP200" if dataset == "fmnist" else "ResNet20", "num_classes": len(self.data.classes)},
+            architecture={
+                "name": "MLP200" if dataset == "fmnist" else "ResNet20",
+                "num_classes": len(self.data.classes),
+            },
             device=torch.device(self.device).type,
             # The kernels also run the dense MLP, so that all training times come from one implementation.
             backend="sparse" if (dataset, self.device) == ("fmnist", "cpu") else "torch",
@@ -100,14 +103,18 @@ class Study:
         if method == "Full" or rounds == 0:
             if rounds:
                 raise ValueError(f"Full is the dense network, so rounds must be 0, not {rounds}.")
-            return Run(self._setup, "fresh", "Full", 0, 0, self.profile.sgd, derive_seed(self.seed, "Full", draw))
+            return Run(
+                self._setup, "fresh", "Full", 0, 0, self.profile.sgd, derive_seed(self.seed, "Full", draw)
+            )
         stage, parent = "fresh", None
         if method in PRUNED_METHODS:
             stage, parent = "prune", self.sgd(method, rounds - 1, draw=draw)
         elif method in ("RLM(IP)", "RLM(IPR)"):
             parent = self.sgd(method[4:-1], rounds)
         seed = derive_seed(self.seed, method, rounds, draw)
-        return Run(self._setup, stage, method, int(rounds), self.profile.fraction, self.profile.sgd, seed, parent)
+        return Run(
+            self._setup, stage, method, int(rounds), self.profile.fraction, self.profile.sgd, seed, parent
+        )
 
     def sghmc(
         self, start: Run, temperature: float | str = 1.0, *, samples: int | None = None, repeat: int = 0
@@ -192,7 +199,9 @@ class Study:
     def _members(self, pooled: Pooled) -> tuple[Run, ...]:
         runs = (pooled,) if isinstance(pooled, Run) else tuple(pooled)
         if not runs or not all(isinstance(run, Run) and run.setup == self._setup for run in runs):
-            raise ValueError(f"Expected runs from this study's sgd or sghmc, alone or in a list, not {pooled!r}.")
+            raise ValueError(
+                f"Expected runs from this study's sgd or sghmc, alone or in a list, not {pooled!r}."
+            )
         return runs
 
     def _estimate(self, runs: Sequence[Run]) -> dict[Run, float]:
@@ -205,7 +214,10 @@ class Study:
 
     def _row(self, runs: tuple[Run, ...]) -> dict[str, Any]:
         sound = self._scheduler.survivors(runs)
-        row = self.describe(runs) | {"samples": sum(run.samples for run in sound), "diverged": len(runs) - len(sound)}
+        row = self.describe(runs) | {
+            "samples": sum(run.samples for run in sound),
+            "diverged": len(runs) - len(sound),
+        }
         if not sound:
             return row | dict.fromkeys(METRICS, math.nan)
         probabilities, sizes = self._worker.prediction(sound)

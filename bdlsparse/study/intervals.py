@@ -1,0 +1,74 @@
+"""Measured quantities that carry two kinds of uncertainty: from the seeds, and from the finite test set."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+CONFIDENCE = 0.95
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+    seeds: int
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """One row a seed. Column 0 is the value, and any others leave out one block of the test set each.
+
+    Arithmetic pairs seeds and blocks, so the luck that two ensembles share cancels in their difference.
+    """
+
+    table: pd.DataFrame
+    exact: bool = False  # a count, the same for every seed
+
+    def _combined(self, other: "Quantity | float", operation: Callable[[Any, Any], Any]) -> "Quantity":
+        if not isinstance(other, Quantity):
+            return Quantity(operation(self.table, other), self.exact)
+        seeds = self.table.index.intersection(other.table.index)
+        return Quantity(operation(self.table.loc[seeds], other.table.loc[seeds]), self.exact and other.exact)
+
+    def __add__(self, other: "Quantity | float") -> "Quantity":
+        return self._combined(other, operator.add)
+
+    def __sub__(self, other: "Quantity | float") -> "Quantity":
+        return self._combined(other, operator.sub)
+
+    def __mul__(self, other: "Quantity | float") -> "Quantity":
+        return self._combined(other, operator.mul)
+
+    def __truediv__(self, other: "Quantity | float") -> "Quantity":
+        return self._combined(other, operator.truediv)
+
+    def interval(self) -> Interval:
+        """The mean over seeds, and its 95% t interval with Satterthwaite's degrees of freedom.
+
+        One seed says nothing of the spread between seeds, so its interval is unbounded.
+        """
+        from scipy import stats
+
+        values = self.table.to_numpy(dtype=float)
+        seeds, blocks = len(values), values.shape[1] - 1
+        if seeds == 0:
+            return Interval(math.nan, math.nan, math.nan, 0)
+        estimate = float(values[:, 0].mean())
+        if self.exact:
+            return Interval(estimate, estimate, estimate, seeds)
+        if seeds == 1 or not np.isfinite(values).all():
+            return Interval(estimate, -math.inf, math.inf, seeds)
+        parts = [(values[:, 0].var(ddof=1) / seeds, seeds - 1)]
+        if blocks:
+            parts.append(((blocks - 1) * values[:, 1:].mean(axis=0).var(), blocks - 1))
+        variance = sum(part for part, _ in parts)
+        if variance == 0:
+            return Interval(estimate, estimate, estimate, seeds)
+        freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)
+        margin = float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom)) * math.sqrt(variance)
+        return Interval(estimate, estimate - margin, estimate + margin, seeds)

@@ -1,0 +1,55 @@
+"""From checks to verdicts: holds, fails, inconclusive, or not run."""
+
+from collections.abc import Iterable, Mapping
+
+import pandas as pd
+
+from .claims import CLAIMS
+from .evidence import Evidence
+from .intervals import Interval, Quantity
+from .records import IDENTITY, recorded_table
+
+TEMPERATURES = ("1", "1/N")
+
+
+def verdict_of(interval: Interval, accepted: tuple[float, float]) -> str:
+    """A check holds if its whole interval is accepted, and fails if none of it is."""
+    if interval.seeds == 0:
+        return "not run"
+    if accepted[0] < interval.low and interval.high < accepted[1]:
+        return "holds"
+    return "fails" if interval.high <= accepted[0] or interval.low >= accepted[1] else "inconclusive"
+
+
+def overall(verdicts: Iterable[str]) -> str:
+    """A claim holds if all its checks do, and fails if one does."""
+    distinct = set(verdicts)
+    if "fails" in distinct:
+        return "fails"
+    return distinct.pop() if len(distinct) == 1 else "inconclusive"
+
+
+def judge(tables: Mapping[str, pd.DataFrame] | None = None) -> pd.DataFrame:
+    """One row for each check of each claim, data set and temperature; by default from the recorded tables."""
+    tables = tables or {name: recorded_table(name) for name in IDENTITY}
+    rows = []
+    for claim in CLAIMS:
+        for dataset in claim.datasets:
+            for temperature in TEMPERATURES:
+                for label, measured, accepted in claim.checks(Evidence(tables, dataset, temperature)):
+                    interval = measured.interval() if isinstance(measured, Quantity) else measured
+                    where = {
+                        "claim": claim.number,
+                        "dataset": dataset,
+                        "temperature": temperature,
+                        "check": label,
+                    }
+                    rows.append(
+                        where
+                        | interval._asdict()
+                        | {"accepted": accepted, "verdict": verdict_of(interval, accepted)}
+                    )
+    checks = pd.DataFrame(rows)
+    return checks.assign(
+        claim_verdict=checks.groupby(["claim", "dataset", "temperature"])["verdict"].transform(overall)
+    )
