@@ -40,6 +40,8 @@ class SparseEngine:
             transposed=aligned_zeros(len(self.network.backward_weights)),
             noise=aligned_zeros(support.size + -support.size % TILE),
         )
+        # An empty epoch compiles or loads the kernel, which would otherwise count as the first epoch's time.
+        self.run_epoch(torch.arange(0), lr=0.0, noise_seed=0)
 
     def run_epoch(self, order: Tensor, lr: float, noise_seed: int) -> float:
         update = np.array(self.settings.update(lr, len(self.y)), np.float32)
