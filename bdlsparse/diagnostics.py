@@ -55,7 +55,7 @@ def _by_chunks(statistic: Callable[[Tensor], Tensor], draws: Draws) -> Tensor:
     stacked = _stacked(draws)
     if stacked.ndim < 2 or stacked.shape[1] < 4:
         raise ValueError(
-            f"Expected draws shaped (chains, samples, ...) with at least 4 samples, got {tuple(stacked.shape)}. "
+            f"Need draws shaped (chains, samples, ...) with 4 or more samples, got {tuple(stacked.shape)}. "
             "For the draws of one chain, pass draws[None]."
         )
     chains, samples, *shape = stacked.shape

@@ -59,6 +59,6 @@ def explaining_misfit(x: Tensor) -> Iterator[None]:
         raise
     except (RuntimeError, IndexError) as error:
         raise ValueError(
-            f"The model failed on {x.dtype} inputs of shape {tuple(x.shape)}, where the first axis counts the "
+            f"The model failed on {x.dtype} inputs of shape {tuple(x.shape)}, whose first axis counts the "
             f"cases. Pass inputs shaped and scaled like its training data. PyTorch said: {error}"
         ) from error

@@ -1,4 +1,4 @@
-"""The settings of an SGD run and of an SGHMC chain, with their schedules. Defaults are the paper's for MLP200."""
+"""The settings of an SGD run and of an SGHMC chain, with their schedules."""
 
 import math
 from dataclasses import dataclass

@@ -119,7 +119,7 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
             )
             raise FileFormatError(
                 f"{path} does not fit the model: the parameters differ in {differing} (stored "
-                f"{stored.get(differing)}, model {shapes.get(differing)}). It was saved from a {header['class']}."
+                f"{stored.get(differing)}, model {shapes.get(differing)}). It holds a {header['class']}."
             )
         supports = [
             Support.from_positions(

@@ -20,7 +20,7 @@ SHORTEST_USEFUL_SEGMENT = 5  # below it, reloading a target for each block costs
 
 
 class SparseEngine:
-    """The compiled twin of `reference.TorchEngine`. It reads the model's weights once, and leaves it alone."""
+    """The compiled twin of `reference.TorchEngine`. It reads the model once, and leaves it alone."""
 
     def __init__(
         self, model: nn.Module, layers: Sequence[Layer], data: Split, support: Support, settings: Settings
@@ -102,7 +102,7 @@ def _lay_out(layers: Sequence[Layer], support: Support) -> tuple[Network, np.nda
 def _segments(
     matrices: Sequence[tuple[np.ndarray, np.ndarray]], units_fed: Sequence[np.ndarray]
 ) -> tuple[Segments, list[np.ndarray]]:
-    """Cut matrices, each given as its weights' target and source units, into segments. Also give the new order."""
+    """Cut matrices, given as each weight's target and source unit, into segments and their weights' order."""
     lengths, targets, roles, weight_sources, permutations = [], [], [], [], []
     for (rows, sources), fed in zip(matrices, units_fed, strict=True):
         units = fed.max(initial=0) + 1

@@ -55,7 +55,7 @@ class MLPPredictor:
 
     @cached_property
     def lanes(self) -> np.ndarray:
-        """A second copy of the values, with the samples innermost; made only if single cases are predicted."""
+        """A second copy of the values, samples innermost; made only if single cases are predicted."""
         lanes = aligned_zeros(self.samples.size + TILE)
         lanes[: self.samples.size] = self.samples.T.reshape(-1)
         return lanes

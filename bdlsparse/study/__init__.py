@@ -1,7 +1,8 @@
 """The layer through which notebooks ask for runs: each is computed once, in parallel, and cached."""
 
+from .evidence import on_record
 from .parameters import as_list, as_number, check_parameters
-from .profiles import Profile, get_profile
+from .profiles import Profile, default_profile, get_profile
 from .records import offer, recorded_table
 from .runs import Run
 from .scheduling import DivergenceWarning
@@ -15,7 +16,9 @@ __all__ = [
     "as_list",
     "as_number",
     "check_parameters",
+    "default_profile",
     "get_profile",
     "offer",
+    "on_record",
     "recorded_table",
 ]

@@ -44,8 +44,8 @@ class Cache:
             (self.folder / "locks").mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except OSError as error:
-            message = f"Cannot write to the cache {self.folder}: {error.strerror}. Mend that or pass another cache_dir."
-            raise OSError(error.errno, message) from error
+            cause = f"Cannot write to the cache {self.folder}: {error.strerror}."
+            raise OSError(error.errno, f"{cause} Mend that or pass another cache_dir.") from error
         try:
             for abandoned in (self.folder / kind).glob(f"{key}.*.part"):
                 abandoned.unlink()

@@ -10,6 +10,7 @@ import pandas as pd
 from .intervals import Interval, Quantity
 from .parameters import as_temperature
 from .profiles import PROFILES
+from .records import recorded_table
 
 LEVELS = {83: 0.832, 89: 0.893, 95: 0.956}  # the paper's name for a level, and its true sparsity
 _COUNTS = ("parameters", "train_epochs")
@@ -20,6 +21,13 @@ def largest_profile(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
     rows = table[table["dataset"] == dataset]
     largest = next((name for name in reversed(PROFILES) if (rows["profile"] == name).any()), None)
     return rows[rows["profile"] == largest]
+
+
+def on_record(name: str) -> pd.DataFrame:
+    """A recorded table, cut to each data set's largest profile: what the book's conclusions rest on."""
+    table = recorded_table(name)
+    parts = [largest_profile(table, dataset) for dataset in table["dataset"].unique()]
+    return pd.concat(parts) if parts else table
 
 
 def at_temperature(table: pd.DataFrame, temperature: float | str) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """How large a study is: its data, schedules and pruning levels."""
 
+import os
 from dataclasses import dataclass, replace
 
 from ..checks import check_choice
@@ -74,6 +75,11 @@ _RESNET_PROFILES = (
     _RESNET,
 )
 PROFILES = tuple(profile.name for profile in _MLP_PROFILES)
+
+
+def default_profile() -> str:
+    """What a notebook runs unless told otherwise: "quick", or BDLSPARSE_PROFILE, which the tests set."""
+    return os.environ.get("BDLSPARSE_PROFILE", "quick")
 
 
 def get_profile(name: str, dataset: str = "fmnist") -> Profile:

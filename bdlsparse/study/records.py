@@ -23,6 +23,7 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "metrics": _RUN,
     "traces": _RUN,
     "mixing": _RUN,
+    "masks": _RUN,
     "timings": ("dataset", "profile", "hardware", "work", "mask", "level", "implementation", "seed"),
 }
 _PROVENANCE = ("settings", "version", "hardware")
@@ -41,7 +42,7 @@ def recorded_results(folder: Folder = None) -> pd.DataFrame:
 
 
 def recorded_table(name: str, folder: Folder = None) -> pd.DataFrame:
-    """The recorded "metrics", "traces", "mixing" or "timings", with series as lists."""
+    """The recorded "metrics", "traces", "mixing", "masks" or "timings", with series as lists."""
     check_choice("table", name, IDENTITY)
     if folder and not Path(folder).is_dir():
         raise FileNotFoundError(f"There is no folder of records at {folder}.")

@@ -103,7 +103,7 @@ class Scheduler:
 
 
 def _longest_line_first(costs: Mapping[Job, float]) -> list[Job]:
-    """Order jobs by the work that waits on them, so that no pruning ladder is left to run alone at the end."""
+    """Order jobs by the work that waits on them, so that no pruning ladder runs alone at the end."""
     behind: dict[str, float] = {}
     urgency = dict(costs)
     for job in reversed(list(costs)):

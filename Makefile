@@ -1,0 +1,29 @@
+PYTHON ?= python3
+PROFILE ?= quick
+BIN := .venv/bin
+
+.PHONY: book test lint notebooks clean
+
+book: .venv/installed  ## execute every notebook, then build _build/html
+	$(BIN)/bdlsparse book --profile $(PROFILE)
+
+test: lint  ## ruff, mypy, pytest, and nbval over every notebook at the smoke profile
+	$(BIN)/pytest tests --nbval-lax notebooks
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: .venv/installed  ## after editing notebooks/*.py: refresh the committed .ipynb files
+	$(BIN)/jupytext --quiet --update --to ipynb notebooks/*.py
+	$(BIN)/bdlsparse book --profile quick --update
+
+clean:
+	rm -rf _build
+
+.venv/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c "import sys; sys.exit('bdlsparse needs Python 3.11 or newer: try make PYTHON=python3.11' if sys.version_info < (3, 11) else 0)"
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+	touch $@

@@ -1,0 +1,35 @@
+title: Sparse posteriors
+author: The bdlsparse contributors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [_build, build, .venv, .pytest_cache, .hypothesis, .mypy_cache, .ruff_cache, runs, "notebooks/*.py"]
+
+execute:
+  # papermill executes the chapters. Only the introduction, which reads the records, runs during the build.
+  execute_notebooks: auto
+  exclude_patterns: ["notebooks/*"]
+  timeout: 300
+
+parse:
+  myst_enable_extensions: [colon_fence, dollarmath]
+
+bibtex_bibfiles: [book/references.bib]
+
+html:
+  use_multitoc_numbering: false
+launch_buttons:
+  binderhub_url: ""
+
+sphinx:
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinxcontrib.katex]
+  config:
+    html_static_path: [book/_static]
+    html_css_files: [book.css]
+    katex_css_path: katex/katex.min.css  # the default is a CDN
+    nb_ipywidgets_js: {}
+    nb_render_markdown_format: myst
+    nb_execution_raise_on_error: true
+    myst_heading_anchors: 3
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    bibtex_default_style: plain

@@ -1,0 +1,29 @@
+format: jb-book
+root: book/introduction
+parts:
+  - caption: The method
+    chapters:
+      - file: notebooks/method
+      - file: notebooks/masks
+  - caption: The experiments
+    chapters:
+      - file: notebooks/optimized_masks
+      - file: notebooks/random_masks
+      - file: notebooks/mixing
+      - file: notebooks/sampling_or_optimizing
+      - file: notebooks/temperature
+      - file: notebooks/cost
+  - caption: The verdict
+    chapters:
+      - file: notebooks/scorecard
+      - file: book/paper_index
+      - file: book/readings
+  - caption: Manual
+    chapters:
+      - file: book/manual/library
+      - file: book/manual/running
+      - file: book/manual/cluster
+      - file: book/manual/formats
+      - file: book/manual/api
+      - file: book/manual/developing
+      - file: book/bibliography

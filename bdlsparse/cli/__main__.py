@@ -1,0 +1,5 @@
+"""`python -m bdlsparse.cli`."""
+
+from . import main
+
+raise SystemExit(main())

@@ -1,0 +1,66 @@
+"""Building the book in a staging tree, so that the checkout stays clean."""
+
+import shutil
+import subprocess
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from .chapters import ChapterError, plan
+from .commands import for_each
+
+_BUILD = "from jupyter_book.cli.main import main; main()"
+
+
+def book(options: Namespace) -> bool:
+    """Execute every chapter, and build the book into _build/html with warnings as errors."""
+    root: Path = options.root.absolute()
+    executions = plan(options, [], ["fmnist"], ["0"])
+    stage = root / "_build" / "stage"
+    shutil.rmtree(stage, ignore_errors=True)
+    shutil.copytree(root / "book", stage / "book")
+    for name in ("_config.yml", "_toc.yml"):
+        shutil.copy(root / name, stage)
+    if not for_each(executions, lambda each: each.execute(stage / "notebooks" / each.notebook.name)):
+        return False
+    for execution in executions:
+        executed = stage / "notebooks" / execution.notebook.name
+        _tidy(executed, keep_parameters=not options.update)
+        if options.update:
+            shutil.copy(executed, execution.notebook)
+    for stale in ("html", ".doctrees", "jupyter_execute"):
+        shutil.rmtree(root / "_build" / stale, ignore_errors=True)
+    command = [
+        sys.executable,
+        "-c",
+        _BUILD,
+        "build",
+        "-W",
+        "--keep-going",
+        "-qq",
+        "--path-output",
+        str(root),
+        str(stage),
+    ]
+    built = subprocess.run(command, capture_output=True, text=True, check=False)
+    if built.returncode:
+        raise ChapterError(f"jupyter-book failed:\n{built.stdout}{built.stderr}")
+    print(f"The book is built. Open {(root / '_build' / 'html' / 'index.html').as_uri()}")
+    return True
+
+
+def _tidy(path: Path, keep_parameters: bool) -> None:
+    """Remove papermill's time stamps and paths, and fold or drop the cell that it injected."""
+    import nbformat
+
+    notebook = nbformat.read(path, as_version=4)
+    for key in ("papermill", "widgets"):
+        notebook.metadata.pop(key, None)
+    for cell in list(notebook.cells):
+        tags = cell.metadata.get("tags", [])
+        cell.metadata = {"tags": tags} if tags else {}
+        if "injected-parameters" in tags:
+            tags.append("hide-cell")
+            if not keep_parameters:
+                notebook.cells.remove(cell)
+    nbformat.write(notebook, path)

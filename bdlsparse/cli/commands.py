@@ -1,0 +1,116 @@
+"""The commands that run chapters. Each returns whether all went well; its docstring is its help."""
+
+import json
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ..files import default_folder
+from ..study import records
+from ..study.cache import Cache
+from ..study.estimate import ESTIMATE_VARIABLE
+from ..study.verification import recompute
+from .chapters import ChapterError, Execution, UsageError, plan
+
+
+def for_each(executions: Sequence[Execution], work: Callable[[Execution], None]) -> bool:
+    """One failure does not stop a batch, but does decide its exit code."""
+    failures = 0
+    for execution in executions:
+        print(f"{execution.name} ...", flush=True)
+        started = time.monotonic()
+        try:
+            work(execution)
+            print(f"{execution.name} took {_duration(time.monotonic() - started)}", flush=True)
+        except ChapterError as error:
+            failures += 1
+            print(f"bdlsparse: {error}", file=sys.stderr)
+    return failures == 0
+
+
+def run(options: Namespace) -> bool:
+    """Execute chapters for each data set and seed."""
+    executions = plan(options, options.chapters, options.dataset, options.seed)
+    return for_each(executions, lambda execution: execution.execute(options.out / f"{execution.name}.ipynb"))
+
+
+def estimate(options: Namespace) -> bool:
+    """Say how long the runs that are not yet cached will take on this machine."""
+    seconds: dict[str, float] = {}
+    workers = 1
+    for execution in _with_live_parts(options):
+        with tempfile.TemporaryDirectory() as scratch:
+            execution.execute(Path(scratch, "out.ipynb"), execution.live_part(), {ESTIMATE_VARIABLE: scratch})
+            for path in Path(scratch).glob("*.json"):
+                report, before = json.loads(path.read_text()), sum(seconds.values())
+                workers = report["workers"]
+                seconds |= {key: max(value, seconds.get(key, 0)) for key, value in report["seconds"].items()}
+                print(
+                    f"{execution.name}: {_duration((sum(seconds.values()) - before) / workers)} more",
+                    flush=True,
+                )
+    total = _duration(sum(seconds.values()) / workers)
+    print(
+        f"In all: {len(seconds):,} runs, about {total} on {workers} worker(s). "
+        "Predictions, diagnostics and the benchmarks of the chapter on cost come on top."
+    )
+    return True
+
+
+def record(options: Namespace) -> bool:
+    """Execute the live part of chapters, and add their results to the recorded tables."""
+
+    def work(execution: Execution) -> None:
+        with tempfile.TemporaryDirectory() as offers:
+            output = options.out / f"{execution.name}.ipynb"
+            execution.execute(output, execution.live_part(), {records.OFFERS_VARIABLE: offers})
+            counts = records.add_offers(Path(offers), options.records, replace=options.replace)
+        for table, (new, known) in counts.items():
+            print(
+                f"  {table}: {new} rows added, {known} {'replaced' if options.replace else 'already there'}"
+            )
+
+    return for_each(_with_live_parts(options), work)
+
+
+def verify(options: Namespace) -> bool:
+    """Compute a recorded row again, from nothing unless --cache-dir is given, and compare the two."""
+    table = records.recorded_table("metrics", options.records)
+    rows = table[table["id"] == options.row]
+    if rows.empty:
+        raise UsageError(f"No row has the id {options.row!r}. The ids are in bdlsparse.recorded_results().")
+    row = rows.iloc[0]
+    print(", ".join(f"{name} {row[name]}" for name in records.IDENTITY["metrics"]), flush=True)
+    with tempfile.TemporaryDirectory() as empty:
+        comparison = recompute(row, options.data_dir, options.cache_dir or Path(empty))
+    print(comparison.to_string(float_format="{:.6f}".format))
+    return bool(comparison["agrees"].all())
+
+
+def cache(options: Namespace) -> bool:
+    """Say where the cache is, and how much it holds."""
+    folder = options.cache_dir or default_folder("runs")
+    sizes = Cache(folder).sizes()
+    print(folder)
+    for kind, (files, size) in sizes.items():
+        print(f"  {kind:<11}{files:>6} files {size / 1e6:>10.1f} MB")
+    return True
+
+
+def _with_live_parts(options: Namespace) -> list[Execution]:
+    executions = plan(options, options.chapters, options.dataset, options.seed)
+    without = {execution.notebook.stem for execution in executions if execution.live_part() is None}
+    if without and options.chapters:
+        raise UsageError(
+            f"{', '.join(sorted(without))}: no cell is tagged 'recorded', so there is no live part."
+        )
+    return [execution for execution in executions if execution.notebook.stem not in without]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
