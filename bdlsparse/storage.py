@@ -51,7 +51,8 @@ def open_tensors(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file at {path}.")
     try:
-        with safetensors.safe_open(path, "pt") as file:
+        # Only the torch reader knows bfloat16, but opens the path twice; a checkpoint could land between.
+        with safetensors.safe_open(path, "pt" if kind == "ensemble" else "np") as file:
             metadata = file.metadata() or {}
             if metadata.get("format") != f"bdlsparse-{kind}":
                 raise FileFormatError(f"{path} is a safetensors file, but not a bdlsparse {kind}.")
@@ -74,6 +75,11 @@ def open_tensors(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
         raise FileFormatError(
             f"{path} is truncated, inconsistent or not a bdlsparse {kind} ({error}). Copy or save it again."
         ) from error
+
+
+def read_tensor(file: Any, name: str) -> Tensor:
+    """A copy, since the mapped file may be overwritten while the tensor lives."""
+    return torch.as_tensor(file.get_tensor(name)).clone()
 
 
 def save_chains(
@@ -133,7 +139,7 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
         ]
         _require(len(chains) > 0 and (kind != "ensemble" or all(map(len, chains))), "it holds no samples")
         names = [name for name in file.keys() if name.startswith("extra/")]  # noqa: SIM118  (it is no dict)
-        return Stored(chains, {name.removeprefix("extra/"): file.get_tensor(name).clone() for name in names})
+        return Stored(chains, {name.removeprefix("extra/"): read_tensor(file, name) for name in names})
 
 
 def _architecture(path: Path, header: dict[str, Any]) -> nn.Module:
@@ -155,7 +161,7 @@ def _architecture(path: Path, header: dict[str, Any]) -> nn.Module:
 
 def _positions(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
     outputs, inputs = _as_matrix(shape)
-    counts, columns = file.get_tensor(f"{prefix}/counts"), file.get_tensor(f"{prefix}/columns")
+    counts, columns = read_tensor(file, f"{prefix}/counts"), read_tensor(file, f"{prefix}/columns")
     _require(
         not (counts.is_floating_point() or columns.is_floating_point()), f"{prefix} is not whole numbers"
     )
@@ -169,8 +175,7 @@ def _positions(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
 
 
 def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, backend: Backend) -> Chain:
-    # Tensors are copied out of the mapped file, which may be replaced while the chain lives.
-    values, history = file.get_tensor(f"{prefix}/values").clone(), file.get_tensor(f"{prefix}/trace")
+    values, history = read_tensor(file, f"{prefix}/values"), read_tensor(file, f"{prefix}/trace")
     _require(values.shape[1:] == (support.size,), f"{prefix} has values for another mask")
     _require(values.is_floating_point() and bool(values.isfinite().all()), f"{prefix} has non-finite values")
     _require(
@@ -180,9 +185,9 @@ def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, ba
         _require(values.dtype == torch.float32, f"{prefix} holds {values.dtype}, but the model float32")
     buffers = {}
     for name, like in saved_buffers(architecture).items():
-        buffers[name] = file.get_tensor(f"{prefix}/buffer/{name}").clone()
+        buffers[name] = read_tensor(file, f"{prefix}/buffer/{name}")
         _require(buffers[name].shape == (len(values), *like.shape), f"{name} of {prefix} has the wrong shape")
-    return Chain(architecture, support, values, buffers, history.double().numpy().copy(), backend)
+    return Chain(architecture, support, values, buffers, history.double().numpy(), backend)
 
 
 def _as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -103,7 +103,7 @@ class Cache:
     def read_prediction(self, key: str) -> tuple[Tensor, dict[str, Any]] | None:
         def read(path: Path) -> tuple[Tensor, dict[str, Any]]:
             with storage.open_tensors(path, "prediction") as (file, sizes):
-                return file.get_tensor("probabilities").clone(), sizes
+                return storage.read_tensor(file, "probabilities"), sizes
 
         return self._read("prediction", key, read)
 
@@ -130,7 +130,7 @@ class Cache:
             with storage.open_tensors(path, "data") as (file, header):
                 # NumPy's copy gets huge pages, which makes gathering random cases faster.
                 x, y, x_test, y_test = (
-                    torch.from_numpy(file.get_tensor(name).numpy().copy())
+                    torch.from_numpy(file.get_tensor(name).copy())
                     for name in ("x_train", "y_train", "x_test", "y_test")
                 )
                 fill = header["crop_fill"] and tuple(header["crop_fill"])

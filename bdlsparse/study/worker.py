@@ -21,6 +21,7 @@ from ..masks import (
     random_layerwise_mask,
 )
 from ..models import build_model
+from ..storage import Stored
 from ..trajectory import DivergenceError, Trajectory
 from .cache import Cache
 from .runs import Run, hash_of
@@ -65,11 +66,12 @@ class Worker:
 
     def chain(self, run: Run) -> Chain:
         """The result of `run`: from the cache, continued from a checkpoint, or computed afresh."""
-        stored = self.cache.read_run(run)
-        if stored and len(stored.chains[0]) >= run.samples:
-            return stored.chains[0].first(run.samples)
+        if finished := _finished(self.cache.read_run(run), run):
+            return finished
         with self.cache.claim("run", run.key), reproducibly():
             stored = self.cache.read_run(run)  # another process may have worked on it meanwhile
+            if finished := _finished(stored, run):
+                return finished
             trajectory = self._start(run)
             if stored:
                 trajectory.resume(stored.chains[0], stored.extras)
@@ -81,7 +83,7 @@ class Worker:
                     state = trajectory.moving_state() if can_go_on else {}
                     self.cache.write_run(run, trajectory.chain(), state, self.device)
                     saved_at = time.monotonic()
-            return trajectory.chain().first(run.samples)
+            return trajectory.chain()
 
     def prediction(self, runs: Sequence[Run]) -> tuple[Tensor, dict[str, int]]:
         """The test probabilities of the ensemble of `runs`, and its `parameters` and `bytes`."""
@@ -130,6 +132,10 @@ class Worker:
         if run.method == "IPR":
             model = build_model(run.setup.architecture, seed=run.lineage()[0].seed)
         return model, mask
+
+
+def _finished(stored: Stored | None, run: Run) -> Chain | None:
+    return stored.chains[0].first(run.samples) if stored and len(stored.chains[0]) >= run.samples else None
 
 
 def place(model: nn.Module, device: str) -> nn.Module:

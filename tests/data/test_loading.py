@@ -1,0 +1,151 @@
+import gzip
+import os
+import pickle
+import runpy
+import socket
+import tarfile
+import urllib.error
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from toys import ROOT
+
+import bdlsparse as bs
+from bdlsparse.data import formats, loading
+
+random = np.random.default_rng(0)
+
+
+def write_fmnist(folder, compress):
+    folder.mkdir(parents=True, exist_ok=True)
+    arrays = [
+        random.integers(high, size=shape, dtype=np.uint8)
+        for n in (20, 5)
+        for high, shape in ((256, (n, 28, 28)), (10, (n,)))
+    ]
+    for name, array in zip(formats.FMNIST_FILES, arrays, strict=True):
+        content = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.tobytes()
+        (folder / (f"{name}.gz" if compress else name)).write_bytes(
+            gzip.compress(content) if compress else content
+        )
+
+
+def write_cifar(root, name):
+    folder = root / loading.SOURCES[name].subfolder
+    folder.mkdir(parents=True)
+    ten = name == "cifar10"
+    key, classes = ("label", 10) if ten else ("fine_label", 100)
+    for part in [*(f"data_batch_{i}" for i in range(1, 6)), "test_batch"] if ten else ["train", "test"]:
+        batch = {
+            "data": random.integers(256, size=(4, 3072), dtype=np.uint8),
+            f"{key}s": [0, 3, classes - 1, 1],
+        }
+        (folder / part).write_bytes(pickle.dumps(batch, protocol=4))
+    (folder / ("batches.meta" if ten else "meta")).write_bytes(
+        pickle.dumps({f"{key}_names": list(map(str, range(classes)))})
+    )
+    return folder
+
+
+def standardised(x, like):
+    return (x - like.mean(dim=(0, 2, 3), keepdim=True)) / like.std(dim=(0, 2, 3), keepdim=True, correction=0)
+
+
+def test_the_shipped_subset_is_balanced_and_standardised(subset):
+    assert subset.train.y.bincount().tolist() == [600] * 10
+    assert subset.test.y.bincount().tolist() == [100] * 10
+    assert (subset.train.x.mean().item(), subset.train.x.std().item()) == pytest.approx((0, 1), abs=1e-4)
+    assert subset.train.crop_fill is None
+
+
+@pytest.mark.skipif(
+    not loading.DEBIAN_FMNIST.exists(), reason="Debian's dataset-fashion-mnist is not installed"
+)
+def test_the_script_draws_the_shipped_subset_from_debians_files():
+    drawn = runpy.run_path(str(ROOT / "scripts" / "draw_fmnist_subset.py"))["draw_subset"]()
+    with np.load(loading.SUBSET_FILE) as shipped:
+        assert all(np.array_equal(drawn[key], shipped[key]) for key in shipped)
+
+
+def test_fmnist_is_read_as_torchvision_reads_it(tmp_path):
+    write_fmnist(tmp_path / "FashionMNIST" / "raw", compress=False)
+    train, test = (torchvision.datasets.FashionMNIST(tmp_path, train=part) for part in (True, False))
+    data = bs.load_data("fmnist", tmp_path, download=False)
+    torch.testing.assert_close(
+        data.test.x, standardised(test.data[:, None].float(), train.data[:, None].float())
+    )
+    assert torch.equal(data.train.y, train.targets)
+    assert list(data.classes) == train.classes
+
+
+@pytest.mark.parametrize("name", ["cifar10", "cifar100"])
+def test_cifar_is_read_as_torchvision_reads_it(tmp_path, name, monkeypatch):
+    write_cifar(tmp_path, name)
+    monkeypatch.setattr(torchvision.datasets.cifar, "check_integrity", lambda *_: True)
+    theirs = getattr(torchvision.datasets, name.upper())(tmp_path)
+    images = torch.from_numpy(theirs.data).permute(0, 3, 1, 2).float()
+    data = bs.load_data(name, tmp_path, download=False)
+    torch.testing.assert_close(data.train.x, standardised(images, images))
+    assert data.train.y.tolist() == theirs.targets
+    assert data.train.crop_fill == pytest.approx(
+        standardised(torch.zeros(1, 3, 1, 1), images).flatten().tolist()
+    )
+    assert data.test.crop_fill is None
+
+
+def test_a_cifar_archive_put_there_by_hand_is_unpacked_without_a_download(tmp_path):
+    folder = write_cifar(tmp_path / "elsewhere", "cifar10")
+    with tarfile.open(tmp_path / "cifar-10-python.tar.gz", "w:gz") as archive:
+        archive.add(folder, folder.name)
+    assert len(bs.load_data("cifar10", tmp_path, download=False).train) == 20
+
+
+def test_a_cifar_file_cannot_run_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    (write_cifar(tmp_path, "cifar10") / "test_batch").write_bytes(pickle.dumps(Trap()))
+    with pytest.raises(ValueError, match="damaged.*mkdir"):
+        bs.load_data("cifar10", tmp_path, download=False)
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_truncated_file_is_reported(tmp_path):
+    write_fmnist(tmp_path, compress=True)
+    assert len(bs.load_data("fmnist", tmp_path, download=False).train) == 20
+    path = tmp_path / "train-images-idx3-ubyte.gz"
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(ValueError, match="damaged.*Replace them"):
+        bs.load_data("fmnist", tmp_path, download=False)
+
+
+def test_torchvision_downloads_what_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        torchvision.datasets,
+        "FashionMNIST",
+        lambda root, download: write_fmnist(root / "FashionMNIST/raw", True),
+    )
+    assert len(bs.load_data("fmnist", tmp_path).test) == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("fmnist", "t10k-labels-idx1-ubyte.gz"), ("cifar100", "cifar-100-python.tar.gz")]
+)
+def test_a_failed_download_says_which_files_to_put_where(tmp_path, monkeypatch, name, file):
+    def offline(*_, **__):
+        assert socket.getdefaulttimeout() == loading.DOWNLOAD_TIMEOUT_SECONDS
+        raise urllib.error.URLError("no route")
+
+    for module in (torchvision.datasets.mnist, torchvision.datasets.cifar):
+        monkeypatch.setattr(module, "download_and_extract_archive", offline)
+    with pytest.raises(FileNotFoundError, match=f"Put these files into {tmp_path}.*{file}"):
+        bs.load_data(name, tmp_path)
+    assert socket.getdefaulttimeout() is None
+
+
+def test_an_unknown_data_set_gets_a_suggestion():
+    with pytest.raises(ValueError, match="Did you mean 'cifar10'"):
+        bs.load_data("CIFAR-10")
