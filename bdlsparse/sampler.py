@@ -59,7 +59,7 @@ class SGHMC(torch.optim.Optimizer):
         check_sghmc_settings(lr, friction, prior_precision, temperature)
         check_count("num_data", num_data)
         params = list(params)
-        named = dict(entry for entry in params if isinstance(entry, tuple))
+        named: dict[str, Tensor] = dict(entry for entry in params if isinstance(entry, tuple))
         if mask and not named:
             raise ValueError("A mask finds its parameters by name: pass model.named_parameters().")
         mask = check_mask(mask, named)

@@ -15,7 +15,8 @@ PARAMETERS = 'dataset = "fmnist"\nprofile = "smoke"\nseed = 0\ntemperatures = [1
 LIVE = """check_parameters()
 study = Study(dataset, profile, seed, cache_dir=cache_dir)
 starts = [study.sgd("RGM", 4, draw=draw) for draw in range(2)]
-offer("metrics", study.evaluate([[study.sghmc(s, t, samples=5) for s in starts] for t in as_list(temperatures)]))"""
+ensembles = [[study.sghmc(start, t, samples=5) for start in starts] for t in as_list(temperatures)]
+offer("metrics", study.evaluate(ensembles))"""
 
 
 def write_chapter(root, name, *cells):

@@ -22,7 +22,8 @@ probs = posterior.predict(data.test.x)
 scores = bs.accuracy(probs, data.test.y), bs.nll(probs, data.test.y), bs.ece(probs, data.test.y)
 posterior.save("posterior.safetensors")
 assert bs.Ensemble.load("posterior.safetensors").predict(data.test.x).equal(probs)
-bs.SGHMC(model.named_parameters(), lr=0.01, friction=0.1, num_data=60_000, prior_precision=60.0, temperature=1.0, mask=mask)
+bs.SGHMC(model.named_parameters(), lr=0.01, friction=0.1, num_data=60_000,
+         prior_precision=60.0, temperature=1.0, mask=mask)
 print(bs.__file__, len(bs.recorded_results()), scores[0])
 """
 

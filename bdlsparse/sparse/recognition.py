@@ -100,4 +100,4 @@ def _flattens(node: fx.Node, module: nn.Module | None) -> bool:
     if node.target in ("flatten", torch.flatten):
         return (arguments, dict(node.kwargs)) in (((1,), {}), ((), {"start_dim": 1}))
     is_reshape = node.target in ("view", "reshape") and len(arguments) == 2
-    return is_reshape and (_counts_cases(arguments[0]) or arguments[0] == -1)
+    return is_reshape and (_counts_cases(arguments[0]) or bool(arguments[0] == -1))

@@ -65,9 +65,9 @@ def csr_mlp(ensemble: Ensemble, library: str) -> Predictor:
         blocks = [scipy.sparse.csr_array(sample) for sample in weights.numpy()]
         matrix = (scipy.sparse.block_diag if depth else scipy.sparse.vstack)(blocks, format="csr")
         if library == "torch":
-            indices = (torch.from_numpy(part).int() for part in (matrix.indptr, matrix.indices))
+            starts, columns = (torch.from_numpy(part).int() for part in (matrix.indptr, matrix.indices))
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
-                matrix = torch.sparse_csr_tensor(*indices, torch.from_numpy(matrix.data), matrix.shape)  # type: ignore[call-arg]
+                matrix = torch.sparse_csr_tensor(starts, columns, torch.from_numpy(matrix.data), matrix.shape)
         matrices.append(matrix)
         biases.append(bias if library == "torch" else bias.numpy())
     return _stacked_mlp(matrices, biases, library == "scipy")

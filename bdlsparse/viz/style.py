@@ -47,5 +47,6 @@ def source_of(table: pd.DataFrame) -> str:
     first, seeds = table.iloc[0], table["seed"].nunique()
     return (
         f"{'Recorded' if 'id' in table else 'Live'}: {DATASET_NAMES[first['dataset']]}, "
-        f"{first['profile']} profile, {first['train_cases']:,} training images, {seeds} seed{'s' * (seeds > 1)}"
+        f"{first['profile']} profile, {first['train_cases']:,} training images, "
+        f"{seeds} seed{'s' * (seeds > 1)}"
     )

@@ -28,19 +28,31 @@ def as_the_paper_says(dataset, method, level, chains, inference):
         nll += 0.05 * (step - 2) - 0.01 * (method == "RLM(IPR)")
     slow_start = [3.0 if method in ("Full", "IPR") else 6.0] + [1.0] * 19
     return {
-        "accuracy": 0.9 - lost, "nll": nll, "ece": 0.1 if dataset == "cifar100" else 0.01,
-        "parameters": 1 if inference == "OPT" else 2, "train_epochs": 100,
-        "ess_weights": 40, "ess_predictions": 40, "inll": slow_start, "speed_ups": [2.0, 3.0],
-    }  # fmt: skip
+        "accuracy": 0.9 - lost,
+        "nll": nll,
+        "ece": 0.1 if dataset == "cifar100" else 0.01,
+        "parameters": 1 if inference == "OPT" else 2,
+        "train_epochs": 100,
+        "ess_weights": 40,
+        "ess_predictions": 40,
+        "inll": slow_start,
+        "speed_ups": [2.0, 3.0],
+    }
 
 
 def the_opposite(dataset, method, level, chains, inference):
     said, step = as_the_paper_says(dataset, method, level, chains, inference), [0, *LEVELS].index(level)
     return {
-        "accuracy": 0.9 - 0.1 * step * (dataset != "cifar100"), "nll": 1 / said["nll"], "ece": 0.11 - said["ece"],
-        "parameters": 1, "train_epochs": 100 * chains, "ess_weights": 40 / (1 + step), "ess_predictions": 40,
-        "inll": list(np.linspace(3, 1, 20)), "speed_ups": [0.3, 0.5],
-    }  # fmt: skip
+        "accuracy": 0.9 - 0.1 * step * (dataset != "cifar100"),
+        "nll": 1 / said["nll"],
+        "ece": 0.11 - said["ece"],
+        "parameters": 1,
+        "train_epochs": 100 * chains,
+        "ess_weights": 40 / (1 + step),
+        "ess_predictions": 40,
+        "inll": list(np.linspace(3, 1, 20)),
+        "speed_ups": [0.3, 0.5],
+    }
 
 
 def tables(world, noise=1e-4, seeds=3):
@@ -55,11 +67,24 @@ def tables(world, noise=1e-4, seeds=3):
                 for name in ("accuracy", "nll", "ece", "ess_weights", "ess_predictions", "inll", "speed_ups"):
                     row[name] = row[name] * np.exp(noise * random.normal(size=np.shape(row[name])))
                 rows.append(
-                    row | {"dataset": dataset, "profile": "paper", "method": method, "inference": inference, "level": level,
-                    "sparsity": LEVELS.get(level, 0), "chains": chains, "seed": seed, "train_cases": 100, "burn_in": 10,
-                    "temperature": math.nan if inference == "OPT" else 1.0,
-                    "work": "one image", "mask": "pruned", "implementation": "bdlsparse"}
-                )  # fmt: skip
+                    row
+                    | {
+                        "dataset": dataset,
+                        "profile": "paper",
+                        "method": method,
+                        "inference": inference,
+                        "level": level,
+                        "sparsity": LEVELS.get(level, 0),
+                        "chains": chains,
+                        "seed": seed,
+                        "train_cases": 100,
+                        "burn_in": 10,
+                        "temperature": math.nan if inference == "OPT" else 1.0,
+                        "work": "one image",
+                        "mask": "pruned",
+                        "implementation": "bdlsparse",
+                    }
+                )
     return dict.fromkeys(("metrics", "traces", "mixing", "timings"), pd.DataFrame(rows))
 
 
