@@ -18,6 +18,7 @@ lint: .venv/installed
 notebooks: .venv/installed  ## after editing notebooks/*.py: refresh the committed .ipynb files
 	$(BIN)/jupytext --quiet --update --to ipynb notebooks/*.py
 	$(BIN)/bdlsparse book --profile quick --update
+	$(BIN)/python scripts/draw_headline.py
 
 clean:
 	rm -rf _build

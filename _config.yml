@@ -15,6 +15,12 @@ parse:
 
 bibtex_bibfiles: [book/references.bib]
 
+# The one place for the repository's address, such as https://github.com/OWNER/NAME. While it is empty, a GitHub
+# remote named origin is used. After setting either, run `make notebooks` and commit.
+repository:
+  url: ""
+  branch: main
+
 html:
   use_multitoc_numbering: false
 launch_buttons:
@@ -27,6 +33,7 @@ sphinx:
     html_css_files: [book.css]
     katex_css_path: katex/katex.min.css  # the default is a CDN
     nb_ipywidgets_js: {}
+    nb_mime_priority_overrides: [[html, text/html, 5]]  # an explorer's own page, not the widget that needs a kernel
     nb_render_markdown_format: myst
     nb_execution_raise_on_error: true
     myst_heading_anchors: 3

@@ -18,10 +18,15 @@ parts:
       - file: notebooks/scorecard
       - file: book/paper_index
       - file: book/readings
+  - caption: Explore
+    chapters:
+      - file: notebooks/trade_offs
+      - file: notebooks/predictions
   - caption: Manual
     chapters:
       - file: book/manual/library
       - file: book/manual/running
+      - file: book/manual/notebooks
       - file: book/manual/cluster
       - file: book/manual/formats
       - file: book/manual/api

@@ -12,7 +12,7 @@ from .masks import (
     random_global_mask,
     random_layerwise_mask,
 )
-from .metrics import accuracy, ece, inll, nll
+from .metrics import accuracy, ece, inll, nll, reliability
 from .models import MLP, MLP200, ResNet20
 from .pruning import iterative_pruning
 from .sampler import SGHMC
@@ -49,6 +49,7 @@ __all__ = [
     "random_global_mask",
     "random_layerwise_mask",
     "recorded_results",
+    "reliability",
     "rhat",
     "sample_sghmc",
     "train_sgd",

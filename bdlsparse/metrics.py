@@ -29,14 +29,22 @@ def ece(probs: Tensor, labels: Tensor, *, bins: int = 15) -> float:
 
     The bins are of equal width and closed on the right, so a confidence of 1 falls in the last.
     """
+    cases, confidence, right = reliability(probs, labels, bins=bins)
+    return float((cases * (confidence - right).abs()).sum() / cases.sum())
+
+
+def reliability(probs: Tensor, labels: Tensor, *, bins: int = 15) -> tuple[Tensor, Tensor, Tensor]:
+    """For each of ECE's bins that is not empty: its cases, their mean confidence, and their accuracy."""
     check_count("bins", bins)
     probs, labels = _checked(probs, labels)
     confidence, predicted = probs.max(dim=1)
     # Edges in the dtype of the probabilities, so that a float32 0.2 lies on its edge and not just above it.
     inner_edges = (torch.arange(1, bins, dtype=torch.float64) / bins).to(probs.dtype)
-    excess = confidence.double() - (predicted == labels).double()
-    gaps = torch.bincount(torch.bucketize(confidence, inner_edges), weights=excess)
-    return float(gaps.abs().sum()) / len(labels)
+    _, members, cases = torch.bucketize(confidence, inner_edges).unique(
+        return_inverse=True, return_counts=True
+    )
+    sums = (torch.bincount(members, weights=values.double()) for values in (confidence, predicted == labels))
+    return cases, next(sums) / cases, next(sums) / cases
 
 
 def _checked(probs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

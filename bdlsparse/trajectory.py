@@ -1,7 +1,6 @@
 """One run of SGD or SGHMC, an epoch at a time, so that it can be watched, stopped and resumed."""
 
 import math
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Protocol
@@ -19,6 +18,7 @@ from .reference import TorchEngine
 from .seeding import derive_seed, resolve_seed, seeded
 from .settings import Settings, SGHMCSettings
 from .sparse.choice import choose_for_training
+from .stopwatch import Stopwatch
 from .support import Support
 
 Cases = Split | tuple[Tensor, Tensor]
@@ -114,12 +114,9 @@ class Trajectory:
         epoch = len(self.history)
         lr = self.settings.rate(epoch)
         with seeded(self.seed, self.method, epoch, device=self.device):
-            started, cpu_started = time.perf_counter(), time.process_time()
             noise_seed = derive_seed(self.seed, "noise", epoch)
-            loss = self.engine.run_epoch(torch.randperm(len(self.data)), lr, noise_seed)
-            seconds = time.perf_counter() - started
-            if self.device.type == "cpu":  # on a busy machine, waiting for a core is not the run's cost
-                seconds = min(seconds, time.process_time() - cpu_started)
+            with Stopwatch(self.device) as watch:
+                loss = self.engine.run_epoch(torch.randperm(len(self.data)), lr, noise_seed)
             values, momenta = self.engine.get_state()
             if not (loss < DIVERGED_LOSS and values.isfinite().all()):
                 raise DivergenceError(
@@ -131,7 +128,7 @@ class Trajectory:
         kinetic = math.nan
         if self.method == "SGHMC":
             kinetic = float(momenta.double().square().sum()) / self.moving * len(self.data) / lr
-        self.history.append([lr, loss, inll, kinetic, seconds])
+        self.history.append([lr, loss, inll, kinetic, watch.seconds])
         if epoch >= self.settings.burn_in:
             self.samples.append(values)
             for name, buffer in saved_buffers(self.model).items():

@@ -4,9 +4,15 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
+import venv
+from pathlib import Path
 
+import nbformat
 import pytest
 from toys import ROOT, python
+
+from bdlsparse.cli.address import with_address
 
 EXAMPLE = """
 import bdlsparse as bs
@@ -31,25 +37,31 @@ print(bs.__file__, len(bs.recorded_results()), scores[0])
 def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A git repository of the package as it is now."""
+    folder = tmp_path / "project"
+    shutil.copytree(ROOT / "bdlsparse", folder / "bdlsparse", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    for step in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "test"],
+    ):
+        run("git", *step, cwd=folder)
+    return folder
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_example(tmp_path, source):
-    project, site = tmp_path / "project", tmp_path / "site"
-    shutil.copytree(ROOT / "bdlsparse", project / "bdlsparse", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
-        shutil.copy(ROOT / name, project)
+def test_an_installed_copy_runs_the_example(tmp_path, project, source):
+    site, target = tmp_path / "site", f"git+{project.as_uri()}"
     if source == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", project)
         (target,) = (project / "dist").glob("*.whl")
-    else:
-        for step in (
-            ["init"],
-            ["add", "."],
-            ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "test"],
-        ):
-            run("git", *step, cwd=project)
-        target = f"git+{project.as_uri()}"
     run(
         sys.executable,
         "-m",
@@ -72,3 +84,54 @@ def test_an_installed_copy_runs_the_example(tmp_path, source):
     assert float(accuracy) > 0.78
     assert (site / "bdlsparse" / "data" / "FASHION-MNIST-LICENSE").exists()
     assert (site / "bin" / "bdlsparse").exists()
+
+
+def like_colab(folder):
+    """A new environment with Colab's widget versions. It borrows our torch, and lacks us and the book's tools."""
+    venv.create(folder)
+    borrowed = folder / "borrowed"
+    borrowed.mkdir()
+    absent = (
+        "bdlsparse",
+        "widget",
+        "pyro",
+        "jupyter_book",
+        "myst",
+        "sphinx",
+        "jupytext",
+        "dask",
+        "distributed",
+    )
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if not any(word in entry.name.lower() for word in absent):
+            (borrowed / entry.name).symlink_to(entry)
+    (next(folder.glob("lib/*/site-packages")) / "borrowed.pth").write_text(str(borrowed))
+    interpreter = folder / "bin" / "python"
+    run(interpreter, "-m", "pip", "install", "-q", "--no-compile", "ipywidgets==7.7.1", "anywidget==0.9.21")
+    return interpreter
+
+
+def test_a_lone_notebook_installs_the_package_beside_colabs_versions(tmp_path, project):
+    interpreter, lone = like_colab(tmp_path / "colab"), tmp_path / "lone"
+    lone.mkdir()
+    notebook = nbformat.read(ROOT / "notebooks" / "trade_offs.ipynb", as_version=4)
+    install = next(cell for cell in notebook.cells if cell.cell_type == "code")
+    unset = subprocess.run(
+        [interpreter, "-c", with_address(install.source, "")], cwd=lone, capture_output=True, text=True
+    )
+    assert "Set REPOSITORY above" in unset.stderr
+
+    def versions():
+        frozen = run(interpreter, "-m", "pip", "freeze", cwd=lone).splitlines()
+        return [line for line in frozen if line.startswith(("torch", "ipywidgets", "anywidget", "numpy"))]
+
+    before = versions()
+    install.source = with_address(install.source, project.as_uri())
+    nbformat.write(notebook, lone / "lone.ipynb")
+    run(interpreter, "-m", "papermill", "lone.ipynb", "out.ipynb", cwd=lone)
+    assert versions() == before
+    assert "ipywidgets==7.7.1" in before
+    assert list((tmp_path / "colab").glob("lib/*/site-packages/bdlsparse/viz/static/trade_offs.js"))
+    executed = nbformat.read(lone / "out.ipynb", as_version=4)
+    outputs = [output.get("data", {}) for cell in executed.cells for output in cell.get("outputs", [])]
+    assert sum("application/vnd.jupyter.widget-view+json" in output for output in outputs) >= 3

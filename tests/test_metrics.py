@@ -35,6 +35,11 @@ def test_bins_are_closed_on_the_right():
     assert bs.ece(torch.tensor([[0.8, 0.2], [0.78, 0.22]]), [0, 1]) == pytest.approx(0.29)
 
 
+def test_the_reliability_diagram_leaves_out_empty_bins():
+    diagram = bs.reliability([[0.95, 0.05], [1.0, 0.0], [0.45, 0.55]], [0, 1, 1])
+    assert [part.tolist() for part in diagram] == [[1, 2], [0.55, 0.975], [1, 0.5]]
+
+
 def test_one_hot_predictions():
     probs = torch.nn.functional.one_hot(torch.tensor([0, 1, 2, 2]))
     assert (bs.ece(probs, [0, 1, 2, 2]), bs.nll(probs, [0, 1, 2, 2])) == (0, 0)

@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from .address import repository_address, with_address, with_launch_buttons
 from .chapters import ChapterError, plan
 from .commands import for_each
 
@@ -17,17 +18,18 @@ def book(options: Namespace) -> bool:
     root: Path = options.root.absolute()
     executions = plan(options, [], ["fmnist"], ["0"])
     stage = root / "_build" / "stage"
-    shutil.rmtree(stage, ignore_errors=True)
-    shutil.copytree(root / "book", stage / "book")
-    for name in ("_config.yml", "_toc.yml"):
-        shutil.copy(root / name, stage)
+    address = _prepare(root, stage)
     if not for_each(executions, lambda each: each.execute(stage / "notebooks" / each.notebook.name)):
         return False
     for execution in executions:
-        executed = stage / "notebooks" / execution.notebook.name
-        _tidy(executed, keep_parameters=not options.update)
+        executed, source = (
+            stage / "notebooks" / execution.notebook.name,
+            execution.notebook.with_suffix(".py"),
+        )
+        _tidy(executed, address, keep_parameters=not options.update)
         if options.update:
             shutil.copy(executed, execution.notebook)
+            source.write_text(with_address(source.read_text(encoding="utf-8"), address), encoding="utf-8")
     for stale in ("html", ".doctrees", "jupyter_execute"):
         shutil.rmtree(root / "_build" / stale, ignore_errors=True)
     command = [
@@ -49,7 +51,20 @@ def book(options: Namespace) -> bool:
     return True
 
 
-def _tidy(path: Path, keep_parameters: bool) -> None:
+def _prepare(root: Path, stage: Path) -> str:
+    """Copy all but the notebooks into the staging tree, and return the repository's address."""
+    import yaml
+
+    shutil.rmtree(stage, ignore_errors=True)
+    shutil.copytree(root / "book", stage / "book")
+    shutil.copy(root / "_toc.yml", stage)
+    config = yaml.safe_load((root / "_config.yml").read_text(encoding="utf-8"))
+    address = repository_address(root, config)
+    (stage / "_config.yml").write_text(yaml.safe_dump(with_launch_buttons(config, address)))
+    return address
+
+
+def _tidy(path: Path, address: str, keep_parameters: bool) -> None:
     """Remove papermill's time stamps and paths, and fold or drop the cell that it injected."""
     import nbformat
 
@@ -59,6 +74,9 @@ def _tidy(path: Path, keep_parameters: bool) -> None:
     for cell in list(notebook.cells):
         tags = cell.metadata.get("tags", [])
         cell.metadata = {"tags": tags} if tags else {}
+        cell.source = with_address(cell.source, address)
+        for output in cell.get("outputs", []):
+            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)  # its kernel is gone
         if "injected-parameters" in tags:
             tags.append("hide-cell")
             if not keep_parameters:

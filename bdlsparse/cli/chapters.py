@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import os
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -53,14 +54,21 @@ class Execution:
     def execute(self, output: Path, notebook: Any = None, variables: Mapping[str, str] | None = None) -> None:
         import papermill
         from nbclient.exceptions import DeadKernelError
+        from traitlets.config import Config
 
         output.parent.mkdir(parents=True, exist_ok=True)
         # Bars go to the terminal, so that none is left in the notebook.
         bars = {PROGRESS_VARIABLE: os.environ.get(PROGRESS_VARIABLE) or "terminal"}
         try:
-            with _environment(bars | dict(variables or {})):
+            with _environment(bars | dict(variables or {})), tempfile.TemporaryDirectory() as private:
+                # Sockets in a private folder, where there are such, rather than open TCP ports.
+                sockets = {"transport": "ipc", "ip": f"{private}/kernel"} if os.name == "posix" else {}
                 executed = papermill.execute_notebook(
-                    notebook or self.read(), str(output), self.parameters, progress_bar=False
+                    notebook or self.read(),
+                    str(output),
+                    self.parameters,
+                    progress_bar=False,
+                    config=Config(KernelManager=Config(sockets)),
                 )
         except papermill.PapermillExecutionError as error:
             raise ChapterError(f"{self.name} failed: {error.ename}: {error.evalue} See {output}.") from error

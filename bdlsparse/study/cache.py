@@ -107,7 +107,7 @@ class Cache:
 
         return self._read("prediction", key, read)
 
-    def write_prediction(self, key: str, probabilities: Tensor, sizes: Mapping[str, int]) -> None:
+    def write_prediction(self, key: str, probabilities: Tensor, sizes: Mapping[str, float]) -> None:
         storage.write_tensors(
             self.path("prediction", key), "prediction", {"probabilities": probabilities}, sizes
         )

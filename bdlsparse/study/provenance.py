@@ -10,7 +10,7 @@ import torch
 from ..version import __version__
 
 
-def _output_of(*command: str) -> str:
+def output_of(*command: str) -> str:
     try:
         return subprocess.run(command, capture_output=True, text=True, timeout=10, check=False).stdout.strip()
     except (OSError, subprocess.TimeoutExpired):
@@ -23,8 +23,8 @@ def code_version() -> str:
     root = Path(__file__).parents[2]
     if not (root / ".git").exists():
         return __version__
-    commit = _output_of("git", "-C", str(root), "rev-parse", "--short=8", "HEAD")
-    edited = _output_of("git", "-C", str(root), "status", "--porcelain", "--", "bdlsparse/*.py")
+    commit = output_of("git", "-C", str(root), "rev-parse", "--short=8", "HEAD")
+    edited = output_of("git", "-C", str(root), "status", "--porcelain", "--", "bdlsparse/*.py")
     return f"{__version__}+{commit}{'.edited' if edited else ''}" if commit else __version__
 
 
@@ -37,5 +37,5 @@ def hardware(device: str = "cpu") -> str:
     lines = description.read_text().splitlines() if description.exists() else []
     name = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), "")
     if platform.system() == "Darwin":
-        name = _output_of("sysctl", "-n", "machdep.cpu.brand_string")
+        name = output_of("sysctl", "-n", "machdep.cpu.brand_string")
     return f"{name or platform.processor() or platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"

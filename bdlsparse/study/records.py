@@ -24,6 +24,8 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "traces": _RUN,
     "mixing": _RUN,
     "masks": _RUN,
+    "predictions": (*_RUN, "corruption", "strength"),
+    "images": ("dataset", "profile", "seed", "corruption", "strength"),
     "timings": ("dataset", "profile", "hardware", "work", "mask", "level", "implementation", "seed"),
 }
 _PROVENANCE = ("settings", "version", "hardware")
@@ -42,7 +44,7 @@ def recorded_results(folder: Folder = None) -> pd.DataFrame:
 
 
 def recorded_table(name: str, folder: Folder = None) -> pd.DataFrame:
-    """The recorded "metrics", "traces", "mixing", "masks" or "timings", with series as lists."""
+    """A recorded table, such as "metrics" or "traces", with its series as lists."""
     check_choice("table", name, IDENTITY)
     if folder and not Path(folder).is_dir():
         raise FileNotFoundError(f"There is no folder of records at {folder}.")
@@ -109,7 +111,9 @@ def _write_text(path: Path, table: pd.DataFrame) -> None:
 
 def _format_cell(value: Any) -> str:
     if isinstance(value, list):
-        return json.dumps([float(f"{entry:.6g}") for entry in value], separators=(",", ":"))
+        return json.dumps(
+            [x if isinstance(x, int) else float(f"{x:.6g}") for x in value], separators=(",", ":")
+        )
     if isinstance(value, float):
         return "" if pd.isna(value) else f"{value:.12g}"
     return str(value)

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 import torch
+from torch import Tensor
 
 from ..chain import Chain
 from ..checks import check_choice, check_count
@@ -22,6 +23,7 @@ from .cache import Cache
 from .parameters import as_number, as_temperature
 from .pools import default_workers
 from .profiles import DATASETS, Profile, get_profile
+from .provenance import code_version, hardware
 from .runs import METHODS, PRUNED_METHODS, Run, Setup, with_ancestors
 from .scheduling import Scheduler
 from .scores import METRICS, score
@@ -148,6 +150,11 @@ class Study:
         self.compute([run])
         return self._worker.chain(run)
 
+    def mask(self, run: Run) -> dict[str, Tensor]:
+        """The mask of a run, without training more than it takes to find it."""
+        self.compute(self._members(run)[0].lineage()[-2:-1])
+        return self._worker.model_and_mask(run)[1]
+
     def ensemble(self, runs: Pooled) -> Ensemble:
         """The pooled samples of those of `runs` that did not diverge."""
         self.compute([runs])
@@ -188,8 +195,8 @@ class Study:
             "test_cases": len(self.data.test),
             "data": self._setup.data[:12],
             "settings": f"{settings} SGHMC{astuple(chain)}" if chain else settings,
-            "version": notes.get("version", ""),
-            "hardware": notes.get("hardware", ""),
+            "version": notes.get("version") or code_version(),
+            "hardware": notes.get("hardware") or hardware(),
         }
 
     def estimate_seconds(self, runs: Iterable[Pooled]) -> float:

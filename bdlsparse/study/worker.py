@@ -21,6 +21,7 @@ from ..masks import (
     random_layerwise_mask,
 )
 from ..models import build_model
+from ..stopwatch import Stopwatch
 from ..storage import Stored
 from ..trajectory import DivergenceError, Trajectory
 from .cache import Cache
@@ -85,8 +86,8 @@ class Worker:
                     saved_at = time.monotonic()
             return trajectory.chain()
 
-    def prediction(self, runs: Sequence[Run]) -> tuple[Tensor, dict[str, int]]:
-        """The test probabilities of the ensemble of `runs`, and its `parameters` and `bytes`."""
+    def prediction(self, runs: Sequence[Run]) -> tuple[Tensor, dict[str, float]]:
+        """The test probabilities of the ensemble of `runs`, and what it costs."""
         key = prediction_key(runs)
         if cached := self.cache.read_prediction(key):
             return cached
@@ -94,8 +95,15 @@ class Worker:
             if cached := self.cache.read_prediction(key):
                 return cached
             ensemble = Ensemble([self.chain(run) for run in runs])
-            probabilities = ensemble.predict(self._data(runs[0]).test.x.to(self.device)).cpu()
-            sizes = {"parameters": ensemble.num_parameters, "bytes": ensemble.nbytes}
+            x = self._data(runs[0]).test.x.to(self.device)
+            ensemble.predict(x[:64])  # warms up
+            with Stopwatch(x.device) as watch:
+                probabilities = ensemble.predict(x).cpu()
+            sizes = {
+                "parameters": ensemble.num_parameters,
+                "bytes": ensemble.nbytes,
+                "predict_seconds": watch.seconds / len(x),
+            }
             self.cache.write_prediction(key, probabilities, sizes)
             return probabilities, sizes
 
@@ -104,7 +112,7 @@ class Worker:
 
     def _start(self, run: Run) -> Trajectory:
         data = self._data(run)
-        model, mask = self._model_and_mask(run)
+        model, mask = self.model_and_mask(run)
         return Trajectory(
             place(model, self.device),
             data.train,
@@ -115,7 +123,8 @@ class Worker:
             monitor=data.test if run.inference == "SGHMC" else None,
         )
 
-    def _model_and_mask(self, run: Run) -> tuple[nn.Module, Mask]:
+    def model_and_mask(self, run: Run) -> tuple[nn.Module, Mask]:
+        """Where `run` starts."""
         model = build_model(run.setup.architecture, seed=run.seed)
         if run.parent is None:
             if run.method == "Full":

@@ -1,13 +1,28 @@
-"""The book's figures and tables, in one style."""
+"""The book's figures, tables and explorers, in one style."""
 
-from .figures import plot_against_sparsity, plot_kept_pixels, plot_temperature_sweep, plot_traces
+from .explorers import ChainExplorer, MaskExplorer, PredictionExplorer
+from .figures import (
+    plot_against_sparsity,
+    plot_headline,
+    plot_kept_pixels,
+    plot_temperature_sweep,
+    plot_traces,
+)
+from .form import TrainingForm
 from .style import COLOURS, source_of, temperature_labels, use_style
 from .text import mean_of, say, show_table
+from .trade_offs import TradeOffExplorer
 
 __all__ = [
     "COLOURS",
+    "ChainExplorer",
+    "MaskExplorer",
+    "PredictionExplorer",
+    "TradeOffExplorer",
+    "TrainingForm",
     "mean_of",
     "plot_against_sparsity",
+    "plot_headline",
     "plot_kept_pixels",
     "plot_temperature_sweep",
     "plot_traces",

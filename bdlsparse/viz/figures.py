@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ..diagnostics import acf
+from ..study import on_record
 from .style import AXIS_LABELS, COLOURS, MARKERS, source_of, temperature_labels
 
 WIDTH = 8.0
@@ -150,3 +151,11 @@ def plot_kept_pixels(masks: pd.DataFrame) -> None:
             row[0].set_ylabel(f"{level['sparsity'].iloc[0]:.1%} sparse")
             figure.colorbar(image, ax=row, label="weights", aspect=10, pad=0.01, shrink=0.9)
         plt.show()
+
+
+def plot_headline() -> None:
+    """The book's main figure: the recorded NLL of ten random chains, of a pruned chain, and of dense networks."""
+    results = on_record("metrics").query("dataset == 'fmnist'")
+    results = results[temperature_labels(results).isin(["T = 1", "T = 1/N", ""])]
+    single = "method == 'Full' or (method == 'IPR' and inference == 'SGHMC')"
+    plot_against_sparsity(results.query(f"{single} or (chains == 10 and method != 'RLM(IP)')"), ["nll"])

@@ -42,11 +42,22 @@ def temperature_labels(table: pd.DataFrame) -> pd.Series:
     return pd.Series(list(map(label, table["temperature"], table["train_cases"])), table.index, dtype=str)
 
 
+def dataset_labels(table: pd.DataFrame) -> pd.Series:
+    """Each row's data set, with its profile unless that is the paper's: other scales do not compare."""
+    names = table["dataset"].map(lambda name: DATASET_NAMES.get(name, name))
+    return names.where(table["profile"].isin(["paper", ""]), names + " (" + table["profile"] + ")")
+
+
 def source_of(table: pd.DataFrame) -> str:
     """Whether rows of one data set are live or recorded, and at what scale."""
-    first, seeds = table.iloc[0], table["seed"].nunique()
+    first = table.iloc[0]
+    alike = [name for name in ("method", "inference", "rounds", "chains", "temperature") if name in table]
+    counts = (
+        table.groupby(alike, dropna=False)["seed"].nunique() if alike else pd.Series(table["seed"].nunique())
+    )
+    seeds = "–".join(map(str, sorted({counts.min(), counts.max()})))
+    name = DATASET_NAMES.get(first["dataset"], first["dataset"])
     return (
-        f"{'Recorded' if 'id' in table else 'Live'}: {DATASET_NAMES[first['dataset']]}, "
-        f"{first['profile']} profile, {first['train_cases']:,} training images, "
-        f"{seeds} seed{'s' * (seeds > 1)}"
+        f"{'Recorded' if 'id' in table else 'Live'}: {name}, {first['profile']} profile, "
+        f"{first['train_cases']:,} training images, {seeds} seed{'s' * (seeds != '1')}"
     )

@@ -81,7 +81,7 @@ def test_a_studys_ipr_rewinds_to_the_dense_runs_start_and_its_ip_does_not(tmp_pa
     study = tiny_study(tmp_path)
     worker = Worker(study._cache, "cpu", 60, study.data)
     initial, rewound, kept = (
-        worker._model_and_mask(study.sgd(*run))[0] for run in (("Full", 0), ("IPR", 2), ("IP", 2))
+        worker.model_and_mask(study.sgd(*run))[0] for run in (("Full", 0), ("IPR", 2), ("IP", 2))
     )
     torch.testing.assert_close(rewound.state_dict(), initial.state_dict(), rtol=0, atol=0)
     torch.testing.assert_close(

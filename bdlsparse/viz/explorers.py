@@ -1,0 +1,115 @@
+"""The explorers of masks, chains and predictions."""
+
+from typing import Any
+
+import pandas as pd
+import traitlets
+
+from ..data.formats import FMNIST_CLASSES
+from ..study import on_record
+from .style import dataset_labels, source_of, temperature_labels
+from .widget import Explorer, as_rows, check_table, colours_for, module_of
+
+_SOURCE = ("dataset", "profile", "seed", "train_cases", "method", "sparsity")
+
+
+def _rows_of(name: str, given: pd.DataFrame | None, columns: tuple[str, ...]) -> pd.DataFrame:
+    table = on_record(name) if given is None else given
+    check_table(table, columns)
+    return table.reset_index(drop=True)
+
+
+def _first_seed(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["seed"] == table["seed"].min()]
+
+
+class MaskExplorer(Explorer):
+    """The pixels and layers that survive each round, from a table like the recorded "masks" (the default)."""
+
+    _esm = module_of("masks.js")
+    rounds = traitlets.Int().tag(sync=True)
+    random_method = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, masks: pd.DataFrame | None = None, **settings: Any) -> None:
+        table = _first_seed(_rows_of("masks", masks, (*_SOURCE, "rounds", "pixels", "kept")))
+        table = table.assign(pixels=[list(map(int, counts)) for counts in table["pixels"]])
+        rows = as_rows(table[["method", "rounds", "sparsity", "pixels", "kept"]])
+        random = next((row["method"] for row in reversed(rows) if row["method"] not in ("IP", "IPR")), "")
+        data = {"rows": rows, "colours": colours_for(table["method"]), "source": source_of(table)}
+        super().__init__(data, {"rounds": int(table["rounds"].max()), "random_method": random}, settings)
+
+
+class ChainExplorer(Explorer):
+    """A chain's iNLL and its autocorrelation, from a table like the recorded "traces" (the default)."""
+
+    _esm = module_of("chains.js")
+    dataset = traitlets.Unicode().tag(sync=True)
+    method = traitlets.Unicode().tag(sync=True)
+    sparsity = traitlets.Float(help="in percent").tag(sync=True)
+    temperature = traitlets.Unicode().tag(sync=True)
+    seed = traitlets.Int().tag(sync=True)
+    burn_in = traitlets.Int().tag(sync=True)
+
+    def __init__(self, traces: pd.DataFrame | None = None, **settings: Any) -> None:
+        table = _rows_of("traces", traces, (*_SOURCE, "temperature", "burn_in", "inll"))
+        sources = {label: source_of(rows) for label, rows in table.groupby(dataset_labels(table))}
+        table = table.assign(
+            dataset=dataset_labels(table),
+            temperature=temperature_labels(table),
+            level=(table["sparsity"] * 100).round(1),
+        )
+        rows = as_rows(table[["dataset", "method", "level", "temperature", "seed", "burn_in", "inll"]])
+        first = next((row for row in rows if row["level"]), rows[0])
+        defaults = {name: first[name] for name in ("dataset", "method", "temperature", "seed", "burn_in")}
+        data = {"rows": rows, "colours": colours_for(table["method"]), "sources": sources}
+        super().__init__(data, defaults | {"sparsity": first["level"]}, settings)
+
+
+class PredictionExplorer(Explorer):
+    """Ensembles on corrupted images, from tables like the recorded "predictions" and "images"."""
+
+    _esm = module_of("predictions.js")
+    image = traitlets.Int(help="the class whose first test image is shown").tag(sync=True)
+    corruption = traitlets.Unicode().tag(sync=True)
+    strength = traitlets.Int().tag(sync=True)
+    ensemble = traitlets.Unicode().tag(sync=True)
+    temperature = traitlets.Unicode().tag(sync=True)
+
+    def __init__(
+        self, predictions: pd.DataFrame | None = None, images: pd.DataFrame | None = None, **settings: Any
+    ) -> None:
+        shown = (
+            "corruption",
+            "strength",
+            "accuracy",
+            "ece",
+            "low",
+            "mean",
+            "high",
+            "bin_cases",
+            "bin_confidence",
+            "bin_accuracy",
+        )
+        table = _first_seed(_rows_of("predictions", predictions, (*_SOURCE, "chains", "temperature", *shown)))
+        pictures = _first_seed(
+            _rows_of("images", images, ("seed", "corruption", "strength", "description", "pixels"))
+        )
+        pictures = pictures.assign(pixels=[list(map(int, values)) for values in pictures["pixels"]])
+        labels = [
+            f"{method} at {sparsity:.1%}" + f", {chains} chains" * (chains > 1) if sparsity else "Dense"
+            for method, sparsity, chains in table[["method", "sparsity", "chains"]].to_numpy()
+        ]
+        rows = as_rows(table[["method", *shown]].assign(label=labels, temperature=temperature_labels(table)))
+        data = {
+            "rows": rows,
+            "images": as_rows(pictures[["corruption", "strength", "description", "pixels"]]),
+            "classes": list(FMNIST_CLASSES),
+            "levels": int(table["strength"].max()) + 1,
+            "colours": colours_for(table["method"]),
+            "source": source_of(table),
+        }
+        first = next((row for row in rows if row["method"] != "Full"), rows[0])
+        defaults = {name: first[name] for name in ("corruption", "temperature")} | {
+            "ensemble": first["label"]
+        }
+        super().__init__(data, defaults | {"image": 0, "strength": 0}, settings)

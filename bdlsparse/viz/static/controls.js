@@ -1,0 +1,146 @@
+// The frame of every explorer: controls bound to the model, a figure, and a line for the hovered value.
+// Python joins this file, charts.js and one explorer into a single module.
+
+const SVG_TAGS = new Set(["svg", "g", "path", "line", "rect", "circle", "text"]);
+
+// Children are appended as nodes or text and never parsed, so labels from a reader's data stay text.
+function element(tag, attributes = {}, ...children) {
+  const node = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== undefined) node.setAttribute(name, value);
+  }
+  node.append(...children.flat());
+  return node;
+}
+
+const distinct = (values) => [...new Set(values)];
+const ascending = (values) => distinct(values).sort((a, b) => a - b);
+const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
+
+// A control is a node, a way to show a value, and a way to read one.
+function select(label, options, text = String) {
+  const input = element("select", {}, options.map((option) => element("option", {}, text(option))));
+  return {
+    node: element("label", {}, element("span", { class: "name" }, label), input),
+    show: (value) => (input.selectedIndex = options.indexOf(value)),
+    read: () => options[input.selectedIndex],
+    options,
+  };
+}
+
+function slider(label, options, text = String) {
+  const input = element("input", { type: "range", min: 0, max: options.length - 1 });
+  const name = element("span", { class: "name" });
+  return {
+    node: element("label", {}, name, input),
+    show(value) {
+      input.value = options.indexOf(value);
+      input.setAttribute("aria-valuetext", text(value));
+      name.textContent = `${label} ${text(value)}`;
+    },
+    read: () => options[input.valueAsNumber],
+    options,
+  };
+}
+
+function checkboxes(label, options, colourOf = () => undefined) {
+  const inputs = options.map(() => element("input", { type: "checkbox" }));
+  const labels = options.map((option, index) => {
+    inputs[index].style.accentColor = colourOf(option) ?? "";
+    return element("label", {}, inputs[index], String(option));
+  });
+  return {
+    node: element("fieldset", {}, element("legend", {}, label), labels),
+    show: (chosen) => inputs.forEach((input, index) => (input.checked = chosen.includes(options[index]))),
+    read: () => options.filter((_, index) => inputs[index].checked),
+    options,
+  };
+}
+
+function limit(label) {
+  const input = element("input", { type: "number", min: 0, step: "any", placeholder: "any" });
+  const read = () => (Number.isNaN(input.valueAsNumber) ? null : input.valueAsNumber);
+  return {
+    node: element("label", {}, element("span", { class: "name" }, label), input),
+    show: (value) => read() === value || (input.value = value ?? ""), // leaves a half-typed "0." alone
+    read,
+  };
+}
+
+// `controls(data)` gives a control for each trait; `draw(data, state, width)` gives the figure's nodes.
+function explorer(controls, draw) {
+  return ({ model, el }) => {
+    const panel = element("div", { class: "controls" });
+    const figure = element("div", { class: "figure" });
+    const readout = element("p", { class: "readout", "aria-live": "polite" });
+    el.append(element("div", { class: "bdl-explorer" }, panel, figure, readout));
+    const traits = Object.keys(model.get("defaults"));
+    let bound = {};
+    let drawnWidth = 0;
+
+    function update() {
+      const state = Object.fromEntries(traits.map((trait) => [trait, model.get(trait)]));
+      for (const trait of traits) bound[trait].show(state[trait]);
+      drawnWidth = figure.clientWidth;
+      figure.replaceChildren(...draw(model.get("data"), state, drawnWidth || 640));
+      readout.textContent = "Point at a mark, or tab to a plot and use the arrow keys, to read its value.";
+    }
+
+    function set(values) {
+      for (const [trait, value] of Object.entries(values)) model.set(trait, value);
+      model.save_changes();
+    }
+
+    function build() {
+      bound = controls(model.get("data"));
+      const reset = element("button", { type: "button" }, "Reset");
+      reset.addEventListener("click", () => set(model.get("defaults")));
+      for (const [trait, control] of Object.entries(bound)) {
+        control.node.dataset.trait = trait;
+        control.node.addEventListener("input", () => set({ [trait]: control.read() }));
+      }
+      const offered = Object.values(bound).filter((control) => (control.options?.length ?? 2) > 1);
+      panel.replaceChildren(...offered.map((control) => control.node), reset);
+      update();
+    }
+
+    for (const type of ["pointerover", "focusin"]) {
+      figure.addEventListener(type, ({ target }) => {
+        if (target.dataset.value) readout.textContent = target.dataset.value;
+      });
+    }
+    figure.addEventListener("keydown", moveBetweenMarks);
+    for (const trait of traits) model.on(`change:${trait}`, update);
+    model.on("change:data", build);
+    build();
+    const observer = new ResizeObserver(() => figure.clientWidth === drawnWidth || requestAnimationFrame(update));
+    observer.observe(figure);
+    return () => observer.disconnect();
+  };
+}
+
+// A plot is one stop for the tab key, however many marks it has.
+function moveBetweenMarks(event) {
+  const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
+  const marks = [...(event.target.closest("svg")?.querySelectorAll("[data-value]") ?? [])];
+  if (!step || !marks.length) return;
+  event.preventDefault();
+  event.stopPropagation(); // the book's theme turns the page on an arrow key
+  marks.at((marks.indexOf(event.target) + step) % marks.length).focus();
+}
+
+// In a built page there is no kernel, and this stands in for the widget's model.
+function detachedModel(state) {
+  const events = new EventTarget();
+  return {
+    get: (trait) => state[trait],
+    set(trait, value) {
+      state[trait] = value;
+      events.dispatchEvent(new Event(`change:${trait}`));
+    },
+    on: (event, listener) => events.addEventListener(event, listener),
+    save_changes() {},
+  };
+}

@@ -1,0 +1,92 @@
+// Quality against cost, with the Pareto front and the best configuration within a budget.
+
+const METRICS = {
+  nll: { label: "NLL (nats), lower is better", name: "NLL", factor: 1, sign: 1 },
+  accuracy: { label: "accuracy (%), higher is better", name: "accuracy", factor: 100, sign: -1 },
+  ece: { label: "ECE (%), lower is better", name: "ECE", factor: 100, sign: 1 },
+};
+const COSTS = {
+  megabytes: { label: "memory (MB)", unit: "MB" },
+  milliseconds: { label: "prediction (ms an image)", unit: "ms an image" },
+  minutes: { label: "training (core-minutes)", unit: "core-minutes to train" },
+};
+
+const shortNumber = (value) => String(Number(value.toPrecision(3)));
+
+function summary(row, costs) {
+  const quality = `NLL ${row.nll.toFixed(3)}, accuracy ${percent(row.accuracy)}, ECE ${percent(row.ece)}`;
+  const known = costs.filter((cost) => row[cost] !== null);
+  return `${row.label}: ${[quality, ...known.map((cost) => `${shortNumber(row[cost])} ${COSTS[cost].unit}`)].join(", ")}`;
+}
+
+function controls({ rows, costs, colours }) {
+  const sampled = rows.filter((row) => row.temperature);
+  const sparse = rows.filter((row) => row.level > 0);
+  return {
+    dataset: select("Data", distinct(rows.map((row) => row.dataset))),
+    temperature: select("Temperature", distinct(sampled.map((row) => row.temperature))),
+    metric: select("Quality", Object.keys(METRICS), (metric) => METRICS[metric].name),
+    cost: select("Against", costs, (cost) => COSTS[cost].label),
+    sparsity: slider("Sparsity at least", ascending(sparse.map((row) => row.level)), (level) => `${level}%`),
+    methods: checkboxes("Masks", distinct(sparse.map((row) => row.method)), (method) => colours[method]),
+    chains: checkboxes("Chains", ascending(rows.map((row) => row.chains))),
+    max_megabytes: limit("Budget: MB"),
+    max_milliseconds: limit("and ms an image"),
+  };
+}
+
+function paretoFront(rows, cost, loss) {
+  const front = [];
+  for (const row of [...rows].sort((a, b) => a[cost] - b[cost] || loss(a) - loss(b))) {
+    if (!front.length || loss(row) < loss(front.at(-1))) front.push(row);
+  }
+  return front;
+}
+
+function draw({ rows, costs, colours, sources }, state, width) {
+  const { cost } = state;
+  const metric = METRICS[state.metric];
+  const isChosen = (row) =>
+    state.methods.includes(row.method) && state.chains.includes(row.chains) && row.level >= state.sparsity;
+  const shown = rows
+    .filter((row) => row.dataset === state.dataset && [state.temperature, ""].includes(row.temperature))
+    .filter((row) => (row.level === 0 || isChosen(row)) && row[cost] > 0)
+    .sort((a, b) => a[cost] - b[cost]);
+  if (!shown.length) return [element("p", {}, "No result matches these choices.")];
+
+  const quality = (row) => row[state.metric] * metric.factor;
+  const loss = (row) => metric.sign * quality(row);
+  const within = (value, most) => most === null || (value !== null && value <= most);
+  const fits = (row) => within(row.megabytes, state.max_megabytes) && within(row.milliseconds, state.max_milliseconds);
+  const [best] = shown.filter(fits).sort((a, b) => loss(a) - loss(b));
+
+  const xAxis = { label: COSTS[cost].label, range: paddedRange(shown.map((row) => row[cost]), true), log: true };
+  const yAxis = { label: metric.label, range: paddedRange(shown.map(quality)) };
+  const plot = chart(`${state.dataset}${state.temperature && `, ${state.temperature}`}`, width, 330, xAxis, yAxis);
+  for (const row of shown.filter((each) => each.level === 0)) {
+    const dashes = { "stroke-dasharray": row.temperature ? undefined : "5 4", "stroke-width": 1, opacity: 0.5 };
+    plot.line(xAxis.range.map((end) => [end, quality(row)]), "currentColor", dashes);
+  }
+  const front = paretoFront(shown, cost, loss);
+  const steps = front.flatMap((row, index) => [row[cost], front[index + 1]?.[cost] ?? xAxis.range[1]].map((x) => [x, quality(row)]));
+  plot.line(steps, "currentColor", { "stroke-width": 5, opacity: 0.16, class: "front" });
+  for (const row of shown) {
+    const colour = colours[row.method];
+    const look = { r: 3.5 + Math.min(row.chains, 10) / 3, stroke: colour, "stroke-width": 1.5, opacity: fits(row) ? 0.95 : 0.3 };
+    plot.dot(row[cost], quality(row), row.temperature ? colour : "transparent", summary(row, costs), look);
+  }
+  if (best) {
+    const ring = { r: 12, stroke: "currentColor", "stroke-width": 1.5, "pointer-events": "none" };
+    plot.dot(best[cost], quality(best), "none", undefined, { ...ring, role: undefined, tabindex: undefined });
+  }
+
+  const key = distinct(shown.map((row) => row.method)).flatMap((method) => [swatch(colours[method], "●"), `${method}  `]);
+  const answer = best ? ["Best within the budget (ringed): ", element("strong", {}, summary(best, costs))] : ["Nothing fits this budget."];
+  return [
+    plot.svg,
+    note(key, "Hollow is SGD; larger is more chains; faded is over budget. The broad line is the Pareto front; ",
+      "the thin ones are the dense ensemble and, dashed, the dense SGD network. ", sources[state.dataset], "."),
+    element("p", { class: "answer" }, answer),
+    ...(best?.code ? [element("pre", { tabindex: 0 }, best.code)] : []),
+  ];
+}

@@ -1,0 +1,2 @@
+const render = explorer(controls, draw);
+export default { render };

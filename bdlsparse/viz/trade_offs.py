@@ -1,0 +1,151 @@
+"""The explorer of quality against cost."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import traitlets
+
+from ..study import on_record
+from ..study.profiles import DATASETS, PROFILES
+from ..study.runs import METHODS
+from .style import dataset_labels, source_of, temperature_labels
+from .widget import Explorer, as_rows, check_table, colours_for, module_of
+
+_METRICS = ("accuracy", "nll", "ece")
+_COSTS = {
+    "megabytes": ("bytes", 1e-6),
+    "milliseconds": ("predict_seconds", 1e3),
+    "minutes": ("train_seconds", 1 / 60),
+}
+_OPTIONAL = {
+    "dataset": "Your data",
+    "profile": "",
+    "inference": "SGHMC",
+    "chains": 1,
+    "temperature": 1.0,
+    "train_cases": 0,
+    "rounds": -1,
+    "seed": 0,
+} | {column: math.nan for column, _ in _COSTS.values()}
+
+
+class TradeOffExplorer(Explorer):
+    """Quality against memory, prediction time or training time, with the best choice for a budget.
+
+    Args:
+        results: rows from `Study.evaluate`; by default the recorded ones. Any table will do that has
+            `method`, `sparsity`, `accuracy`, `nll`, `ece`, and at least one of `bytes`, `predict_seconds`
+            and `train_seconds`. Seeds are averaged.
+        **settings: the first values of its traits, to which Reset returns.
+    """
+
+    _esm = module_of("trade_offs.js")
+    dataset = traitlets.Unicode().tag(sync=True)
+    temperature = traitlets.Unicode().tag(sync=True)
+    metric = traitlets.Enum(_METRICS).tag(sync=True)
+    cost = traitlets.Enum(list(_COSTS)).tag(sync=True)
+    sparsity = traitlets.Float(help="the least that is shown, in percent").tag(sync=True)
+    methods = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    chains = traitlets.List(traitlets.Int()).tag(sync=True)
+    max_megabytes = traitlets.Float(None, allow_none=True).tag(sync=True)
+    max_milliseconds = traitlets.Float(None, allow_none=True).tag(sync=True)
+
+    def __init__(self, results: pd.DataFrame | None = None, **settings: Any) -> None:
+        if results is None:
+            results = on_record("metrics")
+            results = results[temperature_labels(results).isin(["T = 1", "T = 1/N", ""])]
+        self._tables = [_prepared(results)]
+        data = _summarised(self._tables)
+        defaults = _showing_all(data["rows"]) | {"metric": "nll", "cost": data["costs"][0]}
+        super().__init__(data, defaults | {"max_megabytes": None, "max_milliseconds": None}, settings)
+
+    def add(self, results: pd.DataFrame) -> None:
+        """Add results to the plot, and set the controls so that they show."""
+        self._tables.append(_prepared(results))
+        new = _showing_all(_summarised(self._tables[-1:])["rows"])
+        with self.hold_sync():
+            self.data = _summarised(self._tables)
+            self.dataset, self.temperature = new["dataset"], new["temperature"] or self.temperature
+            self.sparsity = min(self.sparsity, new["sparsity"] or self.sparsity)
+            self.methods = list(dict.fromkeys([*self.methods, *new["methods"]]))
+            self.chains = sorted({*self.chains, *new["chains"]})
+
+
+def _showing_all(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    sparse = [row for row in rows if row["level"] > 0]
+    return {
+        "dataset": rows[0]["dataset"],
+        "temperature": next((row["temperature"] for row in rows if row["temperature"]), ""),
+        "sparsity": min((row["level"] for row in sparse), default=0),
+        "methods": list(dict.fromkeys(row["method"] for row in sparse)),
+        "chains": sorted({row["chains"] for row in rows}),
+    }
+
+
+def _prepared(results: pd.DataFrame) -> pd.DataFrame:
+    check_table(results, ("method", "sparsity", *_METRICS))
+    table = results.assign(**{name: value for name, value in _OPTIONAL.items() if name not in results})
+    table = table.reset_index(drop=True).astype({"method": str, "dataset": str})
+    if not table["sparsity"].between(0, 1).all() or table["accuracy"].gt(1).any():
+        raise ValueError("sparsity and accuracy must be fractions from 0 to 1, not percentages.")
+    if not (finite := np.isfinite(table[list(_METRICS)].astype(float)).all(axis=1)).all():
+        raise ValueError(
+            f"Rows {list(table.index[~finite])} lack a finite accuracy, nll or ece. Drop them first."
+        )
+    table.loc[table["inference"] == "OPT", "temperature"] = math.nan
+    table = table.assign(**{cost: table[column] * factor for cost, (column, factor) in _COSTS.items()})
+    sources = {
+        name: source_of(rows) if rows["train_cases"].all() else "Your results"
+        for name, rows in table.groupby("dataset")
+    }
+    table = table.assign(temperature=temperature_labels(table), level=(table["sparsity"] * 100).round(1))
+    return table.assign(
+        dataset=dataset_labels(table),
+        source=table["dataset"].map(sources),
+        label=table.apply(_label, axis=1),
+        code=table.apply(_code, axis=1),
+    )
+
+
+def _summarised(tables: list[pd.DataFrame]) -> dict[str, Any]:
+    table = pd.concat(tables)
+    costs = [cost for cost in _COSTS if table[cost].notna().any()]
+    if not costs:
+        raise ValueError(f"The table needs a cost: one of {[column for column, _ in _COSTS.values()]}.")
+    keys = ["dataset", "temperature", "method", "level", "chains", "label", "code"]
+    means = table.groupby(keys, sort=False)[[*_METRICS, *_COSTS]].mean().reset_index()
+    sources = table.groupby("dataset")["source"].agg(lambda each: "; ".join(each.unique())).to_dict()
+    return {
+        "rows": as_rows(means),
+        "costs": costs,
+        "colours": colours_for(table["method"]),
+        "sources": sources,
+    }
+
+
+def _label(row: pd.Series) -> str:
+    level = f" at {row['level']}%" if row["level"] else ""
+    return f"{row['method']}-{row['inference']}{level}" + f", {row['chains']} chains" * (row["chains"] > 1)
+
+
+def _code(row: pd.Series) -> str:
+    """The lines that compute a row, if a study did."""
+    if (
+        row["method"] not in METHODS
+        or row["dataset"] not in DATASETS
+        or row["profile"] not in PROFILES
+        or row["rounds"] < 0
+    ):
+        return ""
+    method, rounds, temperature = row["method"], int(row["rounds"]), row["temperature"].removeprefix("T = ")
+    lines = [
+        "from bdlsparse.study import Study",
+        f'study = Study("{row["dataset"]}", "{row["profile"]}", seed=0)',
+        f'runs = [study.sgd("{method}", rounds={rounds}, draw=i) for i in range({row["chains"]:.0f})]',
+    ]
+    if temperature:
+        lines.append("samples = study.profile.sghmc.samples // len(runs)")
+        lines.append(f'runs = [study.sghmc(run, "{temperature}", samples=samples) for run in runs]')
+    return "\n".join([*lines, "posterior = study.ensemble(runs)"])

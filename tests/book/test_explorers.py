@@ -1,0 +1,202 @@
+"""The explorers in the built book, and in JupyterLab."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import nbformat
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+from toys import wait_until
+
+import bdlsparse as bs
+from bdlsparse import viz
+from bdlsparse.study import on_record
+
+PAGES = ["book/introduction", "notebooks/masks", "notebooks/mixing", "notebooks/predictions"]
+
+
+@pytest.fixture
+def explorer_on(page, built):
+    def visit(name):
+        page.goto(f"{built.as_uri()}/{name}.html")
+        return page.locator("[data-explorer]").first
+
+    yield visit
+    assert page.problems == []
+
+
+def marks(explorer):
+    return explorer.locator("[data-value]").evaluate_all("(marks) => marks.map((mark) => mark.dataset.value)")
+
+
+def choose(explorer, trait, label):
+    explorer.locator(f"[data-trait={trait}] select").select_option(label=label)
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_every_control_changes_the_figure_by_keyboard_and_reset_undoes_it(explorer_on, page, name):
+    explorer = explorer_on(name)
+    figure, address = explorer.locator(".figure"), page.url
+    start, controls = figure.inner_html(), explorer.locator(".controls input, .controls select").all()
+    assert len(controls) >= 2
+    for control in controls:
+        kind = control.get_attribute("type")
+        if kind == "number":
+            control.fill("0.001")
+        elif kind == "checkbox":
+            control.press("Space")
+        else:
+            before = control.input_value()
+            control.press("End")
+            if control.input_value() == before:
+                control.press("Home")
+        assert figure.inner_html() != start, control.evaluate("(input) => input.parentElement.innerText")
+        explorer.get_by_role("button", name="Reset").press("Enter")
+        assert figure.inner_html() == start
+
+    plot = explorer.locator("svg:has([data-value])").first
+    plot.press("ArrowRight")
+    page.keyboard.press("ArrowRight")
+    expect(explorer.locator(".readout")).to_have_text(marks(plot)[1])
+    plot.locator("[data-value]").last.hover(force=True)
+    assert explorer.locator(".readout").inner_text() in marks(plot)[2:]
+    assert page.url == address
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_it_fits_a_phone_and_is_light_on_the_dark_theme(explorer_on, page, name):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    explorer = explorer_on(name)
+    for part in explorer.locator("svg, .controls > *").all():
+        box = part.bounding_box()
+        assert 0 <= box["x"] < box["x"] + box["width"] <= 360
+    text, ground = (
+        int(
+            re.findall(
+                r"\d+", explorer.locator(selector).first.evaluate(f"(node) => getComputedStyle(node).{style}")
+            )[0]
+        )
+        for selector, style in (("text", "fill"), (".bdl-explorer", "backgroundColor"))
+    )
+    assert ground < 60 < 180 < text
+
+
+def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
+    explorer, results = explorer_on("book/introduction"), on_record("metrics").query("dataset == 'fmnist'")
+    results = results[(results["temperature"] == 1) | (results["inference"] == "OPT")]
+    means = results.groupby(["method", "inference", "rounds", "chains"])[
+        ["nll", "accuracy", "bytes", "predict_seconds"]
+    ].mean()
+    shown = [float(re.search(r"NLL (\S+),", mark)[1]) for mark in marks(explorer)]
+    assert sorted(shown) == pytest.approx(sorted(means["nll"]), abs=5.1e-4)
+
+    explorer.locator("[data-trait=max_megabytes] input").fill("5")
+    explorer.locator("[data-trait=max_milliseconds] input").fill("0.1")
+    affordable = means.query("bytes <= 5e6 and predict_seconds <= 1e-4")
+    method, inference, rounds, _ = affordable["nll"].idxmin()
+    expect(explorer.locator(".answer")).to_contain_text(
+        re.compile(rf"{re.escape(method)}-{inference}.*NLL {affordable['nll'].min():.3f}")
+    )
+    expect(explorer.locator("pre")).to_contain_text(f'study.sgd("{method}", rounds={rounds},')
+
+
+def test_masks_show_the_records(explorer_on):
+    explorer = explorer_on("notebooks/masks")
+    explorer.locator("[data-trait=rounds] input").fill("7")
+    row = on_record("masks").query("method == 'IPR' and rounds == 8 and seed == 0").iloc[0]
+    shown = marks(explorer)
+    assert [int(mark.split()[-2]) for mark in shown if mark.startswith("IPR: ")] == row["pixels"]
+    assert f"IPR keeps {row['kept'][2]:.1%} of layer 3" in shown
+
+
+def test_chains_show_the_records_and_the_packages_autocorrelation(explorer_on):
+    explorer = explorer_on("notebooks/mixing")
+    choose(explorer, "method", "RGM")
+    explorer.locator("[data-trait=burn_in] input").fill("20")
+    inll = (
+        on_record("traces")
+        .query("dataset == 'fmnist' and method == 'RGM' and rounds == 10 and temperature == 1 and seed == 0")[
+            "inll"
+        ]
+        .item()
+    )
+    shown = [float(mark.split()[-1]) for mark in marks(explorer)]
+    assert shown == pytest.approx(inll + bs.acf(inll[20:], 40).tolist(), abs=5.1e-4)
+
+
+def test_predictions_show_the_records(explorer_on):
+    explorer = explorer_on("notebooks/predictions")
+    choose(explorer, "image", "Trouser")
+    choose(explorer, "corruption", "noise")
+    row = (
+        on_record("predictions")
+        .query("method == 'Full' and temperature == 1 and corruption == 'noise' and strength == 1")
+        .iloc[0]
+    )
+    shown = [float(mark.split(": ")[1].split()[0]) for mark in marks(explorer) if mark.startswith("Dense, ")]
+    assert shown == pytest.approx(row["mean"][10:20], abs=5.1e-4)
+    expect(explorer.locator(".note")).to_contain_text(f"Dense: accuracy {row['accuracy']:.1%}")
+
+
+def test_a_readers_labels_stay_text(page, tmp_path):
+    label = '</script><img src=x onerror="window.hacked=1"><b>$module'
+    table = pd.DataFrame(
+        {
+            "method": [label, "b"],
+            "sparsity": 0.5,
+            "accuracy": 0.9,
+            "nll": [0.1, 0.2],
+            "ece": 0.0,
+            "bytes": 1e6,
+        }
+    )
+    (tmp_path / "own.html").write_text(
+        '<meta charset="utf-8">' + viz.TradeOffExplorer(table.assign(dataset=label)).to_html() * 2
+    )
+    page.goto((tmp_path / "own.html").as_uri())
+    expect(page.locator(".answer")).to_contain_text([label, label])
+    assert (page.locator("img, b").count(), page.evaluate("window.hacked"), page.problems) == (0, None, [])
+
+
+def test_in_jupyterlab_the_page_and_python_follow_each_other(page, tmp_path):
+    cell = """import ipywidgets
+from bdlsparse import viz
+from bdlsparse.study import Study
+explorer, heard = viz.TradeOffExplorer(), ipywidgets.Label()
+explorer.observe(lambda change: setattr(heard, "value", f"Python heard {change['new']}"), "metric")
+display(explorer, heard, viz.TrainingForm(Study("fmnist", "smoke"), explorer))"""
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)], metadata=kernel),
+        tmp_path / "live.ipynb",
+    )
+    options = [
+        "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--LabApp.news_url=None", "--LabApp.extension_manager=readonly",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate", "--LabApp.expose_app_in_browser=True",
+    ]  # fmt: skip
+    private = {f"JUPYTER_{name}_DIR": str(tmp_path / name) for name in ("RUNTIME", "CONFIG", "DATA")}
+    with subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path, env=os.environ | private
+    ) as lab:
+        try:
+            wait_until(lambda: list(tmp_path.glob("RUNTIME/jpserver-*-open.html")))
+            server = json.loads(next(tmp_path.glob("RUNTIME/jpserver-*.json")).read_text())
+            page.set_default_timeout(120_000)
+            page.goto(f"{server['url']}lab/tree/live.ipynb?token={server['token']}")
+            page.wait_for_function(
+                "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+            )
+            page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
+            explorer = page.locator(".bdl-explorer")
+            choose(explorer, "metric", "ECE")
+            page.get_by_text("Python heard ece").wait_for()
+            page.get_by_role("button", name="Train and add").click()
+            explorer.locator("svg", has_text="Fashion-MNIST (smoke)").wait_for()
+            assert marks(explorer)[0].startswith("RLM(F)-SGHMC at 83.2%")
+        finally:
+            lab.terminate()

@@ -1,0 +1,65 @@
+"""What is committed: notebooks in step with their sources, clean outputs, and manual code that runs."""
+
+import json
+import re
+
+import jupytext
+import pytest
+import yaml
+from toys import ROOT
+
+from bdlsparse.cli.address import repository_address, with_address, with_launch_buttons
+
+NOTEBOOKS = sorted({path.with_suffix(".ipynb") for path in (ROOT / "notebooks").glob("*.*")})
+
+
+def cells_of(path):
+    return [
+        (cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in jupytext.read(path).cells
+    ]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_is_in_step_executed_and_clean(path):
+    assert cells_of(path) == cells_of(path.with_suffix(".py")), "run `make notebooks`"
+    notebook = jupytext.read(path)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert all(cell.execution_count for cell in code)
+    outputs = [output for cell in code for output in cell.outputs]
+    assert not [
+        output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"
+    ]
+    for output in outputs:
+        output.get("data", {}).pop("image/png", None)
+    text = json.dumps([outputs, notebook.metadata])
+    assert not re.findall(r"Warning|%\||widget-view|/(?:home|root|Users|tmp|work)/|site-packages", text)
+
+
+def test_every_notebook_starts_with_the_same_install_cell():
+    (first,) = {next(source for kind, source, _ in cells_of(path) if kind == "code") for path in NOTEBOOKS}
+    assert 'REPOSITORY = "file:///a\\"b"' in with_address(first, 'file:///a"b')
+
+
+@pytest.mark.parametrize("page", ["README.md", "book/manual/library.md"])
+def test_the_examples_in_the_prose_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1], names)
+    assert names["bs"].accuracy(names["probs"], names["data"].test.y) > 0.75
+
+
+@pytest.mark.parametrize(
+    ("remote", "address"),
+    [
+        ("git@github.com:owner/name.git", "https://github.com/owner/name"),
+        ("https://user:secret@github.com/owner/name", "https://github.com/owner/name"),
+        ("/some/folder", ""),
+        ("", ""),
+    ],
+)
+def test_the_address_is_the_configured_one_or_a_github_remote(remote, address, monkeypatch):
+    monkeypatch.setattr("bdlsparse.cli.address.output_of", lambda *_: remote)
+    config = yaml.safe_load((ROOT / "_config.yml").read_text()) | {"repository": {"url": ""}}
+    assert repository_address(ROOT, config) == address
+    assert repository_address(ROOT, {"repository": {"url": "chosen"}}) == "chosen"
+    assert ("colab_url" in with_launch_buttons(config, address)["launch_buttons"]) == bool(address)

@@ -1,0 +1,49 @@
+import math
+
+import pandas as pd
+import pytest
+
+import bdlsparse as bs
+from bdlsparse import viz
+from bdlsparse.study import Study
+
+OWN = pd.DataFrame(
+    {"method": "mine", "sparsity": 0.9, "accuracy": [0.8, 0.9], "nll": 0.5, "ece": 0.1, "bytes": 2e6}
+)
+
+
+def test_a_readers_table_is_averaged_and_offers_only_the_costs_that_it_has():
+    data = viz.TradeOffExplorer(OWN).data
+    (row,) = data["rows"]
+    assert (row["accuracy"], row["megabytes"], row["code"], data["costs"]) == (0.85, 2, "", ["megabytes"])
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (OWN.drop(columns="nll"), r"lacks the columns \['nll'\]"),
+        (OWN.drop(columns="bytes"), "needs a cost"),
+        (OWN.assign(sparsity=90), "not percentages"),
+        (OWN.assign(nll=[0.5, math.nan]), r"Rows \[1\]"),
+        (OWN[:0], "no rows"),
+    ],
+)
+def test_a_table_that_cannot_be_drawn_is_refused(table, message):
+    with pytest.raises(ValueError, match=message):
+        viz.TradeOffExplorer(table)
+
+
+def test_the_form_adds_a_posterior_whose_shown_code_reproduces_it():
+    explorer = viz.TradeOffExplorer(OWN)
+    form = viz.TrainingForm(Study("fmnist", "smoke"), explorer)
+    form.method.value, form.chains.value, form.temperature.value = "RGM", 2, "1/N"
+    form.button.click()
+    assert (explorer.dataset, explorer.temperature, explorer.chains) == (
+        "Fashion-MNIST (smoke)",
+        "T = 1/N",
+        [1, 2],
+    )
+    row, names = explorer.data["rows"][-1], {}
+    exec(row["code"], names)
+    test = names["study"].data.test
+    assert bs.nll(names["posterior"].predict(test.x), test.y) == pytest.approx(row["nll"])
