@@ -87,7 +87,7 @@ def test_an_installed_copy_runs_the_example(tmp_path, project, source):
 
 
 def like_colab(folder):
-    """A new environment with Colab's widget versions. It borrows our torch, and lacks us and the book's tools."""
+    """A new environment with Colab's widget versions. It borrows our torch, but not the package."""
     venv.create(folder)
     borrowed = folder / "borrowed"
     borrowed.mkdir()

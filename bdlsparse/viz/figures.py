@@ -154,7 +154,7 @@ def plot_kept_pixels(masks: pd.DataFrame) -> None:
 
 
 def plot_headline() -> None:
-    """The book's main figure: the recorded NLL of ten random chains, of a pruned chain, and of dense networks."""
+    """The book's main figure: the recorded NLL of ten random chains, a pruned chain, and dense networks."""
     results = on_record("metrics").query("dataset == 'fmnist'")
     results = results[temperature_labels(results).isin(["T = 1", "T = 1/N", ""])]
     single = "method == 'Full' or (method == 'IPR' and inference == 'SGHMC')"

@@ -176,9 +176,15 @@ display(explorer, heard, viz.TrainingForm(Study("fmnist", "smoke"), explorer))""
         tmp_path / "live.ipynb",
     )
     options = [
-        "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--LabApp.news_url=None", "--LabApp.extension_manager=readonly",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate", "--LabApp.expose_app_in_browser=True",
-    ]  # fmt: skip
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        "--port=0",
+        "--LabApp.news_url=None",
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.expose_app_in_browser=True",
+    ]
     private = {f"JUPYTER_{name}_DIR": str(tmp_path / name) for name in ("RUNTIME", "CONFIG", "DATA")}
     with subprocess.Popen(
         [sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path, env=os.environ | private
