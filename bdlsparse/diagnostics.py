@@ -61,8 +61,12 @@ def _by_chunks(statistic: Callable[[Tensor], Tensor], draws: Draws) -> Tensor:
     chains, samples, *shape = stacked.shape
     results = []
     for chunk in stacked.reshape(chains, samples, -1).split(_TABLE_ENTRIES_AT_ONCE // samples**2 + 1, dim=2):
-        constant = (chunk == chunk[:1, :1]).flatten(0, 1).all(dim=0)
-        results.append(statistic(chunk.double()).masked_fill(constant, torch.nan))
+        # Pyro gives NaN for a constant, and that one NaN would spread to all the other quantities.
+        varies = (chunk != chunk[:1, :1]).flatten(0, 1).any(dim=0) & chunk.isfinite().flatten(0, 1).all(dim=0)
+        result = torch.full(varies.shape, torch.nan, dtype=torch.float64, device=chunk.device)
+        if varies.any():
+            result[varies] = statistic(chunk[..., varies].double())
+        results.append(result)
     return torch.cat(results).reshape(shape)
 
 

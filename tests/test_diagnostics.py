@@ -34,6 +34,9 @@ def test_chunks_give_what_pyro_gives_at_once(monkeypatch):
 
 
 def test_constants_and_masked_weights_have_no_ess():
+    draws = autoregressive((1, 20, 3), 0.5)
+    draws[..., 1] = 1
+    assert bs.ess(draws).isnan().tolist() == [False, True, False]
     assert bs.ess(torch.ones(2, 10)).isnan()
     chain = chain_of(mlp(), samples=6)
     assert bs.ess(chain).shape == (sum(int(keep.sum()) for keep in chain.mask.values()) + 28,)
