@@ -8,13 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from . import reference, storage
 from .chain import Backend, Chain
-from .data.split import as_tensor, check_finite
+from .data.split import as_tensor
 from .models import ResNet20, describe_model
 from .modules import first_parameter
 from .sparse.choice import decide, general_obstacle
@@ -78,22 +77,19 @@ class Ensemble:
         Either uses `torch.get_num_threads()` cores.
         """
         x = self._as_inputs(x)
-        if not self._takes_kernels(x, backend):
-            check_finite(x)
-            return _checked(reference.predict(self.chains, x))
-        return _checked(self._sparse_predictor(_as_rows(x)))
+        return (
+            self._sparse_predictor(x)
+            if self._takes_kernels(x, backend)
+            else reference.predict(self.chains, x)
+        )
 
     def predict_samples(self, x: Tensor, *, backend: str = "auto") -> Tensor:
         """Each sample's class probabilities, shaped (samples, cases, classes), chain after chain."""
         x = self._as_inputs(x)
         if not self._takes_kernels(x, backend):
-            check_finite(x)
-            return _checked(
-                torch.stack([p for c in self.chains for p in reference.sample_probabilities(c, x)])
-            )
-        rows = _as_rows(x)
+            return torch.stack([p for chain in self.chains for p in reference.sample_probabilities(chain, x)])
         singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))
-        return _checked(np.stack([self._predictor_of([single])(rows) for single in singles]))
+        return torch.stack([self._predictor_of([single])(x) for single in singles])
 
     def backend_for(self, x: Tensor) -> Backend:
         """The path that `predict(x)` takes by itself, and why."""
@@ -158,17 +154,3 @@ class Ensemble:
         from .sparse.predictors import SparsePredictor  # numba is slow to import, and needed only here
 
         return SparsePredictor(chains, self._mlp.layers if self._mlp else None)
-
-
-def _as_rows(x: Tensor) -> np.ndarray:
-    # NumPy from here on: for one image, a few calls into torch would cost as much as a layer.
-    rows = x.contiguous().numpy().reshape(x.shape[0], -1)
-    if not math.isfinite(np.einsum("ij->", rows)):
-        check_finite(x)
-    return rows
-
-
-def _checked(probabilities: Tensor | np.ndarray) -> Tensor:
-    if math.isnan(probabilities.sum()):
-        raise ValueError("The logits overflowed. Scale the inputs as the training data were scaled.")
-    return torch.as_tensor(probabilities)

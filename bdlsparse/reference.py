@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from .chain import Chain
-from .data import Split
+from .data.split import Split, check_finite
 from .masks import Mask
 from .modules import clone, explaining_misfit, first_parameter, in_mode
 from .sampler import SGHMC
@@ -17,6 +17,7 @@ from .support import Support
 
 EVALUATION_BATCH = 500
 PREDICTION_CHUNK = 20 * EVALUATION_BATCH
+OVERFLOW_MESSAGE = "The logits overflowed. Scale the inputs as the training data were scaled."
 
 
 class TorchEngine:
@@ -99,6 +100,7 @@ class TorchEngine:
 
 def sample_probabilities(chain: Chain, x: Tensor) -> Iterator[Tensor]:
     """Each sample's class probabilities, computed on the device of `x` with one dense network at a time."""
+    check_finite(x)
     model = clone(chain.architecture, weights=False).eval()
     constants = {name: buffer.to(x.device) for name, buffer in model.named_buffers() if not buffer.is_meta}
     for sample in range(len(chain)):
@@ -109,11 +111,14 @@ def sample_probabilities(chain: Chain, x: Tensor) -> Iterator[Tensor]:
                 for batch in x.split(EVALUATION_BATCH)
             ]
             probabilities = torch.cat(logits).softmax(dim=1)
+        if probabilities.isnan().any():
+            raise ValueError(OVERFLOW_MESSAGE)
         yield probabilities
 
 
 def predict(chains: Sequence[Chain], x: Tensor) -> Tensor:
     """The mean of all samples' probabilities."""
+    check_finite(x)  # here too, so that the error counts cases from the start of x
     parts = []
     for chunk in x.split(PREDICTION_CHUNK):
         each = (probabilities for chain in chains for probabilities in sample_probabilities(chain, chunk))

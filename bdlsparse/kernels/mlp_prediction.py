@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .compiling import helper, kernel
-from .simd import TILE, fma, item, load, maximum, splat, store
+from .simd import OCTET, TILE, fma, item, load, maximum, splat, store
 from .tiles import LINE, add_probabilities, relu, softmax
 
 FIRST_ROW, OUTPUTS = range(2)
@@ -134,10 +134,10 @@ def predict_cases(
 ) -> None:
     """For a few cases: the lanes are samples. Add `share` of each sample's probabilities to `totals`.
 
-    `lanes` is flat, laid out active value × sample, with a tile of padding. A vector may run past a
-    value's last sample into the next value; those lanes are computed and ignored.
+    `lanes` is flat, laid out value × sample, with each value padded to whole octets and a tile at the end.
+    A vector may run past a value's last sample into the next value; those lanes are computed and ignored.
     """
-    last, span = len(layers) - 1, 0
+    last, span, stride = len(layers) - 1, 0, samples + -samples % OCTET
     for layer in range(len(layers)):
         span = max(span, layers[layer, OUTPUTS] * TILE)
     work = np.empty(2 * span, np.float32)
@@ -149,9 +149,9 @@ def predict_cases(
                 own_rows = _rows_of(layers, rows, layer)
                 for unit in range(len(own_rows)):
                     bias = own_rows[unit, 2]
-                    total = load(lanes, bias * samples + first, TILE) if bias >= 0 else splat(0.0, TILE)
+                    total = load(lanes, bias * stride + first, TILE) if bias >= 0 else splat(0.0, TILE)
                     for index in range(own_rows[unit, 0], own_rows[unit, 1]):
-                        weights, column = load(lanes, index * samples + first, TILE), item(columns, index)
+                        weights, column = load(lanes, index * stride + first, TILE), item(columns, index)
                         if layer == 0:
                             total = fma(item(inputs, column // TILE), weights, total)
                         else:

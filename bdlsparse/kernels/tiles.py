@@ -18,6 +18,14 @@ def aligned_zeros(size: int) -> np.ndarray:
     return block[start : start + size]
 
 
+@kernel
+def all_finite(array: np.ndarray) -> bool:
+    values, finite = array.reshape(-1), True
+    for index in range(len(values)):
+        finite &= abs(values[index]) < np.float32(np.inf)
+    return finite
+
+
 @helper
 def _eight_starts(cases: np.ndarray, first: int, features: int) -> Any:
     last = len(cases) - 1  # a short tile repeats its last case

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..chain import Chain
+from ..data.split import check_finite
 from ..kernels import mlp_prediction, resnet_prediction
 from ..kernels.simd import OCTET, TILE
-from ..kernels.tiles import aligned_zeros, gather_tile
+from ..kernels.tiles import aligned_zeros, all_finite, gather_tile
+from ..reference import OVERFLOW_MESSAGE
 from ..support import Support
 from .recognition import Layer, useful_units
 
@@ -54,17 +57,27 @@ class MLPPredictor:
         self.few_cases = len(chain) // (3 * math.ceil(len(chain) / TILE))
 
     @cached_property
-    def lanes(self) -> np.ndarray:
-        """A second copy of the values, samples innermost; made only if single cases are predicted."""
-        lanes = aligned_zeros(self.samples.size + TILE)
-        lanes[: self.samples.size] = self.samples.T.reshape(-1)
-        return lanes
+    def by_sample(self) -> tuple[np.ndarray, ...]:
+        """The network again, for a few cases: its values in the order of use, with the samples innermost."""
+        layers, rows, columns = self.network
+        starts, ends, biases = rows.T
+        has_bias = biases >= 0
+        new_ends = np.cumsum(ends - starts + has_bias)
+        new_starts = new_ends - (ends - starts)
+        order = np.arange(new_ends.max(initial=0)) + np.repeat(starts - new_starts, ends - starts + has_bias)
+        order[new_starts[has_bias] - 1] = biases[has_bias]
+        samples = len(self.samples)
+        stride = samples + -samples % OCTET  # so that no load straddles two cache lines
+        lanes = aligned_zeros(len(order) * stride + TILE)
+        lanes[:-TILE].reshape(-1, stride)[:, :samples] = self.samples[:, order].T
+        new_rows = np.stack([new_starts, new_ends, np.where(has_bias, new_starts - 1, -1)], axis=1)
+        return layers, new_rows, columns[order], lanes
 
     def add_tiles(self, tiles: np.ndarray, cases: int, work: np.ndarray, totals: np.ndarray) -> None:
         mlp_prediction.predict_tiles(*self.network, self.samples, tiles, work, totals)
 
     def add_cases(self, x: np.ndarray, share: float, totals: np.ndarray) -> None:
-        mlp_prediction.predict_cases(*self.network, self.lanes, len(self.samples), x, share, totals)
+        mlp_prediction.predict_cases(*self.by_sample, len(self.samples), x, share, totals)
 
 
 class ResNetPredictor:
@@ -153,8 +166,19 @@ class SparsePredictor:
         self.share = 1 / sum(len(chain) for chain in chains)
         self.few_cases = min(member.few_cases for member in self.members)
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Probabilities for `x`: contiguous float32, shaped (cases, the model's inputs)."""
+    def __call__(self, x: Tensor) -> Tensor:
+        """Probabilities for float32 inputs of the shape that the model takes."""
+        # NumPy and compiled checks only: for one image, a few calls into torch cost as much as the network.
+        rows = np.ascontiguousarray(x.numpy())
+        rows = rows.reshape(len(rows), -1)
+        if not all_finite(rows):
+            check_finite(x)
+        probabilities = self._predict(rows)
+        if not all_finite(probabilities):
+            raise ValueError(OVERFLOW_MESSAGE)
+        return torch.from_numpy(probabilities)
+
+    def _predict(self, x: np.ndarray) -> np.ndarray:
         probabilities = np.zeros((len(x), self.members[0].classes), np.float32)
         if len(x) <= self.few_cases:
             for member in self.members:

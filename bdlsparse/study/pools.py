@@ -32,14 +32,13 @@ def default_workers(device: str) -> int:
     return joblib.cpu_count(only_physical_cores=True)  # it heeds the limits of containers and Slurm
 
 
-@contextmanager
-def this_process(worker: Worker) -> Iterator[list[Slot]]:
+def this_process(worker: Worker) -> list[Slot]:
     def run_now(job: Job) -> Future[str | None]:
         future: Future[str | None] = Future()
         future.set_result(worker.attempt(job))
         return future
 
-    yield [run_now]
+    return [run_now]
 
 
 @contextmanager
@@ -57,6 +56,7 @@ def child_processes(worker: Worker, count: int) -> Iterator[list[Slot]]:
                 1, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
             )
             stack.callback(executor.shutdown, kill_workers=True)
+            executor.submit(int)  # starts the process now, so that it imports while the data are written
             device = f"cuda:{index % torch.cuda.device_count()}" if worker.device == "cuda" else worker.device
             slots.append(slot(executor, device))
         yield slots

@@ -1,9 +1,9 @@
 """Handing runs to a pool as soon as their parents are finished."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ..progress import progress_bar
@@ -66,14 +66,21 @@ class Scheduler:
             if runs and self.worker.cache.header("prediction", prediction_key(runs)) is None
         }
 
-    def _pool(self, seconds: float, run: Run) -> AbstractContextManager[list[Slot]]:
+    @contextmanager
+    def _pool(self, seconds: float, run: Run) -> Iterator[list[Slot]]:
+        worker = self.worker
         if self.dask is None and (self.workers == 1 or seconds < WORTH_A_PROCESS_SECONDS):
-            return pools.this_process(self.worker)
-        assert self.worker.data is not None
-        self.worker.cache.share_data(run.setup.data, self.worker.data)
-        if self.dask is not None:
-            return pools.dask_cluster(self.worker, self.dask)
-        return pools.child_processes(self.worker, self.workers)
+            yield pools.this_process(worker)
+            return
+        local = self.dask is None
+        with (
+            pools.child_processes(worker, self.workers)
+            if local
+            else pools.dask_cluster(worker, self.dask) as slots
+        ):
+            assert worker.data is not None
+            worker.cache.share_data(run.setup.data, worker.data)
+            yield slots
 
     def _drain(self, costs: Mapping[Job, float], slots: list[Slot], bar: Any) -> None:
         waiting, idle = _longest_line_first(costs), list(slots)
