@@ -6,10 +6,13 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from ..progress import PROGRESS_VARIABLE
+from ..study.pools import ONE_THREAD, default_workers
 from .address import repository_address, with_address, with_launch_buttons
-from .chapters import ChapterError, plan
+from .chapters import ChapterError, Execution, environment, plan
 from .commands import for_each
 
+BENCHMARK_TAG = "benchmark"  # a chapter with such a cell runs by itself
 _BUILD = "from jupyter_book.cli.main import main; main()"
 
 
@@ -19,7 +22,7 @@ def book(options: Namespace) -> bool:
     executions = plan(options, [], ["fmnist"], ["0"])
     stage = root / "_build" / "stage"
     address = _prepare(root, stage)
-    if not for_each(executions, lambda each: each.execute(stage / "notebooks" / each.notebook.name)):
+    if not _execute_all(executions, stage / "notebooks", options):
         return False
     for execution in executions:
         executed, source = (
@@ -49,6 +52,23 @@ def book(options: Namespace) -> bool:
         raise ChapterError(f"jupyter-book failed:\n{built.stdout}{built.stderr}")
     print(f"The book is built. Open {(root / '_build' / 'html' / 'index.html').as_uri()}")
     return True
+
+
+def _execute_all(executions: list[Execution], folder: Path, options: Namespace) -> bool:
+    def execute(execution: Execution) -> None:
+        execution.execute(folder / execution.notebook.name)
+
+    if options.profile == "paper" or options.parameter:
+        return for_each(executions, execute)
+    # Short chapters are mostly start-up, so give each a core rather than a pool. Timings need a quiet machine.
+    alone = [each for each in executions if each.first_cell_tagged(BENCHMARK_TAG) is not None]
+    one_worker = Namespace(**vars(options) | {"parameter": [("workers", "1")]})
+    others = [
+        each for each in plan(one_worker, [], ["fmnist"], ["0"]) if each.name not in [a.name for a in alone]
+    ]
+    timed = for_each(alone, execute)
+    with environment({PROGRESS_VARIABLE: "off", **ONE_THREAD}):
+        return for_each(others, execute, at_once=min(default_workers("cpu"), 4)) and timed
 
 
 def _prepare(root: Path, stage: Path) -> str:

@@ -42,13 +42,17 @@ class Execution:
 
         return nbformat.read(self.notebook, as_version=4)
 
+    def first_cell_tagged(self, tag: str) -> int | None:
+        return next(
+            (i for i, cell in enumerate(self.read().cells) if tag in cell.metadata.get("tags", ())), None
+        )
+
     def live_part(self) -> Any | None:
         """The notebook up to its recorded part; None if it has no such parts."""
-        notebook = self.read()
-        ends = [i for i, cell in enumerate(notebook.cells) if RECORDED_TAG in cell.metadata.get("tags", ())]
-        if not ends:
+        notebook, end = self.read(), self.first_cell_tagged(RECORDED_TAG)
+        if end is None:
             return None
-        del notebook.cells[ends[0] :]
+        del notebook.cells[end:]
         return notebook
 
     def execute(self, output: Path, notebook: Any = None, variables: Mapping[str, str] | None = None) -> None:
@@ -60,7 +64,7 @@ class Execution:
         # Bars go to the terminal, so that none is left in the notebook.
         bars = {PROGRESS_VARIABLE: os.environ.get(PROGRESS_VARIABLE) or "terminal"}
         try:
-            with _environment(bars | dict(variables or {})), tempfile.TemporaryDirectory() as private:
+            with environment(bars | dict(variables or {})), tempfile.TemporaryDirectory() as private:
                 # Sockets in a private folder, where there are such, rather than open TCP ports.
                 sockets = {"transport": "ipc", "ip": f"{private}/kernel"} if os.name == "posix" else {}
                 executed = papermill.execute_notebook(
@@ -80,14 +84,20 @@ class Execution:
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(variables)
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Kernels inherit it: papermill has no argument for their environment."""
+    changed = {
+        name: os.environ.get(name) for name, value in variables.items() if os.environ.get(name) != value
+    }
+    os.environ.update({name: variables[name] for name in changed})
     try:
         yield
     finally:
-        os.environ.clear()
-        os.environ.update(before)
+        for name, before in changed.items():
+            if before is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = before
 
 
 def plan(

@@ -6,6 +6,7 @@ import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ..files import default_folder
@@ -16,19 +17,23 @@ from ..study.verification import recompute
 from .chapters import ChapterError, Execution, UsageError, plan
 
 
-def for_each(executions: Sequence[Execution], work: Callable[[Execution], None]) -> bool:
+def for_each(executions: Sequence[Execution], work: Callable[[Execution], None], at_once: int = 1) -> bool:
     """One failure does not stop a batch, but does decide its exit code."""
-    failures = 0
-    for execution in executions:
+
+    def attempt(execution: Execution) -> bool:
         print(f"{execution.name} ...", flush=True)
         started = time.monotonic()
         try:
             work(execution)
-            print(f"{execution.name} took {_duration(time.monotonic() - started)}", flush=True)
         except ChapterError as error:
-            failures += 1
             print(f"bdlsparse: {error}", file=sys.stderr)
-    return failures == 0
+            return False
+        print(f"{execution.name} took {_duration(time.monotonic() - started)}", flush=True)
+        return True
+
+    with ThreadPoolExecutor(at_once) as pool:
+        outcomes = list((pool.map if at_once > 1 else map)(attempt, executions))
+    return all(outcomes)
 
 
 def run(options: Namespace) -> bool:

@@ -95,7 +95,8 @@ def folded_resnet(ensemble: Ensemble) -> Predictor:
 
 def posteriors_sghmc(model: nn.Module, data: Split, mask: Mask, epochs: int) -> dict[str, Tensor]:
     """Masked SGHMC with the `posteriors` library, at the paper's settings. Returns the last parameters."""
-    import posteriors
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from its own dependencies
+        import posteriors
 
     settings, cases = SGHMCSettings(), len(data)
 

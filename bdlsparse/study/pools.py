@@ -21,7 +21,7 @@ Slot = Callable[[Job], Future[str | None]]  # starts one job; a pool is a list o
 
 # More than any study has ready at once: Dask, not we, decides what runs where.
 DASK_SLOTS = 10_000
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 def default_workers(device: str) -> int:
@@ -53,7 +53,7 @@ def child_processes(worker: Worker, count: int) -> Iterator[list[Slot]]:
         slots = []
         for index in range(count):
             executor = ProcessPoolExecutor(
-                1, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+                1, initializer=_follow_parent, initargs=(os.getpid(),), env=ONE_THREAD
             )
             stack.callback(executor.shutdown, kill_workers=True)
             executor.submit(int)  # starts the process now, so that it imports while the data are written

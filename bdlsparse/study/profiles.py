@@ -66,7 +66,7 @@ _RESNET = Profile(
 )
 _MLP_PROFILES = (
     _shortened(_MLP, "smoke", epochs=2, burn_in=1, samples=10, cases=(300, 100)),
-    _shortened(_MLP, "quick", epochs=12, burn_in=5, samples=20, cases=None),
+    _shortened(_MLP, "quick", epochs=10, burn_in=5, samples=10, cases=None),
     _MLP,
 )
 _RESNET_PROFILES = (

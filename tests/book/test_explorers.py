@@ -40,7 +40,7 @@ def choose(explorer, trait, label):
 @pytest.mark.parametrize("name", PAGES)
 def test_every_control_changes_the_figure_by_keyboard_and_reset_undoes_it(explorer_on, page, name):
     explorer = explorer_on(name)
-    figure, address = explorer.locator(".figure"), page.url
+    figure, address = explorer.locator(".plots"), page.url
     start, controls = figure.inner_html(), explorer.locator(".controls input, .controls select").all()
     assert len(controls) >= 2
     for control in controls:
@@ -140,7 +140,7 @@ def test_predictions_show_the_records(explorer_on):
     )
     shown = [float(mark.split(": ")[1].split()[0]) for mark in marks(explorer) if mark.startswith("Dense, ")]
     assert shown == pytest.approx(row["mean"][10:20], abs=5.1e-4)
-    expect(explorer.locator(".note")).to_contain_text(f"Dense: accuracy {row['accuracy']:.1%}")
+    expect(explorer.locator(".note").first).to_contain_text(f"Dense: accuracy {row['accuracy']:.1%}")
 
 
 def test_a_readers_labels_stay_text(page, tmp_path):

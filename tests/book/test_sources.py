@@ -10,7 +10,7 @@ from toys import ROOT
 
 from bdlsparse.cli.address import repository_address, with_address, with_launch_buttons
 
-NOTEBOOKS = sorted({path.with_suffix(".ipynb") for path in (ROOT / "notebooks").glob("*.*")})
+NOTEBOOKS = sorted({path.with_suffix(".ipynb") for path in (ROOT / "notebooks").glob("*.*py*")})
 
 
 def cells_of(path):

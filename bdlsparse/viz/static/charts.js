@@ -5,7 +5,8 @@ const GAP = 12; // between panels, as in explorer.css
 
 const note = (...text) => element("p", { class: "note" }, ...text);
 const described = (value) => ({ "data-value": value, "aria-label": value, role: "img", tabindex: -1 });
-const swatch = (colour, symbol = "■") => element("span", { style: `color: ${colour}` }, `${symbol} `);
+const swatch = (colour, text) =>
+  element("span", { class: "key" }, element("span", { style: `color: ${colour}` }, "● "), text);
 
 function panelWidth(width, most, narrowest) {
   const columns = Math.max(1, Math.min(most, Math.floor((width + GAP) / (narrowest + GAP))));

@@ -73,7 +73,7 @@ function limit(label) {
 function explorer(controls, draw) {
   return ({ model, el }) => {
     const panel = element("div", { class: "controls" });
-    const figure = element("div", { class: "figure" });
+    const figure = element("div", { class: "plots" });
     const readout = element("p", { class: "readout", "aria-live": "polite" });
     el.append(element("div", { class: "bdl-explorer" }, panel, figure, readout));
     const traits = Object.keys(model.get("defaults"));

@@ -29,6 +29,6 @@ function draw({ rows, colours, source }, state, width) {
       bars.box([0, 100 * share], [top, top + 0.24], colours[method], `${method} keeps ${percent(share)} of ${names[layer]}`);
     });
   });
-  const key = shown.flatMap(({ method }) => [swatch(colours[method]), `${method}  `]);
+  const key = shown.map(({ method }) => swatch(colours[method], method));
   return [...grids, bars.svg, note(key, `A black pixel keeps no weight, and a white one ${most}. ${source}.`)];
 }

@@ -47,12 +47,14 @@ function draw({ rows, images, classes, colours, source }, state, width) {
       reliability.dot(confidence, accuracy, colours[row.method], value, { r: 2 + 6 * Math.sqrt(cases / total) });
     }
   }
-  const scores = shown.flatMap((row) => [swatch(colours[row.method]), `${row.label}: accuracy ${percent(row.accuracy)}, ECE ${percent(row.ece)}.  `]);
+  const scores = shown.map((row) =>
+    swatch(colours[row.method], `${row.label}: accuracy ${percent(row.accuracy)}, ECE ${percent(row.ece)}`));
   return [
     ...shown.map((row) => votes(row, state.image, classes, colours[row.method], half)),
     pixelGrid(`${classes[state.image]}, ${picture.description}`, half, pixels, 255),
     reliability.svg,
-    note(scores, "A dot is the ensemble's probability, and its bar spans nine samples in ten. ",
+    note(scores),
+    note("A dot is the ensemble's probability, and its bar spans nine samples in ten. ",
       "Below the dashed diagonal an ensemble is overconfident; a dot's size there shows its share of the cases. ", source, "."),
   ];
 }

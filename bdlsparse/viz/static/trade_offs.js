@@ -80,11 +80,12 @@ function draw({ rows, costs, colours, sources }, state, width) {
     plot.dot(best[cost], quality(best), "none", undefined, { ...ring, role: undefined, tabindex: undefined });
   }
 
-  const key = distinct(shown.map((row) => row.method)).flatMap((method) => [swatch(colours[method], "●"), `${method}  `]);
+  const key = distinct(shown.map((row) => row.method)).map((method) => swatch(colours[method], method));
   const answer = best ? ["Best within the budget (ringed): ", element("strong", {}, summary(best, costs))] : ["Nothing fits this budget."];
   return [
     plot.svg,
-    note(key, "Hollow is SGD; larger is more chains; faded is over budget. The broad line is the Pareto front; ",
+    note(key),
+    note("Hollow is SGD; larger is more chains; faded is over budget. The broad line is the Pareto front; ",
       "the thin ones are the dense ensemble and, dashed, the dense SGD network. ", sources[state.dataset], "."),
     element("p", { class: "answer" }, answer),
     ...(best?.code ? [element("pre", { tabindex: 0 }, best.code)] : []),
