@@ -32,8 +32,8 @@ sphinx:
   config:
     # In full, to leave out sphinx_thebe: we do not use it, and its script raises an error on every page.
     extensions: [jupyter_book, myst_nb, sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx_book_theme,
-      sphinx_copybutton, sphinx_design, sphinx_external_toc, sphinx_togglebutton, sphinxcontrib.bibtex,
-      sphinxcontrib.katex]
+      sphinx_comments, sphinx_copybutton, sphinx_design, sphinx_external_toc, sphinx_togglebutton,
+      sphinxcontrib.bibtex, sphinxcontrib.katex]
     html_static_path: [book/_static]
     html_css_files: [book.css]
     katex_css_path: katex/katex.min.css  # the default is a CDN

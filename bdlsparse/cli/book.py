@@ -60,7 +60,7 @@ def _execute_all(executions: list[Execution], folder: Path, options: Namespace) 
 
     if options.profile == "paper" or options.parameter:
         return for_each(executions, execute)
-    # Short chapters are mostly start-up, so give each a core rather than a pool. Timings need a quiet machine.
+    # Short chapters are mostly start-up, so each gets a core, not a pool. Timings need a quiet machine.
     alone = [each for each in executions if each.first_cell_tagged(BENCHMARK_TAG) is not None]
     one_worker = Namespace(**vars(options) | {"parameter": [("workers", "1")]})
     others = [

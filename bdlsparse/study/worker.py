@@ -149,7 +149,7 @@ def _finished(stored: Stored | None, run: Run) -> Chain | None:
 
 def place(model: nn.Module, device: str) -> nn.Module:
     """Move `model` to `device`, with any convolutions in the faster channels-last layout."""
-    return model.to(device, memory_format=torch.channels_last)
+    return model.to(device).to(memory_format=torch.channels_last)
 
 
 def pruned_sparsity(model: nn.Module, run: Run) -> float:

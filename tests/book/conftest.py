@@ -34,7 +34,7 @@ def built(tmp_path_factory):
         folder,
     ]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert done.returncode == 0, done.stderr[-3000:]
     return folder / "_build" / "html"
 
 
