@@ -102,7 +102,7 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
     expect(explorer.locator(".answer")).to_contain_text(
         re.compile(rf"{re.escape(method)}-{inference}.*NLL {affordable['nll'].min():.3f}")
     )
-    expect(explorer.locator("pre")).to_contain_text(f'study.sgd("{method}", rounds={rounds},')
+    expect(explorer.locator(".code")).to_contain_text(f'study.sgd("{method}", rounds={rounds},')
 
 
 def test_masks_show_the_records(explorer_on):
@@ -116,13 +116,13 @@ def test_masks_show_the_records(explorer_on):
 
 def test_chains_show_the_records_and_the_packages_autocorrelation(explorer_on):
     explorer = explorer_on("notebooks/mixing")
-    choose(explorer, "method", "RGM")
+    choose(explorer, "method", "RLM(F)")
     explorer.locator("[data-trait=burn_in] input").fill("20")
     inll = (
         on_record("traces")
-        .query("dataset == 'fmnist' and method == 'RGM' and rounds == 10 and temperature == 1 and seed == 0")[
-            "inll"
-        ]
+        .query(
+            "dataset == 'fmnist' and method == 'RLM(F)' and rounds == 14 and temperature == 1 and seed == 0"
+        )["inll"]
         .item()
     )
     shown = [float(mark.split()[-1]) for mark in marks(explorer)]

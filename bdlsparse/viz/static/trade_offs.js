@@ -88,6 +88,6 @@ function draw({ rows, costs, colours, sources }, state, width) {
     note("Hollow is SGD; larger is more chains; faded is over budget. The broad line is the Pareto front; ",
       "the thin ones are the dense ensemble and, dashed, the dense SGD network. ", sources[state.dataset], "."),
     element("p", { class: "answer" }, answer),
-    ...(best?.code ? [element("pre", { tabindex: 0 }, best.code)] : []),
+    ...(best?.code ? [element("p", { class: "code" }, best.code)] : []),
   ];
 }
