@@ -1,0 +1,70 @@
+"""The results that ship with the package, and the README's figures from them."""
+
+from itertools import product
+
+import pytest
+from toys import ROOT
+
+import bdlsparse as bs
+from bdlsparse import viz
+from bdlsparse.study import on_record
+from bdlsparse.study.evidence import at_temperature
+from bdlsparse.study.records import IDENTITY, recorded_table
+from bdlsparse.study.runs import PRUNED_METHODS, RANDOM_METHODS
+from bdlsparse.study.verification import recompute
+
+COMPLETE_SEEDS = [0]
+LEVELS = (8, 10, 14)
+
+
+@pytest.mark.parametrize(("seed", "temperature"), list(product(COMPLETE_SEEDS, [1, "1/N"])))
+def test_the_records_cover_the_whole_grid(seed, temperature):
+    def recorded(table, columns):
+        rows = at_temperature(on_record(table), temperature).query(f"dataset == 'fmnist' and seed == {seed}")
+        assert set(rows["profile"]) == {"paper"}
+        return set(rows[columns].itertuples(index=False, name=None))
+
+    single = [("Full", 0), *product(PRUNED_METHODS, LEVELS)]
+    grid = {(method, rounds, 1, inference) for method, rounds in single for inference in ("OPT", "SGHMC")}
+    grid |= set(product(RANDOM_METHODS, LEVELS, (1, 5, 10), ["SGHMC"]))
+    assert recorded("metrics", ["method", "rounds", "chains", "inference"]) == grid
+    watched = {("Full", 0), *product(("IPR", "RLM(IPR)", "RLM(F)", "RGM"), LEVELS[1:])}
+    assert recorded("traces", ["method", "rounds"]) == recorded("mixing", ["method", "rounds"]) == watched
+
+
+def test_nothing_on_record_was_shortened_or_lost():
+    results = bs.recorded_results().query("profile == 'paper' and dataset == 'fmnist'")
+    assert set(results[["train_cases", "test_cases", "diverged"]].itertuples(index=False)) == {
+        (60_000, 10_000, 0)
+    }
+    assert set(results.query("inference == 'SGHMC'")["samples"]) == {50}
+    assert (results.groupby("rounds")["parameters"].nunique() <= 2).all()  # one network, or fifty
+
+
+@pytest.mark.parametrize("name", IDENTITY)
+def test_every_row_says_where_it_came_from(name):
+    table = recorded_table(name)
+    assert table["id"].is_unique
+    assert table[["profile", "settings", "version", "hardware"]].map(bool).all(axis=None)
+    assert not table["version"].str.contains("edited").any()
+
+
+@pytest.mark.skipif(
+    not bs.data.loading.DEBIAN_FMNIST.exists(), reason="the full Fashion-MNIST is not installed"
+)
+def test_todays_code_reproduces_a_recorded_row(tmp_path):
+    wanted = "dataset == 'fmnist' and method == 'RGM' and rounds == 14 and chains == 1 and temperature == 1"
+    assert recompute(on_record("metrics").query(wanted).iloc[0], None, tmp_path)["agrees"].all()
+
+
+def test_the_readme_quotes_the_records():
+    readme, results = " ".join((ROOT / "README.md").read_text().split()), on_record("metrics")
+    for temperature in ("1/N", 1):
+        random, pruned = (
+            viz.mean_of(results, "nll", method=method, rounds=8, chains=chains, T=temperature)
+            for method, chains in (("RLM(F)", 10), ("IPR", 1))
+        )
+        assert f"{random:.3f} against {pruned:.3f}" in readme
+    timings = on_record("timings").query("implementation == 'bdlsparse' and mask == 'pruned' and level < 99")
+    for _, rows in timings.groupby("work"):
+        assert " | ".join(f"{ratio:.1f}×" for ratio in rows.sort_values("level")["speed_up"]) in readme
