@@ -1,0 +1,268 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Sampling a posterior with SGHMC
+#
+# *Why keep fifty networks instead of the best one, and how do you get fifty for little more than the
+# price of training one?*
+#
+# Training by SGD ends in one set of weights, $\theta$. Many other sets explain the training data
+# $\mathcal{D}$ about as well, and they disagree about new inputs. Bayesian prediction lets all of them
+# vote, each in proportion to its *posterior* probability:
+#
+# $$
+# p(y \mid x, \mathcal{D}) = \int p(y \mid x, \theta)\, p(\theta \mid \mathcal{D})\, d\theta
+# \;\approx\; \frac{1}{S} \sum_{s=1}^{S} p(y \mid x, \theta_s).
+# $$
+#
+# This is the **posterior predictive**. Nobody can do the integral for a neural network, so we average over
+# $S$ samples $\theta_s$. This chapter builds the sampler on a model so small that we can draw its posterior
+# and see whether the samples are right.
+
+# %% tags=["remove-cell"]
+# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
+if importlib.util.find_spec("bdlsparse") is None:
+    wheels = sorted(Path().glob("bdlsparse-*.whl"))
+    if not (wheels or REPOSITORY):
+        raise RuntimeError(
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
+            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+        )
+    subprocess.check_call(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            wheels[-1] if wheels else f"git+{REPOSITORY}",
+        ]
+    )
+    importlib.invalidate_caches()
+
+# %% tags=["hide-cell"]
+import matplotlib.pyplot as plt
+import seaborn as sns
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
+
+import bdlsparse as bs
+from bdlsparse import viz
+from bdlsparse.study import as_number, check_parameters, default_profile, get_profile
+
+viz.use_style()
+
+# %% tags=["parameters"]
+profile = default_profile()  # "smoke" shortens the chains
+seed = 0
+
+# %% tags=["hide-cell"]
+check_parameters()
+seed = int(as_number(seed, "seed"))
+torch.manual_seed(seed)
+settings = get_profile(profile)
+steps = 2_000 if profile == "smoke" else 15_000
+
+# %% [markdown]
+# ## A posterior that we can draw
+#
+# The model is logistic regression with two weights, a slope and an intercept:
+# $p(y = 1 \mid x, \theta) = \sigma(\theta_1 x + \theta_2)$. It gets 20 cases and a Gaussian prior of precision
+# $\lambda$. With two weights we can simply evaluate prior × likelihood on a grid.
+
+# %%
+N, prior_precision = 20, 0.2
+x = torch.linspace(-2, 2, N)
+y = torch.bernoulli(torch.sigmoid(2 * x - 0.5))
+inputs = torch.stack([x, torch.ones(N)], dim=1)
+
+slopes, intercepts = torch.linspace(-2, 9, 200), torch.linspace(-5, 4, 200)
+grid = torch.cartesian_prod(slopes, intercepts)
+log_likelihood = logsigmoid((2 * y - 1) * (grid @ inputs.T)).sum(dim=1)
+posterior = (log_likelihood - prior_precision / 2 * grid.square().sum(dim=1)).softmax(
+    dim=0
+)
+
+# %% [markdown]
+# ## SGD with momentum, plus noise
+#
+# Stochastic gradient Hamiltonian Monte Carlo (SGHMC) {cite}`chen2014sghmc` treats $\theta$ as a ball rolling on
+# the loss surface with momentum $r$. Friction $\eta$ drains its energy, and random kicks put just as much
+# back. With rate $\ell$, $N$ training cases and a temperature $T$, one step is
+#
+# $$
+# \begin{aligned}
+# r &\leftarrow (1 - \eta)\, r - \ell \left( \nabla\, \text{mean loss} + \frac{\lambda}{N}\, \theta \right)
+# + \varepsilon \sqrt{\frac{2 \eta \ell T}{N}}, \\
+# \theta &\leftarrow \theta + r,
+# \end{aligned}
+# $$
+#
+# where $\varepsilon$ is standard normal noise. Without that noise this is SGD with momentum $1 - \eta$ and weight
+# decay $\lambda / N$. Here is all of it:
+
+
+# %%
+def sghmc(
+    temperature: float, lr: float = 0.05, friction: float = 0.1, batch_size: int = 10
+) -> torch.Tensor:
+    theta, momentum, path = torch.zeros(2), torch.zeros(2), []
+    for _ in range(steps):
+        batch = torch.randint(N, (batch_size,))
+        errors = torch.sigmoid(inputs[batch] @ theta) - y[batch]
+        gradient = errors @ inputs[batch] / batch_size + prior_precision / N * theta
+        kick = torch.randn(2) * (2 * friction * lr * temperature / N) ** 0.5
+        momentum = (1 - friction) * momentum - lr * gradient + kick
+        theta = theta + momentum
+        path.append(theta)
+    return torch.stack(path)[
+        steps // 10 :
+    ]  # the first tenth is burn-in: it still remembers the start
+
+
+without_noise, samples = sghmc(temperature=0), sghmc(temperature=1)
+
+# %% tags=["hide-input"]
+figure, axes = plt.subplots(1, 2, figsize=(8, 3), sharex=True, sharey=True)
+for axis, path, title in zip(
+    axes, (without_noise, samples), ("T = 0: SGD", "T = 1: SGHMC"), strict=True
+):
+    axis.contour(
+        slopes,
+        intercepts,
+        posterior.view(200, 200).T,
+        levels=6,
+        colors="0.3",
+        linewidths=0.7,
+    )
+    sns.scatterplot(
+        x=path[::20, 0],
+        y=path[::20, 1],
+        s=7,
+        alpha=0.5,
+        color="#0072B2",
+        linewidth=0,
+        ax=axis,
+    )
+    axis.set(title=title, xlabel="slope $θ_1$", ylabel="intercept $θ_2$")
+
+# %% [markdown]
+# The grey contours are the exact posterior, and the blue dots are every twentieth step. On the left, SGD finds
+# the peak and stays near it, moved only by the luck of its batches. On the right, the same loop with kicks
+# visits the whole posterior, including its long tail towards steep slopes.
+#
+# ## What the samples buy
+#
+# Each sample is one curve $p(y = 1 \mid x, \theta_s)$. The posterior predictive is their average.
+
+# %% tags=["hide-input"]
+new_x = torch.linspace(-3, 3, 121)
+new_inputs = torch.stack([new_x, torch.ones_like(new_x)])
+curves = torch.sigmoid(samples @ new_inputs)
+exact = posterior @ torch.sigmoid(grid @ new_inputs)
+best = torch.sigmoid(grid[posterior.argmax()] @ new_inputs)
+
+figure, (left, right) = plt.subplots(1, 2, figsize=(8, 2.8))
+left.plot(
+    new_x, curves[:: len(curves) // 40].T, color="#0072B2", alpha=0.2, linewidth=0.8
+)
+left.scatter(x, y, color="0.15", s=12, zorder=3)
+left.set(title="40 samples, and the data", xlabel="x", ylabel="p(y = 1)")
+right.plot(new_x, exact, color="0.75", linewidth=4, label="exact predictive")
+right.plot(new_x, curves.mean(dim=0), color="#0072B2", label="mean of the samples")
+right.plot(new_x, best, "--", color="#D55E00", label="single best θ")
+right.set(title="The tail, on a log scale", xlabel="x", ylabel="p(y = 1)", yscale="log")
+right.legend()
+assert (curves.mean(dim=0) - exact).abs().max() < 0.1
+
+# %% [markdown]
+# The samples disagree about where the boundary is and how sharp it is. On the right, their mean (blue) follows
+# the exact answer (grey). The single best $\theta$ (dashed) is much surer far from the boundary than 20 cases
+# can justify. When such a prediction is wrong, it pays heavily in **negative log likelihood** (NLL), the mean
+# of $-\log p(\text{true class})$, which is the paper's main measure.
+#
+# ## The same step, from the library
+#
+# `bs.SGHMC` is that loop as a PyTorch optimizer, so it drops into any training loop over a mean loss.
+
+# %%
+model = torch.nn.Linear(1, 1)
+sampler = bs.SGHMC(
+    model.named_parameters(), lr=0.05, num_data=N, prior_precision=prior_precision
+)
+draws = []
+for _ in range(steps):
+    batch = torch.randint(N, (10,))
+    sampler.zero_grad()
+    binary_cross_entropy_with_logits(model(x[batch, None])[:, 0], y[batch]).backward()
+    sampler.step()
+    draws.append([model.weight.item(), model.bias.item()])
+
+# %% tags=["remove-input"]
+exact_mean = posterior @ grid
+exact_spread = (posterior @ (grid - exact_mean).square()).sqrt()
+library = torch.tensor(draws)[steps // 10 :]
+viz.say(
+    f"The slope's exact posterior is {exact_mean[0]:.2f} ± {exact_spread[0]:.2f}. Our loop gives "
+    f"{samples[:, 0].mean():.2f} ± {samples[:, 0].std():.2f}, and the library's "
+    f"{library[:, 0].mean():.2f} ± {library[:, 0].std():.2f}. Successive steps are strongly correlated: the "
+    f"{len(library):,} draws are worth about {bs.ess(library[None, ::10, 0]):.0f} independent ones, their "
+    "**effective sample size** (ESS)."
+)
+assert ((library.mean(dim=0) - exact_mean).abs() < exact_spread).all()
+
+# %% [markdown]
+# ## A sparse posterior over real images
+#
+# Fifty samples take fifty times the memory and time of one network. The paper's remedy is a **mask** $m$ that
+# fixes most weights at zero. Only the last line of the step changes, to
+# $\theta \leftarrow m \odot (\theta + r)$. The recipe has four parts: choose a mask, find a good start by SGD,
+# sample once an epoch, and average.
+
+# %%
+data = bs.load_data("fmnist-subset")  # 6,000 training images that ship with the package
+network = bs.MLP200(seed=seed)
+mask = bs.random_layerwise_mask(network, 0.89, seed=seed)
+bs.train_sgd(network, data.train, mask=mask, epochs=settings.sgd.epochs, seed=seed)
+chain = bs.sample_sghmc(
+    network, data.train, mask=mask, burn_in=30, samples=20, seed=seed
+)
+ensemble = bs.Ensemble([chain])
+probs = ensemble.predict(data.test.x)
+
+# %% tags=["remove-input"]
+alone = bs.inll(ensemble.predict_samples(data.test.x), data.test.y)
+viz.say(
+    f"The {len(ensemble)} samples take {ensemble.nbytes / 1e6:.1f} MB. Together they classify "
+    f"{bs.accuracy(probs, data.test.y):.1%} of the {len(data.test):,} test images correctly, with an NLL of "
+    f"{bs.nll(probs, data.test.y):.3f}. A sample alone averages {alone.mean():.3f}; that is its "
+    "**instantaneous NLL** (iNLL). The ensemble's **expected calibration error** (ECE), the mean gap between "
+    f"its confidence and its accuracy {{cite}}`guo2017calibration`, is {bs.ece(probs, data.test.y):.1%}."
+)
+assert bs.nll(probs, data.test.y) < alone.mean()  # Jensen's inequality
+
+# %% [markdown]
+# ## What we learned
+#
+# - The posterior predictive averages the *probabilities* of many plausible networks.
+# - SGHMC is SGD with momentum plus noise of just the size that makes it wander over the posterior.
+# - A mask confines the chain to a few weights, so that each sample is small.
+#
+# ## Exercises
+#
+# 1. Call `sghmc(temperature=1 / N)`. How does the cloud's width depend on the temperature?
+#    The [chapter on temperature](temperature.ipynb) shows why this matters for the paper.
+# 2. Set `lr=1.0` and `batch_size=2`. The cloud grows too wide. Where does the extra heat come from?
+# 3. Raise `N` to 200. What happens to the gap between the single best $\theta$ and the posterior predictive?

@@ -1,0 +1,313 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Experiment 3: does sparsity change how chains mix?
+#
+# *A sparse network is harder to optimize, but has far fewer dimensions to explore. Which wins?*
+#
+# A chain *mixes* well if it forgets quickly where it has been. We look at that in four ways.
+#
+# | measure | what it asks | good is |
+# |---|---|---|
+# | iNLL trace | Has the test NLL of the current weights settled? | flat after burn-in |
+# | autocorrelation (ACF) | How alike are iNLLs some epochs apart? | near 0 beyond lag 0 |
+# | effective sample size (ESS) | How many independent draws are the samples worth? | near their number |
+# | R-hat | Do different chains, and halves of one, agree? | near 1 |
+#
+# The paper finds chains stationary within 50 epochs, and an ESS that does not fall with sparsity and differs
+# little between masks (its Figures 3 and 8–10, and Tables 3 and 5).
+
+# %% tags=["remove-cell"]
+# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
+if importlib.util.find_spec("bdlsparse") is None:
+    wheels = sorted(Path().glob("bdlsparse-*.whl"))
+    if not (wheels or REPOSITORY):
+        raise RuntimeError(
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
+            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+        )
+    subprocess.check_call(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            wheels[-1] if wheels else f"git+{REPOSITORY}",
+        ]
+    )
+    importlib.invalidate_caches()
+
+# %% tags=["hide-cell"]
+from functools import partial
+
+import pandas as pd
+import torch
+
+import bdlsparse as bs
+from bdlsparse import viz
+from bdlsparse.study import (
+    Run,
+    Study,
+    as_list,
+    as_number,
+    check_parameters,
+    default_profile,
+    offer,
+    on_record,
+)
+
+viz.use_style()
+
+# %% tags=["parameters"]
+dataset = "fmnist"  # or "cifar10", "cifar100"
+profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+seed = 0
+temperatures = None  # such as [1, "1/N"]; by default the profile's
+repeats = 5  # chains in one mask for the pooled ESS; 1 skips it
+data_dir = None  # where the data set is, or is downloaded to
+cache_dir = None  # where finished runs are kept
+workers = None  # by default one for each core or GPU
+scheduler = None  # the address of a Dask scheduler
+
+# %%
+check_parameters()
+study = Study(
+    dataset,
+    profile,
+    seed,
+    data_dir,
+    cache_dir=cache_dir,
+    workers=workers,
+    scheduler=scheduler,
+)
+study
+
+# %% [markdown]
+# ## Live: run it
+#
+# Weights can be compared across chains only within one mask. So the pooled chains share a mask and an SGD
+# start, and differ in their batches and noise.
+
+# %%
+temperatures, repeats = (
+    as_list(temperatures, default=study.profile.temperatures),
+    int(as_number(repeats)),
+)
+methods = ["IPR", "RLM(IPR)", "RLM(F)", "RGM"]
+starts = [
+    study.sgd("Full"),
+    *(
+        study.sgd(method, rounds)
+        for method in methods
+        for rounds in study.profile.rounds[1:]
+    ),
+]
+groups = [
+    [study.sghmc(start, temperature, repeat=repeat) for repeat in range(repeats)]
+    for start in starts
+    for temperature in temperatures
+]
+study.compute(groups)
+groups = [group for group in groups if not any(map(study.diverged, group))]
+
+
+def trace_of(run: Run) -> dict:
+    chain = study.chain(run)
+    series = chain.trace[["inll", "kinetic_temperature"]].to_dict("list")
+    return study.describe(run) | {"burn_in": chain.burn_in} | series
+
+
+traces = pd.DataFrame([trace_of(group[0]) for group in groups])
+offer("traces", traces)
+viz.plot_traces(traces[traces["rounds"] != study.profile.rounds[2]])
+
+# %% [markdown]
+# These are the dense chain and the chains at 89% sparsity. A trace that still falls after the dotted line has
+# not finished burning in, and such a trend shows on the right as an autocorrelation that fades slowly.
+#
+# The paper does not say of *what* it takes the ESS. We take it of two things: each active weight, and the
+# probability that each test case gives to its true class. Then we average.
+
+
+# %%
+def mixing_of(runs: list[Run]) -> dict:
+    chains, test = [study.chain(run) for run in runs], study.data.test
+    predictions = torch.stack(
+        [
+            bs.Ensemble(chain).predict_samples(test.x.to(study.device)).cpu()
+            for chain in chains
+        ]
+    )
+    row = study.describe(runs)
+    for name, draws in {
+        "weights": chains,
+        "predictions": predictions[..., range(len(test)), test.y],
+    }.items():
+        ess = bs.ess(draws)
+        row[f"ess_{name}"], row[f"median_ess_{name}"] = (
+            ess.nanmean().item(),
+            ess.nanmedian().item(),
+        )
+        row[f"rhat_{name}"] = bs.rhat(draws).nanmedian().item()
+    return row | {
+        "kinetic_temperature": chains[0]
+        .trace["kinetic_temperature"][chains[0].burn_in :]
+        .mean()
+    }
+
+
+mixing = pd.DataFrame(
+    [mixing_of(group[:chains]) for chains in sorted({1, repeats}) for group in groups]
+)
+offer("mixing", mixing)
+assert (mixing["kinetic_temperature"] > 0).all()
+
+
+# %% tags=["hide-input"]
+def show_mixing(table: pd.DataFrame, chains: int) -> None:
+    for _, rows in table[table["chains"] == chains].groupby("dataset"):
+        rows = rows.assign(
+            T=viz.temperature_labels(rows).str[4:],
+            level=rows["sparsity"].map("{:.1%}".format),
+        )
+        columns = {
+            "ess_weights": "ESS, weights",
+            "median_ess_weights": "(median)",
+            "ess_predictions": "ESS, predictions",
+            "median_ess_predictions": "(median) ",
+            "rhat_weights": "R-hat, weights",
+            "rhat_predictions": "R-hat, predictions",
+            "kinetic_temperature": "kinetic T",
+        }
+        means = (
+            rows.groupby(["T", "level", "method"])[list(columns)]
+            .mean()
+            .rename(columns=columns)
+        )
+        viz.show_table(
+            means,
+            f"{viz.source_of(rows)}; {chains} chain{'s' * (chains > 1)} in each mask",
+        )
+
+
+show_mixing(mixing, chains=repeats)
+
+# %% [markdown]
+# Pyro's estimate is noisy on short chains: a few quantities get a huge or even negative ESS, and can drag the
+# mean with them. So the median stands beside it. R-hat is the median too. The *kinetic temperature* is
+# $\text{mean}(r^2)\, N / \ell$, a thermometer for the chain: it reads $T$ when the only noise is the injected one.
+
+# %% [markdown] tags=["recorded"]
+# ## Recorded: traces at 89% (the paper's Figures 3 and 8)
+
+# %% tags=["hide-input"]
+recorded_traces, recorded = on_record("traces"), on_record("mixing")
+viz.plot_traces(recorded_traces[recorded_traces["sparsity"] < 0.92])
+
+
+# %% tags=["hide-input"]
+def mean_inll(first: int, last: int, **wanted: object) -> float:
+    means = [
+        sum(series[first:last]) / (last - first) for series in recorded_traces["inll"]
+    ]
+    return viz.mean_of(recorded_traces.assign(stretch=means), "stretch", **wanted)
+
+
+shown = [{"method": "Full"}, *({"method": method, "rounds": 10} for method in methods)]
+drift = max(
+    abs(mean_inll(75, 100, T=T, **c) / mean_inll(50, 75, T=T, **c) - 1)
+    for c in shown
+    for T in (1, "1/N")
+)
+assert drift < 0.03
+assert mean_inll(0, 10, T="1/N", method="RGM", rounds=10) > mean_inll(
+    50, 100, T="1/N", method="RGM", rounds=10
+)
+viz.say(f"""
+After the dotted line the traces are close to level: between the two halves of the samples, no chain's mean iNLL
+changes by more than {drift:.1%}. The random masks are still improving during burn-in, which suggests that SGD had not
+finished with them. On the right, most of the autocorrelation is gone after an epoch or two; the later wiggles are
+the noise of an estimate from 50 samples.
+""")
+
+# %% [markdown]
+# ## Recorded: traces at 95% (Figure 9)
+#
+# At 95% the gap between IPR and the random masks is plain, and the random masks take longer to settle. Pick a
+# chain below, and drag the burn-in to zero: a trend that is left in the samples shows up as autocorrelation.
+
+# %% tags=["hide-input"]
+viz.plot_traces(recorded_traces[~recorded_traces["sparsity"].between(0.01, 0.92)])
+
+# %% tags=["hide-input"]
+viz.ChainExplorer(recorded_traces, method="RGM", sparsity=95.6)
+
+# %% [markdown]
+# ## Recorded: effective sample size (Tables 3 and 5)
+
+# %% tags=["hide-input"]
+show_mixing(recorded, chains=1)
+
+ess = partial(viz.mean_of, recorded, method="IPR", rounds=14)
+assert ess("ess_weights") < ess("ess_predictions") < ess("ess_predictions", T="1/N")
+assert ess("ess_predictions", method="Full", rounds=0) > 1.15 * ess("ess_predictions")
+assert ess("rhat_weights") > 1.1 > ess("rhat_predictions")
+assert ess("kinetic_temperature") > 1 > ess("kinetic_temperature", T="1/N") > 0.01
+viz.say(f"""
+**It matters what the ESS is of.** IPR's 50 samples at 95% are worth {ess("ess_weights"):.0f} independent draws of
+the weights, but {ess("ess_predictions"):.0f} of the predictions. R-hat agrees: the weights have not converged
+({ess("rhat_weights"):.2f}), while the function that they compute nearly has ({ess("rhat_predictions"):.2f}). At T = 1,
+the kind of mask hardly matters, but the dense chain's predictions mix better than any sparse one's, with an ESS of
+{ess("ess_predictions", method="Full", rounds=0):.0f}.
+
+**A high ESS can be a bad sign.** At T = 1/N the same chain's predictions have an ESS of
+{ess("ess_predictions", T="1/N"):.0f}. It jitters about one point instead of exploring, and jitter is uncorrelated.
+For comparison, the paper's Table 3 has 37.8 to 42.1 on CIFAR-10.
+
+**Batches heat the chain.** Its kinetic temperature is {ess("kinetic_temperature"):.2f} where T = 1, and
+{ess("kinetic_temperature", T="1/N"):.2f} where T is almost zero.
+""")
+
+# %% tags=["hide-input"]
+papers = pd.DataFrame(
+    {
+        "0%": [3.20, None, None, None],
+        "89%": [4.61, 2.69, 3.05, 3.12],
+        "95%": [5.78, 2.75, 3.67, 3.59],
+    },
+    pd.Index(["Full, then IPR", "RLM(IPR)", "RLM(F)", "RGM"], name="method"),
+)
+viz.show_table(
+    papers, "The paper's Table 5: mean ESS of five chains in one mask, on Fashion-MNIST"
+)
+show_mixing(recorded, chains=5)
+if not (recorded["chains"] == 5).any():
+    viz.say(
+        "**Our five-chain runs are not on record at full scale.** The live table above is their only version."
+    )
+
+# %% [markdown]
+# ## What we learned
+#
+# - Fifty epochs of burn-in are about enough for the test NLL to settle, and far too few for the weights to mix.
+# - The temperature changes the ESS of predictions more than the sparsity does.
+# - An ESS means little until you know what it is of.
+#
+# ## Exercises
+#
+# 1. Plot one weight of `study.chain(groups[0][0]).values` against the sample's number. Does it look stationary?
+# 2. Take the ESS of `chain.values[None, ::2]`, every second sample. How much was lost?
+# 3. Start five dense chains from different SGD runs (`draw=`). Why is the R-hat of their weights meaningless?

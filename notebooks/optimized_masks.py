@@ -1,0 +1,177 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Experiment 1: sampling in pruned networks
+#
+# *How much worse is the posterior of a pruned network than that of the dense one?*
+#
+# We prune by IP and by IPR to three sparsities, run one SGHMC chain in each mask, and compare them with a chain
+# in the full network. This is the paper's Figure 1. The paper reports that accuracy falls by less than 3 points
+# at 83% sparsity and less than 4 at 95%, that NLL rises with sparsity, and that calibration stays good.
+
+# %% tags=["remove-cell"]
+# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
+if importlib.util.find_spec("bdlsparse") is None:
+    wheels = sorted(Path().glob("bdlsparse-*.whl"))
+    if not (wheels or REPOSITORY):
+        raise RuntimeError(
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
+            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+        )
+    subprocess.check_call(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            wheels[-1] if wheels else f"git+{REPOSITORY}",
+        ]
+    )
+    importlib.invalidate_caches()
+
+# %% tags=["hide-cell"]
+from functools import partial
+
+from bdlsparse import viz
+from bdlsparse.study import (
+    Study,
+    as_list,
+    check_parameters,
+    default_profile,
+    offer,
+    on_record,
+)
+
+viz.use_style()
+
+# %% tags=["parameters"]
+dataset = "fmnist"  # or "cifar10", "cifar100"
+profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+seed = 0
+temperatures = None  # such as [1, "1/N"]; by default the profile's
+data_dir = None  # where the data set is, or is downloaded to
+cache_dir = None  # where finished runs are kept
+workers = None  # by default one for each core or GPU
+scheduler = None  # the address of a Dask scheduler
+
+# %%
+check_parameters()
+study = Study(
+    dataset,
+    profile,
+    seed,
+    data_dir,
+    cache_dir=cache_dir,
+    workers=workers,
+    scheduler=scheduler,
+)
+study
+
+# %% [markdown]
+# ## Live: run it
+#
+# `study.sgd` describes a trained network, and `study.sghmc` a chain that starts from one. Nothing is computed
+# until `evaluate`, which works out what these runs need, including every round of both pruning ladders.
+
+# %%
+temperatures = as_list(temperatures, default=study.profile.temperatures)
+starts = [study.sgd("Full")]
+starts += [
+    study.sgd(method, rounds)
+    for method in ("IP", "IPR")
+    for rounds in study.profile.rounds
+]
+chains = [
+    study.sghmc(start, temperature) for start in starts for temperature in temperatures
+]
+
+results = study.evaluate(chains)
+offer("metrics", results)
+assert results["nll"].notna().all()
+viz.plot_against_sparsity(results)
+
+# %% [markdown]
+# The black line is the dense chain, and the arrows on the axes say which way is better. At the `quick` profile
+# this is a rehearsal, with a tenth of the data and a fraction of the epochs. It shows that the pipeline works,
+# and it is the place to try your own changes. Our conclusions come from the next part.
+
+# %% [markdown] tags=["recorded"]
+# ## Recorded: the paper's Figure 1
+#
+# The same cell, run at the `paper` profile. There are two rows because the paper's algorithm and the code that
+# it cites inject different amounts of noise: T = 1 is the algorithm as printed, and T = 1/N is almost plain SGD
+# (see [Temperature](temperature.ipynb)). Bands run from the lowest seed to the highest.
+
+# %% tags=["hide-input"]
+recorded = on_record("metrics").query(
+    "method in ['Full', 'IP', 'IPR'] and inference == 'SGHMC'"
+)
+recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N"])]
+viz.plot_against_sparsity(recorded)
+
+# %% tags=["remove-input"]
+accuracy, nll, ece = (
+    partial(viz.mean_of, recorded, column) for column in ("accuracy", "nll", "ece")
+)
+both = [{"method": method, "T": T} for method in ("IP", "IPR") for T in (1, "1/N")]
+lost_83, lost_95 = (
+    max(
+        accuracy(method="Full", T=each["T"]) - accuracy(**each, rounds=rounds)
+        for each in both
+    )
+    for rounds in (8, 14)
+)
+assert lost_83 < lost_95 < 0.03
+assert nll(method="IP", rounds=8) < nll(method="Full") < nll(method="IP", rounds=14)
+assert all(
+    nll(method="Full", T="1/N")
+    < nll(method="IPR", rounds=r, T="1/N")
+    < nll(method="IP", rounds=r, T="1/N")
+    for r in (8, 10, 14)
+)
+assert (
+    ece(method="IP", rounds=8)
+    < ece(method="Full")
+    < ece(method="IP", rounds=8, T="1/N")
+)
+viz.say(f"""
+**Accuracy barely moves.** On Fashion-MNIST the dense chain reaches {accuracy(method="Full"):.1%} at T = 1 and
+{accuracy(method="Full", T="1/N"):.1%} at T = 1/N. The worst of the pruned chains loses {100 * lost_83:.1f} points at
+83% and {100 * lost_95:.1f} at 95%, well within the paper's bounds. Mind the axes: they span very little.
+
+**NLL depends on the temperature.** At T = 1, mild pruning helps: IP at 83% scores {nll(method="IP", rounds=8):.3f}
+against the dense chain's {nll(method="Full"):.3f}, and NLL then rises with sparsity to
+{nll(method="IP", rounds=14):.3f}. At T = 1/N the dense chain is best, with {nll(method="Full", T="1/N"):.3f}, and
+IPR is ahead of IP at every level.
+
+**Cold pruned chains are the least calibrated.** IP at 83% has an ECE of {ece(method="IP", rounds=8):.1%} at T = 1,
+but {ece(method="IP", rounds=8, T="1/N"):.1%} at T = 1/N. Our reading is that a mask chosen on the training set fits
+it closely, and that a chain without noise does nothing to temper that.
+""")
+
+# %% [markdown]
+# ## What we learned
+#
+# - On Fashion-MNIST, 95% of the weights can go for about a point of accuracy.
+# - Whether pruning costs NLL and calibration, and whether rewinding helps, depends on the temperature.
+# - The [scorecard](scorecard.ipynb) puts intervals on these statements (claims 1 to 5).
+#
+# ## Exercises
+#
+# 1. Add levels beyond the paper's: `study.sgd("IP", 9)` is 98% sparse at the `quick` profile. Where does accuracy
+#    give way?
+# 2. Pass `samples=2` to `study.sghmc`. How much of the benefit do two samples give?
+# 3. Run the notebook with `seed = 1`. Which differences in the live figure survive?

@@ -1,0 +1,236 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Look at single predictions
+#
+# *When an image is damaged, does a sparse posterior know that it doesn't know?*
+#
+# The paper reports averages over clean test images. Here we add noise to the images or rotate them, and watch a
+# dense and a sparse ensemble react. None of them saw such images in training.
+
+# %% tags=["remove-cell"]
+# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
+if importlib.util.find_spec("bdlsparse") is None:
+    wheels = sorted(Path().glob("bdlsparse-*.whl"))
+    if not (wheels or REPOSITORY):
+        raise RuntimeError(
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
+            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+        )
+    subprocess.check_call(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            wheels[-1] if wheels else f"git+{REPOSITORY}",
+        ]
+    )
+    importlib.invalidate_caches()
+
+# %% tags=["hide-cell"]
+import pandas as pd
+import torch
+from torchvision.transforms.functional import InterpolationMode, rotate
+
+import bdlsparse as bs
+from bdlsparse import viz
+from bdlsparse.study import (
+    Study,
+    as_list,
+    check_parameters,
+    default_profile,
+    offer,
+    on_record,
+)
+
+viz.use_style()
+
+# %% tags=["parameters"]
+profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+seed = 0
+temperatures = None  # such as [1, "1/N"]; by default the profile's
+data_dir = None  # where the data set is, or is downloaded to
+cache_dir = None  # where finished runs are kept
+workers = None  # by default one for each core or GPU
+scheduler = None  # the address of a Dask scheduler
+
+# %%
+check_parameters()
+study = Study(
+    "fmnist",
+    profile,
+    seed,
+    data_dir,
+    cache_dir=cache_dir,
+    workers=workers,
+    scheduler=scheduler,
+)
+study
+
+# %% [markdown]
+# ## Live: corrupt the test set
+#
+# The images are standardised, so noise is measured in standard deviations of a pixel. We clip it to the range
+# from black to white.
+
+# %%
+test = study.data.test
+black, white = test.x.min().item(), test.x.max().item()
+noise = torch.randn(test.x.shape, generator=torch.Generator().manual_seed(study.seed))
+
+corrupted = {}
+for strength, (degrees, deviation) in enumerate(
+    [(0, 0), (15, 0.5), (30, 1), (60, 2), (90, 4)]
+):
+    corrupted["rotation", strength, f"turned by {degrees}°"] = rotate(
+        test.x, degrees, InterpolationMode.BILINEAR, fill=black
+    )
+    corrupted["noise", strength, f"noise of σ = {deviation}"] = (
+        test.x + deviation * noise
+    ).clamp(black, white)
+
+examples = [
+    test.y.tolist().index(label) for label in range(len(study.data.classes))
+]  # each class's first image
+
+# %% [markdown]
+# We compare three ensembles: the dense chain, the sparsest IPR chain, and ten chains in free random masks. For the
+# examples we keep the spread of the samples. For the whole test set we keep a *reliability diagram*: the cases
+# sorted into bins by confidence, and the accuracy in each bin.
+
+# %%
+levels, budget = study.profile.rounds, study.profile.sghmc.samples
+pools = []
+for temperature in as_list(temperatures, default=study.profile.temperatures):
+    pools += [
+        [study.sghmc(study.sgd("Full"), temperature)],
+        [study.sghmc(study.sgd("IPR", levels[-1]), temperature)],
+    ]
+    starts = [study.sgd("RLM(F)", levels[0], draw=draw) for draw in range(10)]
+    pools.append(
+        [study.sghmc(start, temperature, samples=budget // 10) for start in starts]
+    )
+study.compute(pools)
+
+rows = []
+for runs in pools:
+    ensemble = study.ensemble(runs)
+    for (corruption, strength, _), x in corrupted.items():
+        probs, each = (
+            ensemble.predict(x),
+            ensemble.predict_samples(x[examples], backend="torch").flatten(1),
+        )
+        spread = {
+            "low": each.quantile(0.05, dim=0),
+            "mean": each.mean(dim=0),
+            "high": each.quantile(0.95, dim=0),
+        }
+        bins = dict(
+            zip(
+                ("bin_cases", "bin_confidence", "bin_accuracy"),
+                bs.reliability(probs, test.y),
+                strict=True,
+            )
+        )
+        row = {
+            "corruption": corruption,
+            "strength": strength,
+            "accuracy": bs.accuracy(probs, test.y),
+            "ece": bs.ece(probs, test.y),
+        }
+        series = {
+            name: values.double().round(decimals=4).tolist()
+            for name, values in (spread | bins).items()
+        }
+        rows.append(study.describe(runs) | row | series)
+predictions = pd.DataFrame(rows)
+offer("predictions", predictions)
+
+# %% tags=["hide-input"]
+origin = study.describe(study.sgd("Full"))
+images = pd.DataFrame(
+    {
+        name: origin[name]
+        for name in ("dataset", "profile", "seed", "data", "version", "hardware")
+    }
+    | {
+        "corruption": corruption,
+        "strength": strength,
+        "description": description,
+        "settings": "first image of each class",
+    }
+    | {
+        "pixels": ((x[examples] - black) / (white - black) * 255)
+        .round()
+        .int()
+        .flatten()
+        .tolist()
+    }
+    for (corruption, strength, description), x in corrupted.items()
+)
+offer("images", images)
+
+
+def show_scores(table: pd.DataFrame) -> None:
+    turned = table[table["corruption"] == "rotation"]
+    cells = [
+        f"{accuracy:.1%} / {ece:.1%}"
+        for accuracy, ece in turned[["accuracy", "ece"]].to_numpy()
+    ]
+    turned = turned.assign(T=viz.temperature_labels(turned).str[4:], cell=cells)
+    wide = turned.pivot_table("cell", ["T", "method"], "strength", aggfunc="first")
+    wide.columns = images.query("corruption == 'rotation'")["description"].tolist()
+    viz.show_table(wide, f"Accuracy / ECE. {viz.source_of(table)}")
+
+
+show_scores(predictions)
+accuracy = predictions.groupby("strength")["accuracy"].mean()
+assert accuracy[0] > accuracy[4]
+
+# %% [markdown]
+# Accuracy must fall as the images turn. A model that knew it would keep its ECE low, by lowering its confidence
+# in step. To browse these live results, call `viz.PredictionExplorer(predictions, images)`.
+
+# %% [markdown] tags=["recorded"]
+# ## Recorded: at full scale
+
+# %% tags=["hide-input"]
+viz.PredictionExplorer(image=4, strength=1)
+
+# %% tags=["hide-input"]
+recorded = on_record("predictions")
+show_scores(recorded)
+turned = recorded.query("corruption == 'rotation' and strength == 3")
+assert (turned["ece"] > 0.3).all()
+viz.say(f"""
+Start with the coat, and raise the strength. The dots spread over other classes, and the bars grow as the samples begin
+to disagree. But they do not grow enough. Turned by 60°, at most {turned["accuracy"].max():.0%} of the images are
+classified correctly, and even the best-calibrated ensemble overstates its accuracy by {100 * turned["ece"].min():.0f}
+points: the reliability curves sink far below the diagonal.
+""")
+
+# %% [markdown]
+# ## What we learned
+#
+# - Good calibration on clean images does not carry over to images unlike the training set, dense or sparse.
+# - Disagreement among the samples is a warning sign, but its absence is no guarantee.
+#
+# ## Exercises
+#
+# 1. Find an image and a rotation for which both ensembles are sure and wrong. What does it resemble?
+# 2. Compare the bars at T = 1 and at T = 1/N. Which chain's samples disagree more?
+# 3. Add a corruption of your own to `corrupted`, such as a shift by a few pixels.

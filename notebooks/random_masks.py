@@ -1,0 +1,256 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Experiment 2: random masks and many chains
+#
+# *Pruning takes nine to fifteen training runs, one after another. Can random masks, which are free, do as well
+# if we use several?*
+#
+# This is the paper's headline. It splits a budget of 50 samples over 1, 5 or 10 chains, each with its own random
+# mask, initial weights and SGD run. It reports that ten such chains match or beat one IPR chain in NLL at low
+# sparsity, and lose to it at high sparsity (its Figures 2, 5, 6 and 7).
+
+# %% tags=["remove-cell"]
+# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
+if importlib.util.find_spec("bdlsparse") is None:
+    wheels = sorted(Path().glob("bdlsparse-*.whl"))
+    if not (wheels or REPOSITORY):
+        raise RuntimeError(
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
+            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+        )
+    subprocess.check_call(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            wheels[-1] if wheels else f"git+{REPOSITORY}",
+        ]
+    )
+    importlib.invalidate_caches()
+
+# %% tags=["hide-cell"]
+from functools import partial
+
+import pandas as pd
+
+from bdlsparse import viz
+from bdlsparse.study import (
+    Run,
+    Study,
+    as_list,
+    check_parameters,
+    default_profile,
+    offer,
+    on_record,
+)
+
+viz.use_style()
+
+# %% tags=["parameters"]
+dataset = "fmnist"  # or "cifar10", "cifar100"
+profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+seed = 0
+temperatures = None  # such as [1, "1/N"]; by default the profile's
+methods = ["RLM(F)", "RGM", "RLM(IPR)", "RLM(IP)"]
+chain_counts = [1, 5, 10]
+levels = None  # sparsities, as rounds of pruning; by default the profile's three
+data_dir = None  # where the data set is, or is downloaded to
+cache_dir = None  # where finished runs are kept
+workers = None  # by default one for each core or GPU
+scheduler = None  # the address of a Dask scheduler
+
+# %%
+check_parameters()
+study = Study(
+    dataset,
+    profile,
+    seed,
+    data_dir,
+    cache_dir=cache_dir,
+    workers=workers,
+    scheduler=scheduler,
+)
+study
+
+# %% [markdown]
+# ## Live: run it
+#
+# An ensemble is a list of chains. At a constant rate a short chain is the start of a longer one, so the three
+# ensembles of a method share their first chains, and the study computes those once.
+
+# %%
+temperatures = as_list(temperatures, default=study.profile.temperatures)
+levels, budget = (
+    as_list(levels, default=study.profile.rounds),
+    study.profile.sghmc.samples,
+)
+
+
+def random_ensemble(
+    method: str, rounds: int, chains: int, temperature: float | str
+) -> list[Run]:
+    starts = [study.sgd(method, rounds, draw=draw) for draw in range(chains)]
+    return [
+        study.sghmc(start, temperature, samples=budget // chains) for start in starts
+    ]
+
+
+ensembles = [
+    random_ensemble(method, rounds, chains, temperature)
+    for method in as_list(methods)
+    for rounds in levels
+    for chains in as_list(chain_counts)
+    for temperature in temperatures
+]
+starts = [study.sgd("Full"), *(study.sgd("IPR", rounds) for rounds in levels)]
+baselines = [
+    study.sghmc(start, temperature) for start in starts for temperature in temperatures
+]
+
+results = study.evaluate(baselines + ensembles)
+offer("metrics", results)
+assert results["nll"].notna().all()
+
+
+# %%
+def with_chains(table: pd.DataFrame, chains: int) -> pd.DataFrame:
+    """The random ensembles of that many chains, and the two single chains that they are measured against."""
+    return table[(table["chains"] == chains) | table["method"].isin(["Full", "IPR"])]
+
+
+viz.plot_against_sparsity(with_chains(results, results["chains"].max()))
+
+# %% [markdown]
+# The line to beat is dark blue, IPR. In the short live run the random masks are at a disadvantage: a sparse
+# network from random weights learns slowly, and a few epochs on 6,000 images leave it undertrained.
+
+# %% [markdown] tags=["recorded"]
+# ## Recorded: ten chains (the paper's Figures 2 and 7)
+
+# %% tags=["hide-input"]
+recorded = on_record("metrics").query("inference == 'SGHMC' and method != 'IP'")
+recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N"])]
+viz.plot_against_sparsity(with_chains(recorded, 10))
+
+# %% tags=["remove-input"]
+nll = partial(viz.mean_of, recorded, "nll")
+ten = partial(nll, chains=10)
+random_methods = ("RLM(F)", "RGM", "RLM(IPR)")
+assert all(
+    ten(method=m, rounds=8, T="1/N") < nll(method="IPR", rounds=8, T="1/N")
+    for m in random_methods
+)
+assert all(
+    ten(method=m, rounds=8) > 1.02 * nll(method="IPR", rounds=8) for m in random_methods
+)
+assert all(
+    ten(method=m, rounds=14, T=T) > nll(method="IPR", rounds=14, T=T)
+    for m in random_methods
+    for T in (1, "1/N")
+)
+assert ten(method="RLM(IPR)", rounds=14) < ten(method="RLM(F)", rounds=14)
+viz.say(f"""
+Look at the left end of the middle column. **On Fashion-MNIST, the headline depends on the temperature.** At T = 1/N
+(bottom) it is as the paper says: at 83%, ten RLM(F) chains score {ten(method="RLM(F)", rounds=8, T="1/N"):.3f} and
+beat IPR's {nll(method="IPR", rounds=8, T="1/N"):.3f}. At T = 1 (top) the order is reversed:
+{ten(method="RLM(F)", rounds=8):.3f} against IPR's {nll(method="IPR", rounds=8):.3f}.
+
+At 95%, IPR wins at both temperatures, as the paper reports. Copying its layer rates helps a random mask there, from
+{ten(method="RLM(F)", rounds=14):.3f} to {ten(method="RLM(IPR)", rounds=14):.3f} at T = 1, but IPR itself has
+{nll(method="IPR", rounds=14):.3f}. Most of what pruning finds is in *which* weights it keeps.
+""")
+
+# %% [markdown]
+# ## Recorded: one chain, and five (Figures 5 and 6)
+
+# %% tags=["hide-input"]
+viz.plot_against_sparsity(with_chains(recorded, 1))
+viz.plot_against_sparsity(with_chains(recorded, 5))
+
+# %% tags=["remove-input"]
+complete = recorded[recorded["seed"].isin(recorded.query("chains == 5")["seed"])]
+fixed = partial(viz.mean_of, complete, method="RLM(F)", rounds=8, T="1/N")
+assert (
+    fixed("nll", chains=1) - fixed("nll", chains=5)
+    > fixed("nll", chains=5) - fixed("nll", chains=10)
+    > 0
+)
+assert fixed("ece", chains=1) < fixed("ece", chains=10)
+viz.say(f"""
+Most of the gain comes with the first few chains. For RLM(F) at 83% and T = 1/N, NLL goes from
+{fixed("nll", chains=1):.3f} with one chain to {fixed("nll", chains=5):.3f} with five and {fixed("nll", chains=10):.3f}
+with ten. Calibration moves the other way, from an ECE of {fixed("ece", chains=1):.1%} to
+{fixed("ece", chains=10):.1%}: averaging networks that disagree lowers a confidence that was about right.
+""")
+
+# %% [markdown]
+# ## Recorded: the cost of training (Table 2)
+#
+# An ensemble is charged for every run that it needs, so RLM(IP) and RLM(IPR) pay for their pruning. *Compute* is the
+# time on one core. *Wall clock* is the time if every chain has a core of its own.
+
+# %% tags=["hide-input"]
+papers_seconds = {("IPR", 1, 8): 19_244, ("IPR", 1, 10): 22_866, ("IPR", 1, 14): 30_111}
+papers_seconds |= {
+    ("RLM(F)", n, r): s
+    for n, s in {1: 2_943, 5: 12_452, 10: 24_338}.items()
+    for r in (8, 10, 14)
+}
+names = {
+    "train_epochs": "epochs",
+    "train_seconds": "compute (s)",
+    "wall_seconds": "wall clock (s)",
+}
+listed = recorded.query(
+    "temperature == 1 and (method in ['Full', 'IPR', 'RLM(F)'] or chains == 10)"
+)
+for _, rows in listed.groupby("dataset"):
+    costs = rows.groupby(["method", "chains", "rounds"])[["sparsity", *names]].mean()
+    costs["the paper's, CIFAR-10 (s)"] = costs.index.map(papers_seconds)
+    costs["sparsity"] = costs["sparsity"].map("{:.1%}".format)
+    viz.show_table(
+        costs.droplevel("rounds").rename(columns=names), viz.source_of(rows), digits=0
+    )
+
+pruned, free = (
+    partial(viz.mean_of, recorded, method=m, chains=n, rounds=10)
+    for m, n in (("IPR", 1), ("RLM(F)", 10))
+)
+assert free("train_epochs") > pruned("train_epochs")
+assert free("train_seconds") < pruned("train_seconds")
+viz.say(f"""
+The paper's seconds are for another model and machine, so compare only their proportions. At 89%, ten RLM(F) chains
+need {free("train_epochs"):,.0f} epochs and IPR {pruned("train_epochs"):,.0f}. But with sparse kernels a random mask is
+cheap from its first epoch, while pruning must start dense: {free("train_seconds"):.0f} s against
+{pruned("train_seconds"):.0f} s. With ten cores the random chains take {free("wall_seconds"):.0f} s, and pruning no
+less than before.
+""")
+
+# %% [markdown]
+# ## What we learned
+#
+# - Ten free masks beat one pruned mask at 83% if the chains are cold, and lose to it if they are not.
+# - At 95%, pruning wins either way.
+# - Random masks are much quicker to train, above all in parallel.
+#
+# ## Exercises
+#
+# 1. The comparison changes two things at once: the masks, and the number of chains. Separate them with ten chains
+#    in one IPR mask: `[study.sghmc(start, repeat=i, samples=budget // 10) for i in range(10)]`.
+# 2. Pool the ten SGD starts themselves, with no sampling. How much does SGHMC add?
+# 3. Try `levels = [2, 3]`. At what sparsity do the lines cross at T = 1?

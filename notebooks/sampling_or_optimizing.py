@@ -1,0 +1,173 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Experiment 4: sampling against optimization
+#
+# *Is a sparse posterior better than just training one network well?*
+#
+# Sampling costs 100 more epochs and 50 times the prediction time, so it should buy something. We compare each
+# SGD solution (**-OPT**) with the chain in the same mask (**-SGHMC**). The paper reports that SGHMC always wins
+# in NLL within a mask, and that on Fashion-MNIST a pruned chain loses to the dense SGD solution while ten
+# layer-wise random chains beat it (its Figures 4 and 11).
+
+# %% tags=["remove-cell"]
+# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
+if importlib.util.find_spec("bdlsparse") is None:
+    wheels = sorted(Path().glob("bdlsparse-*.whl"))
+    if not (wheels or REPOSITORY):
+        raise RuntimeError(
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
+            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+        )
+    subprocess.check_call(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            wheels[-1] if wheels else f"git+{REPOSITORY}",
+        ]
+    )
+    importlib.invalidate_caches()
+
+# %% tags=["hide-cell"]
+from functools import partial
+
+from bdlsparse import viz
+from bdlsparse.study import (
+    Study,
+    as_list,
+    check_parameters,
+    default_profile,
+    offer,
+    on_record,
+)
+
+viz.use_style()
+
+# %% tags=["parameters"]
+dataset = "fmnist"  # or "cifar10", "cifar100"
+profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+seed = 0
+temperatures = None  # such as [1, "1/N"]; by default the profile's
+random_methods = ["RLM(IPR)"]  # masks to run ten chains in, for comparison
+data_dir = None  # where the data set is, or is downloaded to
+cache_dir = None  # where finished runs are kept
+workers = None  # by default one for each core or GPU
+scheduler = None  # the address of a Dask scheduler
+
+# %%
+check_parameters()
+study = Study(
+    dataset,
+    profile,
+    seed,
+    data_dir,
+    cache_dir=cache_dir,
+    workers=workers,
+    scheduler=scheduler,
+)
+study
+
+# %% [markdown]
+# ## Live: run it
+#
+# An SGD run is evaluated like any other: as an ensemble of one sample. If you have run Experiments 1 and 2, all
+# of this is in the cache.
+
+# %%
+temperatures = as_list(temperatures, default=study.profile.temperatures)
+levels, budget = study.profile.rounds, study.profile.sghmc.samples
+
+points = [
+    study.sgd("Full"),
+    *(study.sgd(method, rounds) for method in ("IP", "IPR") for rounds in levels),
+]
+chains = [
+    study.sghmc(point, temperature) for point in points for temperature in temperatures
+]
+ten_random_chains = [
+    [
+        study.sghmc(
+            study.sgd(method, rounds, draw=draw), temperature, samples=budget // 10
+        )
+        for draw in range(10)
+    ]
+    for method in as_list(random_methods)
+    for rounds in levels
+    for temperature in temperatures
+]
+
+results = study.evaluate(points + chains + ten_random_chains)
+offer("metrics", results)
+assert results["nll"].notna().all()
+viz.plot_against_sparsity(results)
+
+# %% [markdown]
+# Dashed lines are SGD and solid lines SGHMC, in one colour for each mask. Be careful with the short live run:
+# SGD has not converged, so a chain can gain simply by training for longer.
+
+# %% [markdown] tags=["recorded"]
+# ## Recorded: the paper's Figures 4 and 11
+
+# %% tags=["hide-input"]
+recorded = on_record("metrics").query(
+    "method in ['Full', 'IP', 'IPR'] or (method == 'RLM(IPR)' and chains == 10)"
+)
+recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N", ""])]
+viz.plot_against_sparsity(recorded)
+
+# %% tags=["remove-input"]
+nll, ece = (partial(viz.mean_of, recorded, column) for column in ("nll", "ece"))
+dense_point, paper_levels = nll(method="Full", inference="OPT"), (8, 10, 14)
+ten_cold = nll(method="RLM(IPR)", rounds=8, chains=10, T="1/N")
+size = partial(viz.mean_of, recorded, "bytes")
+memory = size(method="RLM(IPR)", rounds=8, chains=10) / size(
+    method="Full", inference="OPT"
+)
+assert nll(method="Full", T="1/N") < dense_point < nll(method="Full")
+assert all(
+    nll(method=m, rounds=r) < nll(method=m, rounds=r, inference="OPT")
+    for m in ("IP", "IPR")
+    for r in paper_levels
+)
+assert dense_point < min(nll(method="IPR", rounds=r, T="1/N") for r in paper_levels)
+assert abs(ten_cold / dense_point - 1) < 0.02
+viz.say(f"""
+**In the dense network, sampling wins only when it is cold.** On Fashion-MNIST, SGD scores an NLL of {dense_point:.3f}.
+The chain has {nll(method="Full", T="1/N"):.3f} at T = 1/N, but {nll(method="Full"):.3f} at T = 1.
+
+**In pruned networks, sampling repairs overconfidence.** IP-OPT at 83% is about as accurate as the dense network, yet
+its NLL is {nll(method="IP", rounds=8, inference="OPT"):.3f} and its ECE {ece(method="IP", rounds=8, inference="OPT"):.1%}.
+At T = 1 the chain brings these to {nll(method="IP", rounds=8):.3f} and {ece(method="IP", rounds=8):.1%}. In the top
+middle panel, each coloured solid line for IP and IPR lies below its dashed one.
+
+**One dense network is hard to beat.** The best that ten random chains do, at 83% and T = 1/N, is {ten_cold:.3f}: level
+with it, for {memory:.0f} times its memory.
+""")
+
+# %% [markdown]
+# ## What we learned
+#
+# - On this data set, SGHMC gains little over SGD in a dense network, and much in a pruned one.
+# - A sparse posterior at best draws level with a single dense network in NLL. What it adds is a spread of
+#   predictions, which you can [look at](predictions.ipynb).
+#
+# ## Exercises
+#
+# 1. Evaluate a list of ten dense SGD runs, `[study.sgd("Full", draw=i) for i in range(10)]`. How does this plain
+#    ensemble compare?
+# 2. Use `bs.reliability` to check that IP-OPT is overconfident rather than underconfident.

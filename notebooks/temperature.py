@@ -1,0 +1,274 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Which temperature did the paper use?
+#
+# *The paper's algorithm and the code that it cites add different amounts of noise. Does it matter?*
+#
+# For a rate $\ell$ on the mean loss, friction $\eta$ and $N$ training cases, the two scale each step's noise so:
+#
+# | | noise | in our notation |
+# |---|---|---|
+# | Algorithm 1 of the paper | $\sqrt{2 \eta \ell / N}$ | $T = 1$ |
+# | URSABench {cite}`vadera2020ursabench`, whose SGHMC the paper says it used | $\sqrt{2 \eta \ell} / N$ | $T = 1/N$ |
+#
+# A chain at temperature $T$ samples $p(\theta \mid \mathcal{D})^{1/T}$. With $N = 60{,}000$ the second is a very
+# *cold* posterior {cite}`wenzel2020cold`, with about 245 times less noise.
+#
+# We know what that library's public code does (`inference/optim_sghmc.py`, as of August 2022). We do not know
+# what the authors ran: their experiments' code was not published, and they may have changed the sampler or its
+# settings. So the book runs everything at both.
+
+# %% tags=["remove-cell"]
+# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
+if importlib.util.find_spec("bdlsparse") is None:
+    wheels = sorted(Path().glob("bdlsparse-*.whl"))
+    if not (wheels or REPOSITORY):
+        raise RuntimeError(
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
+            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+        )
+    subprocess.check_call(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            wheels[-1] if wheels else f"git+{REPOSITORY}",
+        ]
+    )
+    importlib.invalidate_caches()
+
+# %% tags=["hide-cell"]
+from functools import partial
+
+import matplotlib.pyplot as plt
+import seaborn as sns
+import torch
+
+import bdlsparse as bs
+from bdlsparse import viz
+from bdlsparse.study import (
+    Study,
+    as_list,
+    check_parameters,
+    default_profile,
+    offer,
+    on_record,
+)
+from bdlsparse.study.verdicts import judge
+
+viz.use_style()
+
+# %% tags=["parameters"]
+dataset = "fmnist"  # or "cifar10", "cifar100"
+profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+seed = 0
+temperatures = ["1/N", 1e-3, 1e-2, 1e-1, 1]
+data_dir = None  # where the data set is, or is downloaded to
+cache_dir = None  # where finished runs are kept
+workers = None  # by default one for each core or GPU
+scheduler = None  # the address of a Dask scheduler
+
+# %%
+check_parameters()
+study = Study(
+    dataset,
+    profile,
+    seed,
+    data_dir,
+    cache_dir=cache_dir,
+    workers=workers,
+    scheduler=scheduler,
+)
+study
+
+# %% [markdown]
+# ## A posterior with a known answer
+#
+# Estimate the mean $\theta$ of $N$ points of unit variance, under a flat prior. The posterior is exactly
+# $\mathcal{N}(\bar{x}, 1/N)$. We run 2,000 independent chains side by side, and look at where they end.
+
+# %%
+N = 1_000
+generator = torch.Generator().manual_seed(study.seed)
+points = torch.randn(N, generator=generator)
+
+
+def final_errors(temperature: float, batch_size: int | None) -> torch.Tensor:
+    """How far each chain ends from the posterior's mean, in units of its exact standard deviation."""
+    theta = torch.zeros(2_000)
+    sampler = bs.SGHMC(
+        [theta],
+        lr=0.01,
+        num_data=N,
+        prior_precision=0,
+        temperature=temperature,
+        generator=generator,
+    )
+    for _ in range(150):
+        seen = (
+            points
+            if batch_size is None
+            else points[torch.randint(N, (len(theta), batch_size), generator=generator)]
+        )
+        theta.grad = theta - seen.mean(dim=-1)
+        sampler.step()
+    return (theta - points.mean()) * N**0.5
+
+
+errors = {
+    (gradients, label): final_errors(temperature, batch_size)
+    for gradients, batch_size in {
+        "exact gradients": None,
+        "batches of 128": 128,
+    }.items()
+    for label, temperature in {"T = 1": 1, "T = 1/N": 1 / N}.items()
+}
+
+# %% tags=["hide-input"]
+figure, axes = plt.subplots(1, 2, figsize=(8, 2.6), sharex=True, sharey=True)
+line = torch.linspace(-4, 4, 200)
+for axis, gradients in zip(axes, ("exact gradients", "batches of 128"), strict=True):
+    for label, colour in {"T = 1": "0.45", "T = 1/N": "#882255"}.items():
+        bars = {
+            "stat": "density",
+            "bins": 41,
+            "binrange": (-4, 4),
+            "element": "step",
+            "alpha": 0.3,
+        }
+        sns.histplot(
+            errors[gradients, label].numpy(), color=colour, label=label, ax=axis, **bars
+        )
+    axis.plot(
+        line,
+        torch.distributions.Normal(0, 1).log_prob(line).exp(),
+        "k--",
+        label="exact posterior",
+    )
+    axis.set(
+        title=gradients,
+        xlabel="error (posterior standard deviations)",
+        ylabel="density",
+        ylim=(0, 0.9),
+    )
+axes[0].legend(loc="upper left")
+plt.show()
+
+width = {key: values.std().item() for key, values in errors.items()}
+assert abs(width["exact gradients", "T = 1"] - 1) < 0.1
+assert width["exact gradients", "T = 1/N"] < 0.05 < width["batches of 128", "T = 1/N"]
+viz.say(
+    f"With exact gradients, T = 1 gives {width['exact gradients', 'T = 1']:.2f} times the true width. T = 1/N "
+    f"gives {width['exact gradients', 'T = 1/N']:.2f} times: a spike, which runs off the top of the plot. With "
+    f"batches the two widths are {width['batches of 128', 'T = 1']:.2f} and "
+    f"{width['batches of 128', 'T = 1/N']:.2f}. So the cold chain does move, but by the noise of its batches, as "
+    "SGD at a constant rate does. The rate and the batch size set that spread, and the posterior does not."
+)
+
+# %% [markdown]
+# ## Live: sweep the temperature
+#
+# Three ensembles, from cold to T = 1: the dense chain, an IPR chain at 83%, and ten RLM(F) chains at 83%.
+
+# %%
+level, budget = study.profile.rounds[0], study.profile.sghmc.samples
+dense, pruned = study.sgd("Full"), study.sgd("IPR", level)
+random = [study.sgd("RLM(F)", level, draw=draw) for draw in range(10)]
+
+ensembles = [dense]
+for temperature in as_list(temperatures):
+    ensembles += [study.sghmc(dense, temperature), study.sghmc(pruned, temperature)]
+    ensembles.append(
+        [study.sghmc(start, temperature, samples=budget // 10) for start in random]
+    )
+
+results = study.evaluate(ensembles)
+offer("metrics", results)
+viz.plot_temperature_sweep(results)
+
+# %% [markdown]
+# The dashed line is the dense SGD solution. Towards the left the curves go flat, since
+# cooling further changes nothing. With so few epochs, the differences between the three are mostly those of
+# their training so far.
+
+# %% [markdown] tags=["recorded"]
+# ## Recorded: the sweep at full scale
+
+# %% tags=["hide-input"]
+recorded = on_record("metrics").query(
+    "method == 'Full' or (rounds == 8 and inference == 'SGHMC' and "
+    "(method == 'IPR' or (method == 'RLM(F)' and chains == 10)))"
+)
+swept = recorded.groupby(["dataset", "seed"])["temperature"].transform("nunique")
+recorded = recorded[
+    swept == swept.groupby(recorded["dataset"]).transform("max")
+]  # seeds with the whole sweep
+viz.plot_temperature_sweep(recorded)
+
+# %% tags=["remove-input"]
+nll = partial(viz.mean_of, recorded, "nll")
+full, ipr = partial(nll, method="Full"), partial(nll, method="IPR")
+ten = partial(nll, method="RLM(F)", chains=10)
+assert all(abs(each(T=0.01) / each(T="1/N") - 1) < 0.01 for each in (full, ipr, ten))
+assert ten(T=0.1) < ipr(T=0.1)
+assert ipr(T=1) < min(ten(T=1), ipr(T=0.1))
+assert full(T=0.1) < full(T=1)
+viz.say(f"""
+From T = 1/N to T = 0.01, no NLL moves by even 1%: the batches' noise drowns the injected noise. Almost
+everything happens in the last step, from 0.1 to 1, and **it goes in opposite directions**. The dense chain worsens
+from {full(T=0.1):.3f} to {full(T=1):.3f}, and the random masks from {ten(T=0.1):.3f} to {ten(T=1):.3f}. The pruned
+chain improves, from {ipr(T=0.1):.3f} to {ipr(T=1):.3f}, as its calibration error falls. That is where the blue and
+the green line cross.
+""")
+
+# %% [markdown]
+# ## Which conclusions depend on it?
+#
+# These are the checks of the [scorecard](scorecard.ipynb) whose measured value is on the paper's side at one
+# temperature, and not at the other. The scorecard has their intervals.
+
+# %% tags=["hide-input"]
+checks = judge().query("dataset == 'fmnist' and seeds > 0")
+checks["agrees"] = [
+    low < value < high
+    for value, (low, high) in checks[["estimate", "accepted"]].to_numpy()
+]
+checks["cell"] = checks["estimate"].map("{:.3f}".format) + checks["agrees"].map(
+    {True: " (as claimed)", False: ""}
+)
+split = checks.groupby(["claim", "check"]).filter(
+    lambda pair: pair["agrees"].nunique() == 2
+)
+table = split.pivot_table("cell", ["claim", "check"], "temperature", aggfunc="first")
+viz.show_table(table.add_prefix("T = "), "Recorded: Fashion-MNIST")
+assert {8, 14} <= set(split["claim"])
+
+# %% [markdown]
+# The headline (claim 8) and the gain from sampling the dense network (claim 14) come out as the paper says only when
+# the chain is cold. That fits with the authors having used the library as published, but it is no proof: other
+# checks side with the paper only at T = 1, and a setting that we read differently could have the same effect.
+#
+# ## What we learned
+#
+# - At T = 1/N, SGHMC is in effect SGD at a constant rate. Its samples make a useful ensemble, but not a posterior.
+# - The ranking of masks can change with the temperature, so a result should always state it.
+#
+# ## Exercises
+#
+# 1. In the toy, halve the batch size. By what factor does the cold chain's width change? Now halve the rate.
+# 2. Choose the best T for the IPR chain. Why must you not do that on the test set, and what would you use instead?
