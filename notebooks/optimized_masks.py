@@ -67,7 +67,7 @@ cache_dir = None  # where finished runs are kept
 workers = None  # by default one for each core or GPU
 scheduler = None  # the address of a Dask scheduler
 
-# %%
+# %% tags=["hide-input"]
 check_parameters()
 study = Study(
     dataset,
@@ -167,7 +167,7 @@ it closely, and that a chain without noise does nothing to temper that.
 #
 # - On Fashion-MNIST, 95% of the weights can go for about a point of accuracy.
 # - Whether pruning costs NLL and calibration, and whether rewinding helps, depends on the temperature.
-# - The [scorecard](scorecard.ipynb) puts intervals on these statements (claims 1 to 5).
+# - The [scorecard](scorecard.ipynb) says how firm these statements are (claims 1 to 5).
 #
 # ## Exercises
 #

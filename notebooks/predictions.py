@@ -68,7 +68,7 @@ cache_dir = None  # where finished runs are kept
 workers = None  # by default one for each core or GPU
 scheduler = None  # the address of a Dask scheduler
 
-# %%
+# %% tags=["hide-input"]
 check_parameters()
 study = Study(
     "fmnist",

@@ -170,6 +170,13 @@ for (number, dataset), rows in run.groupby(["claim", "dataset"]):
     )
 
 # %% [markdown]
+# ## What we learned
+#
+# - A claim about NLL can point one way at T = 1 and the other at T = 1/N. The chapter on
+#   [temperature](temperature.ipynb#which-conclusions-depend-on-it) lists those.
+# - Claim 11 counts epochs. The paper makes it for CIFAR-10, where SGD runs much longer, so a failure on
+#   Fashion-MNIST says only that it does not carry over.
+#
 # ## Exercises
 #
 # 1. Set `claims.SAME_NLL = (0.95, 1.05)` and call `judge()` again. Which verdicts rest on our choice of margin?

@@ -83,7 +83,7 @@ cache_dir = None  # where finished runs are kept
 workers = None  # by default one for each core or GPU
 scheduler = None  # the address of a Dask scheduler
 
-# %%
+# %% tags=["hide-input"]
 check_parameters()
 study = Study(
     dataset,
@@ -240,7 +240,7 @@ the green line cross.
 # ## Which conclusions depend on it?
 #
 # These are the checks of the [scorecard](scorecard.ipynb) whose measured value is on the paper's side at one
-# temperature, and not at the other. The scorecard has their intervals.
+# temperature, and not at the other. The scorecard says how firm each is.
 
 # %% tags=["hide-input"]
 checks = judge().query("dataset == 'fmnist' and seeds > 0")

@@ -56,7 +56,7 @@ cache_dir = None  # where finished runs are kept
 workers = None  # by default one for each core or GPU
 scheduler = None  # the address of a Dask scheduler
 
-# %%
+# %% tags=["hide-input"]
 check_parameters()
 study = Study(
     dataset,
@@ -87,7 +87,7 @@ assert affordable.groupby(["method", "inference", "rounds"])["nll"].mean().idxmi
 # wins this budget: one dense network, trained by plain SGD. On this data set, an ensemble needs several times that
 # memory to match its NLL. If you need calibration, switch the quality to ECE.
 #
-# The ring goes to the best *test* score, and close rivals differ by less than the
+# The ring goes to the best *test* score, and close rivals may differ by less than the
 # [noise](scorecard.ipynb#the-rules). Take it as a guide to a region, and choose on your own held-out data.
 #
 # ## Train your own

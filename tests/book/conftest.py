@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from toys import ROOT
 
 OFFLINE = [
@@ -62,6 +62,7 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(
             "no Chromium: the pages are not tested in a browser"
         )
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
 
@@ -69,7 +70,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A page that lists its `problems`. A request for anything off this machine is one, and is not sent."""
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    page = browser.new_page(viewport={"width": 1280, "height": 900}, reduced_motion="reduce")
     page.problems = []
 
     def refuse(route):

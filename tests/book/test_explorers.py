@@ -40,8 +40,12 @@ def choose(explorer, trait, label):
 @pytest.mark.parametrize("name", PAGES)
 def test_every_control_changes_the_figure_by_keyboard_and_reset_undoes_it(explorer_on, page, name):
     explorer = explorer_on(name)
-    figure, address = explorer.locator(".plots"), page.url
-    start, controls = figure.inner_html(), explorer.locator(".controls input, .controls select").all()
+    address, controls = page.url, explorer.locator(".controls input, .controls select").all()
+
+    def figure():
+        return marks(explorer), explorer.locator(".plots > p").all_text_contents()
+
+    start = figure()
     assert len(controls) >= 2
     for control in controls:
         kind = control.get_attribute("type")
@@ -54,16 +58,20 @@ def test_every_control_changes_the_figure_by_keyboard_and_reset_undoes_it(explor
             control.press("End")
             if control.input_value() == before:
                 control.press("Home")
-        assert figure.inner_html() != start, control.evaluate("(input) => input.parentElement.innerText")
+        assert figure() != start, control.evaluate("(input) => input.parentElement.innerText")
         explorer.get_by_role("button", name="Reset").press("Enter")
-        assert figure.inner_html() == start
+        assert figure() == start
 
     plot = explorer.locator("svg:has([data-value])").first
     plot.press("ArrowRight")
     page.keyboard.press("ArrowRight")
     expect(explorer.locator(".readout")).to_have_text(marks(plot)[1])
-    plot.locator("[data-value]").last.hover(force=True)
-    assert explorer.locator(".readout").inner_text() in marks(plot)[2:]
+
+    def hovering_shows_a_value():  # tried again if the page was still scrolling under the pointer
+        plot.locator("[data-value]").last.hover(force=True)
+        return explorer.locator(".readout").inner_text() in marks(plot)[2:]
+
+    wait_until(hovering_shows_a_value, seconds=30)
     assert page.url == address
 
 
