@@ -55,7 +55,7 @@ def recorded_table(name: str, folder: Folder = None) -> pd.DataFrame:
     try:
         return table.apply(_parse_column)
     except ValueError as error:
-        raise FileFormatError(f"{path} holds a damaged series ({error}). Restore it from git.") from error
+        raise FileFormatError(f"{path} holds a damaged value ({error}). Restore it from git.") from error
 
 
 def offer(name: str, rows: pd.DataFrame) -> None:
@@ -127,4 +127,6 @@ def _parse_column(column: pd.Series) -> pd.Series:
     try:
         return pd.to_numeric(column)
     except ValueError:
+        if column.str.fullmatch(r"[-\d,. ]*").all():  # numbers, as a spreadsheet rewrites them
+            raise
         return column

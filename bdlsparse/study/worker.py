@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -149,7 +150,8 @@ def _finished(stored: Stored | None, run: Run) -> Chain | None:
 
 def place(model: nn.Module, device: str) -> nn.Module:
     """Move `model` to `device`, with any convolutions in the faster channels-last layout."""
-    return model.to(device).to(memory_format=torch.channels_last)
+    placed: Any = model.to(device)  # older releases of torch do not declare memory_format
+    return placed.to(memory_format=torch.channels_last)
 
 
 def pruned_sparsity(model: nn.Module, run: Run) -> float:

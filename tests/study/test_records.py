@@ -39,3 +39,10 @@ def test_format_1_still_opens_and_a_newer_one_is_refused(tmp_path):
     path.write_text(path.read_text().replace(",1,fmnist", ",2,fmnist"))
     with pytest.raises(bs.FileFormatError, match="metrics.csv has format version 2"):
         bs.recorded_results(path.parent)
+
+
+def test_numbers_that_a_spreadsheet_rewrote_are_refused(tmp_path):
+    table = pd.read_csv(FIXTURES / "records-1" / "metrics.csv", dtype=str)
+    table.assign(bytes="9,152").to_csv(tmp_path / "metrics.csv", index=False)
+    with pytest.raises(bs.FileFormatError, match="damaged value.*9,152"):
+        bs.recorded_results(tmp_path)
