@@ -1,6 +1,7 @@
 """Where jobs run: in this process, in one child process for each core or GPU, or on a Dask cluster."""
 
 import concurrent.futures
+import math
 import os
 import signal
 import threading
@@ -53,13 +54,21 @@ def child_processes(worker: Worker, count: int) -> Iterator[list[Slot]]:
         slots = []
         for index in range(count):
             executor = ProcessPoolExecutor(
-                1, initializer=_follow_parent, initargs=(os.getpid(),), env=ONE_THREAD
+                1, initializer=_prepare_child, initargs=(os.getpid(),), env=ONE_THREAD
             )
             stack.callback(executor.shutdown, kill_workers=True)
             executor.submit(int)  # starts the process now, so that it imports while the data are written
             device = f"cuda:{index % torch.cuda.device_count()}" if worker.device == "cuda" else worker.device
             slots.append(slot(executor, device))
         yield slots
+
+
+def _prepare_child(parent: int) -> None:
+    from joblib.externals.loky import process_executor
+
+    # loky would take loading the data for a memory leak, and restart the worker. It has no public switch.
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
+    _follow_parent(parent)
 
 
 def _follow_parent(parent: int) -> None:
