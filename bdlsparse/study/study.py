@@ -199,10 +199,6 @@ class Study:
             "hardware": notes.get("hardware") or hardware(),
         }
 
-    def estimate_seconds(self, runs: Iterable[Pooled]) -> float:
-        """The time that `compute(runs)` would take on one worker, from a few timed steps."""
-        return sum(self._estimate([run for pooled in runs for run in self._members(pooled)]).values())
-
     def _members(self, pooled: Pooled) -> tuple[Run, ...]:
         runs = (pooled,) if isinstance(pooled, Run) else tuple(pooled)
         if not runs or not all(isinstance(run, Run) and run.setup == self._setup for run in runs):
