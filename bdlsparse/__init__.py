@@ -6,11 +6,13 @@ from .diagnostics import acf, ess, rhat
 from .ensemble import Ensemble
 from .masks import (
     EmptyLayerWarning,
+    erdos_renyi_mask,
     layer_sparsities,
     magnitude_mask,
     mask_sparsity,
     random_global_mask,
     random_layerwise_mask,
+    take_pruning_mask,
 )
 from .metrics import accuracy, ece, inll, nll, reliability
 from .models import MLP, MLP200, ResNet20
@@ -38,6 +40,7 @@ __all__ = [
     "accuracy",
     "acf",
     "ece",
+    "erdos_renyi_mask",
     "ess",
     "inll",
     "iterative_pruning",
@@ -52,5 +55,6 @@ __all__ = [
     "reliability",
     "rhat",
     "sample_sghmc",
+    "take_pruning_mask",
     "train_sgd",
 ]

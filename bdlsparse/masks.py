@@ -72,6 +72,27 @@ def random_layerwise_mask(
     return warn_of_empty_layers(mask)
 
 
+def erdos_renyi_mask(model: nn.Module, sparsity: float, *, seed: int | None = None) -> Mask:
+    """A random mask that gives each layer weights in proportion to the sum of its dimensions.
+
+    Small layers thus stay denser, as they do under pruning, but nothing has to be trained. A layer
+    whose share exceeds its size is kept whole, and the others divide the rest.
+    """
+    shapes = {name: keep.shape for name, keep in full_mask(model).items()}
+    left = _kept(sum(shape.numel() for shape in shapes.values()), sparsity)
+    shares = {name: sum(shape) for name, shape in shapes.items()}
+    while True:
+        counts = _apportion(left, shares)
+        whole = [name for name in shares if counts[name] > shapes[name].numel()]
+        if not whole:
+            break
+        for name in whole:
+            left -= shapes[name].numel()
+            del shares[name]
+    rates = {name: 1 - counts.get(name, shape.numel()) / shape.numel() for name, shape in shapes.items()}
+    return random_layerwise_mask(model, rates, seed=seed)
+
+
 def random_global_mask(model: nn.Module, sparsity: float, *, seed: int | None = None) -> Mask:
     """Keep a uniformly random set of all the weights, whatever their layer: the paper's RGM."""
     mask = full_mask(model)
@@ -98,6 +119,30 @@ def magnitude_mask(model: nn.Module, fraction: float, *, mask: Mapping[str, Tens
     flat = torch.zeros_like(active)
     flat[ranking[: _kept(int(active.sum()), fraction, "fraction")]] = True
     return warn_of_empty_layers(_unflatten(flat, current))
+
+
+def take_pruning_mask(model: nn.Module) -> Mask:
+    """Return the mask that `torch.nn.utils.prune` put on `model`, and make that pruning permanent.
+
+    The model gets its plain parameters back, with zeros where they were pruned, so that the mask's
+    names are those of its parameters.
+    """
+    from torch.nn.utils import prune
+
+    mask = {}
+    for prefix, module in model.named_modules():
+        own = dict(module.named_parameters(recurse=False))
+        for buffer_name, keep in list(module.named_buffers(recurse=False)):
+            name = buffer_name.removesuffix("_mask")
+            if name != buffer_name and f"{name}_orig" in own:
+                mask[f"{prefix}.{name}".lstrip(".")] = keep.bool().cpu()
+                prune.remove(module, name)
+                # Pruning moves a parameter to the end, and a saved ensemble must fit a fresh model's order.
+                if name == "weight" and "bias" in module._parameters:
+                    module._parameters["bias"] = module._parameters.pop("bias")
+    if not mask:
+        raise ValueError("Nothing in the model is pruned. Apply torch.nn.utils.prune first.")
+    return mask
 
 
 def check_mask(mask: Mapping[str, Tensor] | None, parameters: Mapping[str, Tensor]) -> Mask:

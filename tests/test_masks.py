@@ -85,3 +85,30 @@ def test_a_bad_sparsity_gets_a_clear_error(make, sparsity, message):
 def test_a_mask_that_does_not_fit_is_refused(mask, message):
     with pytest.raises(ValueError, match=message):
         bs.train_sgd(mlp(), cases(), mask=mask)
+
+
+@given(st.floats(0, 0.98))
+def test_erdos_renyi_shares_follow_the_layers_dimensions_until_a_layer_is_full(sparsity):
+    mask = bs.erdos_renyi_mask(bs.MLP([300, 60, 40, 4]), sparsity, seed=0)
+    counts = [int(keep.sum()) for keep in mask.values()]
+    assert sum(counts) == round(20_560 * (1 - sparsity))
+    scale = counts[0] / 360
+    assert counts[1:] == pytest.approx([min(100 * scale, 2_400), min(44 * scale, 160)], abs=2)
+
+
+def test_a_mask_from_torchs_pruning_fits_the_plain_model():
+    model, fresh, x = bs.MLP([6, 5, 2], seed=0), bs.MLP([6, 5, 2]), torch.ones(3, 6)
+    for layer in model.layers:
+        prune.l1_unstructured(layer, "weight", 0.4)
+    prune.l1_unstructured(model.layers[0], "bias", 1)
+    before = model(x)
+    mask = bs.take_pruning_mask(model)
+    assert {name: int(keep.sum()) for name, keep in mask.items()} == {
+        "layers.0.weight": 18,
+        "layers.0.bias": 4,
+        "layers.1.weight": 6,
+    }
+    assert list(model.state_dict()) == list(fresh.state_dict())
+    assert torch.equal(model(x), before)
+    with pytest.raises(ValueError, match="Nothing in the model is pruned"):
+        bs.take_pruning_mask(model)

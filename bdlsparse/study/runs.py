@@ -12,6 +12,7 @@ from ..settings import Settings, SGHMCSettings
 PRUNED_METHODS = ("IP", "IPR")
 RANDOM_METHODS = ("RLM(IP)", "RLM(IPR)", "RLM(F)", "RGM")
 METHODS = ("Full", *PRUNED_METHODS, *RANDOM_METHODS)
+ALTERNATIVES = ("Narrow", "ER", "One-shot", "RLM+IP")  # not in the paper
 
 # Raise it when a correction changes what a description computes: older results are then not reused.
 ALGORITHM_VERSION = 1
@@ -51,7 +52,7 @@ class Run:
 
     - "fresh": from random weights, dense or in a random mask. RLM(IP) and RLM(IPR) take the layers'
       rates from `parent`.
-    - "prune": from the next round of pruning of `parent`.
+    - "prune": from `parent`, pruned to the sparsity of `rounds`.
     - "continue": from the weights and mask of `parent`.
     """
 

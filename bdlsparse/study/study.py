@@ -24,7 +24,7 @@ from .parameters import as_number, as_temperature
 from .pools import default_workers
 from .profiles import DATASETS, Profile, get_profile
 from .provenance import code_version, hardware
-from .runs import METHODS, PRUNED_METHODS, Run, Setup, with_ancestors
+from .runs import ALTERNATIVES, METHODS, PRUNED_METHODS, Run, Setup, with_ancestors
 from .scheduling import Scheduler
 from .scores import METRICS, score
 from .worker import Worker
@@ -95,11 +95,13 @@ class Study:
         """The network that SGD trains in a method's mask: the paper's "-OPT".
 
         Args:
-            method: Full, IP, IPR, RLM(IP), RLM(IPR), RLM(F) or RGM.
+            method: the paper's Full, IP, IPR, RLM(IP), RLM(IPR), RLM(F) or RGM; or Narrow (a dense MLP with
+                as many parameters), ER (random, with Erdős–Rényi rates), One-shot (Full, pruned in one
+                step) or RLM+IP (RLM(F) at the profile's first level, pruned further).
             rounds: the sparsity, as rounds of pruning. A random mask keeps as many weights as they leave.
             draw: numbers independent masks and initial weights (for IP and IPR, whole ladders).
         """
-        check_choice("method", method, METHODS)
+        check_choice("method", method, (*METHODS, *ALTERNATIVES))
         check_count("rounds", rounds, minimum=0)
         check_count("draw", draw, minimum=0)
         if method == "Full" or rounds == 0:
@@ -111,6 +113,14 @@ class Study:
         stage, parent = "fresh", None
         if method in PRUNED_METHODS:
             stage, parent = "prune", self.sgd(method, rounds - 1, draw=draw)
+        elif method == "One-shot":
+            stage, parent = "prune", self.sgd("Full", draw=draw)
+        elif method == "RLM+IP":
+            if rounds <= self.profile.rounds[0]:
+                return self.sgd("RLM(F)", rounds, draw=draw)
+            stage, parent = "prune", self.sgd(method, rounds - 1, draw=draw)
+        elif method == "Narrow" and self.dataset != "fmnist":
+            raise ValueError("Narrow is an MLP, so it is only for 'fmnist'. Choose another method.")
         elif method in ("RLM(IP)", "RLM(IPR)"):
             parent = self.sgd(method[4:-1], rounds)
         seed = derive_seed(self.seed, method, rounds, draw)

@@ -13,20 +13,13 @@ from torch import Tensor, nn
 from ..chain import Chain
 from ..data import Data
 from ..ensemble import Ensemble
-from ..masks import (
-    Mask,
-    layer_sparsities,
-    magnitude_mask,
-    maskable_weights,
-    random_global_mask,
-    random_layerwise_mask,
-)
-from ..models import build_model
+from ..masks import Mask
 from ..stopwatch import Stopwatch
 from ..storage import Stored
 from ..trajectory import DivergenceError, Trajectory
 from .cache import Cache
 from .runs import Run, hash_of
+from .starts import start_of
 
 _shared_data = functools.lru_cache(maxsize=1)(Cache.read_data)
 
@@ -126,22 +119,7 @@ class Worker:
 
     def model_and_mask(self, run: Run) -> tuple[nn.Module, Mask]:
         """Where `run` starts."""
-        model = build_model(run.setup.architecture, seed=run.seed)
-        if run.parent is None:
-            if run.method == "Full":
-                return model, {}
-            draw = random_global_mask if run.method == "RGM" else random_layerwise_mask
-            return model, draw(model, pruned_sparsity(model, run), seed=run.seed)
-        parent = self.chain(run.parent)
-        if run.stage == "fresh":
-            return model, random_layerwise_mask(model, layer_sparsities(parent.mask), seed=run.seed)
-        model.load_state_dict(parent.state_dict())
-        if run.stage == "continue":
-            return model, parent.mask
-        mask = magnitude_mask(model, run.fraction, mask=parent.mask)
-        if run.method == "IPR":
-            model = build_model(run.setup.architecture, seed=run.lineage()[0].seed)
-        return model, mask
+        return start_of(run, run.parent and self.chain(run.parent))
 
 
 def _finished(stored: Stored | None, run: Run) -> Chain | None:
@@ -152,11 +130,3 @@ def place(model: nn.Module, device: str) -> nn.Module:
     """Move `model` to `device`, with any convolutions in the faster channels-last layout."""
     placed: Any = model.to(device)  # older releases of torch do not declare memory_format
     return placed.to(memory_format=torch.channels_last)
-
-
-def pruned_sparsity(model: nn.Module, run: Run) -> float:
-    """The sparsity that leaves exactly as many weights as `run.rounds` of pruning do."""
-    kept = total = sum(weight.numel() for weight in maskable_weights(model).values())
-    for _ in range(run.rounds):
-        kept = round(kept * (1 - run.fraction))
-    return 1 - kept / total

@@ -206,3 +206,23 @@ sys.modules.update(dict.fromkeys("pyro papermill jupyter_book IPython seaborn nu
 import bdlsparse, bdlsparse.study, bdlsparse.cli
 print(len(bdlsparse.recorded_results().columns) > 0)"""
     assert python(code).strip() == "True"
+
+
+def test_the_alternatives_match_the_papers_methods_in_size(tmp_path):
+    study = tiny_study(tmp_path)
+    pruned, one_shot, further, rates, narrow = (
+        study.chain(study.sgd(method, 5)) for method in ("IP", "One-shot", "RLM+IP", "ER", "Narrow")
+    )
+    assert pruned.sparsity == one_shot.sparsity == further.sparsity == rates.sparsity
+    assert narrow.sparsity == 0
+    assert narrow.support.size == pytest.approx(pruned.support.size, rel=0.02)
+    assert study.chain(study.sghmc(study.sgd("Narrow", 5))).support.size == narrow.support.size
+
+    random = study.mask(study.sgd("RLM(F)", 4))
+    assert all((keep <= random[name]).all() for name, keep in further.mask.items())
+    dense = study.chain(study.sgd()).state_dict()
+    kept, removed = (
+        torch.cat([dense[name][keep == wanted].abs() for name, keep in one_shot.mask.items()])
+        for wanted in (True, False)
+    )
+    assert kept.min() >= removed.max()
