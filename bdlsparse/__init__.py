@@ -1,7 +1,7 @@
 """SGHMC in sparse neural networks: models, masks, the sampler, ensembles and their measures."""
 
 from .chain import Chain
-from .data import Data, Split, load_data
+from .data import Data, DataWarning, Split, load_data
 from .diagnostics import acf, ess, rhat
 from .ensemble import Ensemble
 from .masks import (
@@ -14,7 +14,7 @@ from .masks import (
     random_layerwise_mask,
     take_pruning_mask,
 )
-from .metrics import accuracy, ece, inll, nll, reliability
+from .metrics import accuracy, brier, ece, inll, nll, reliability
 from .models import MLP, MLP200, ResNet20
 from .pruning import iterative_pruning
 from .sampler import SGHMC
@@ -22,6 +22,7 @@ from .storage import FileFormatError
 from .study.records import recorded_results
 from .training import sample_sghmc, train_sgd
 from .trajectory import DivergenceError
+from .uncertainty import Uncertainty
 from .version import __version__
 
 __all__ = [
@@ -30,15 +31,18 @@ __all__ = [
     "SGHMC",
     "Chain",
     "Data",
+    "DataWarning",
     "DivergenceError",
     "EmptyLayerWarning",
     "Ensemble",
     "FileFormatError",
     "ResNet20",
     "Split",
+    "Uncertainty",
     "__version__",
     "accuracy",
     "acf",
+    "brier",
     "ece",
     "erdos_renyi_mask",
     "ess",

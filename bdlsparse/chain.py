@@ -1,6 +1,7 @@
 """What a run leaves behind: its samples, holding active values only, and its trace."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from .checks import check_count
-from .masks import Mask, maskable_weights
+from .masks import Mask, check_mask, maskable_weights
+from .modules import clone, saved_buffers
 from .support import Support
 
 TRACE_COLUMNS = ("lr", "loss", "inll", "kinetic_temperature", "seconds")
@@ -42,6 +44,36 @@ class Chain:
     buffers: dict[str, Tensor]
     history: np.ndarray  # (epochs, TRACE_COLUMNS)
     backend: Backend
+
+    @classmethod
+    def from_state_dicts(
+        cls,
+        model: nn.Module,
+        states: Sequence[Mapping[str, Tensor]],
+        mask: Mapping[str, Tensor] | None = None,
+    ) -> "Chain":
+        """A chain from copies of `model.state_dict()` that a loop of your own took, inside `mask`."""
+        if not states:
+            raise ValueError("A chain needs at least one state dict.")
+        mask = check_mask(mask, dict(model.named_parameters()))
+        shapes = {name: value.shape for name, value in model.state_dict().items()}
+        for index, state in enumerate(states):
+            if {name: value.shape for name, value in state.items()} != shapes:
+                raise ValueError(f"State {index} does not fit the model. Take it with model.state_dict().")
+            if outside := [name for name, keep in mask.items() if state[name].cpu()[~keep.cpu()].any()]:
+                raise ValueError(f"State {index} has {outside} outside the mask. Pass the sampler's mask.")
+        first = next(name for name, _ in model.named_parameters())
+        if len({state[first].data_ptr() for state in states}) < len(states):
+            raise ValueError("The states share their memory. Keep copy.deepcopy(model.state_dict()) instead.")
+        support = Support.of(model, mask)
+        return cls(
+            clone(model, weights=False).eval(),
+            support,
+            torch.stack([support.gather(state) for state in states]),
+            {name: torch.stack([state[name].cpu() for state in states]) for name in saved_buffers(model)},
+            np.full((len(states), len(TRACE_COLUMNS)), math.nan),
+            Backend("torch", "from your own loop"),
+        )
 
     def __len__(self) -> int:
         return len(self.values)

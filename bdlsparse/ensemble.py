@@ -2,32 +2,37 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from . import reference, storage
 from .chain import Backend, Chain
-from .data.split import as_tensor
+from .data.preprocessing import describe_preprocessing
+from .data.split import Data, as_tensor
 from .models import ResNet20, describe_model
 from .modules import first_parameter
 from .sparse.choice import decide, general_obstacle
 from .sparse.recognition import Layers, recognise_mlp
 from .support import Support
+from .uncertainty import Uncertainty, decompose
 
 
 class Ensemble:
     """Samples from chains of one architecture, each chain in its own mask, all samples weighted equally.
 
     It holds the active values only, each distinct mask once, and every sample's BatchNorm statistics.
+    Given the `data` that it was trained on, it also keeps their `classes` and `preprocessing`, and can
+    then predict from raw files.
     """
 
-    def __init__(self, chains: Iterable[Chain] | Chain) -> None:
+    def __init__(self, chains: Iterable[Chain] | Chain, *, data: Data | None = None) -> None:
         chains = [chains] if isinstance(chains, Chain) else list(chains)
         if not chains or not all(isinstance(chain, Chain) for chain in chains):
             raise ValueError("An ensemble needs a list of at least one chain from sample_sghmc or train_sgd.")
@@ -44,6 +49,8 @@ class Ensemble:
             replace(chain, support=supports.setdefault(chain.support.digest, chain.support))
             for chain in chains
         )
+        self.classes = data and tuple(map(str, data.classes))
+        self.preprocessing = data and data.preprocessing
         self._supports = list(supports.values())
         self._dtype = first_parameter(first).dtype
         self._backends: dict[tuple[Any, ...], Backend] = {}
@@ -85,11 +92,39 @@ class Ensemble:
 
     def predict_samples(self, x: Tensor, *, backend: str = "auto") -> Tensor:
         """Each sample's class probabilities, shaped (samples, cases, classes), chain after chain."""
-        x = self._as_inputs(x)
-        if not self._takes_kernels(x, backend):
-            return torch.stack([p for chain in self.chains for p in reference.sample_probabilities(chain, x)])
-        singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))
-        return torch.stack([self._predictor_of([single])(x) for single in singles])
+        return torch.stack(list(self._each_sample(x, backend)))
+
+    def uncertainty(self, x: Tensor, *, backend: str = "auto") -> Uncertainty:
+        """The prediction, with each case's total, aleatoric and epistemic uncertainty."""
+        return decompose(self._each_sample(x, backend))
+
+    def predict_file(
+        self, path: str | os.PathLike[str], *, decimal: str | None = None, encoding: str | None = None
+    ) -> pd.DataFrame:
+        """The label, the uncertainties and each class's probability, for each raw case at `path`.
+
+        The cases are of the kind that it was trained on: a table, or else an .npz, an .npy, an image or a
+        folder of images. `decimal` and `encoding` are those of `load_data`.
+        """
+        if self.preprocessing is None or self.classes is None:
+            raise ValueError(
+                "This ensemble does not know how its inputs were prepared. Make it with "
+                "Ensemble(chains, data=load_data(...)), and save that."
+            )
+        path = Path(path).expanduser()
+        if not path.exists():
+            raise FileNotFoundError(f"There is no file or folder at {path}. Check the path.")
+        cases, x = self.preprocessing.read(path, decimal, encoding)
+        probs, *entropies = (part.float().numpy() for part in self.uncertainty(x))
+        if probs.shape[1] != len(self.classes):
+            raise ValueError(
+                f"The model has {probs.shape[1]} outputs, but its data had {len(self.classes)} classes. "
+                "Make the ensemble with the data that it was trained on."
+            )
+        columns: dict[str, Any] = {"label": [self.classes[index] for index in probs.argmax(axis=1)]}
+        columns |= zip(Uncertainty._fields[1:], entropies, strict=True)
+        columns |= {f"p({name})": column for name, column in zip(self.classes, probs.T, strict=True)}
+        return pd.DataFrame(columns, index=cases)
 
     def backend_for(self, x: Tensor) -> Backend:
         """The path that `predict(x)` takes by itself, and why."""
@@ -97,7 +132,9 @@ class Ensemble:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file. An existing file is replaced only once the new one is whole."""
-        storage.save_chains(Path(path).expanduser(), self.chains)
+        inputs = self.preprocessing and describe_preprocessing(self.preprocessing)
+        notes = {"classes": self.classes, "preprocessing": inputs}
+        storage.save_chains(Path(path).expanduser(), self.chains, notes=notes)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: nn.Module | None = None) -> "Ensemble":
@@ -106,7 +143,17 @@ class Ensemble:
         Raises:
             FileFormatError: if the file is damaged, is of another kind, or comes from a newer release.
         """
-        return cls(storage.load_chains(Path(path).expanduser(), model).chains)
+        stored = storage.load_chains(Path(path).expanduser(), model)
+        ensemble = cls(stored.chains)
+        ensemble.classes, ensemble.preprocessing = stored.classes, stored.preprocessing
+        return ensemble
+
+    def _each_sample(self, x: Tensor, backend: str) -> Iterator[Tensor]:
+        x = self._as_inputs(x)
+        if not self._takes_kernels(x, backend):
+            return reference.sample_probabilities(self.chains, x)
+        singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))
+        return (self._predictor_of([single])(x) for single in singles)
 
     def _as_inputs(self, x: Tensor) -> Tensor:
         if not isinstance(x, Tensor) or x.requires_grad:

@@ -1,4 +1,4 @@
-"""The paper's measures of a prediction. Each takes probabilities shaped (cases, classes) and labels."""
+"""The measures of a prediction. Each takes probabilities shaped (cases, classes) and labels."""
 
 import torch
 from torch import Tensor
@@ -17,6 +17,13 @@ def nll(probs: Tensor, labels: Tensor) -> float:
     """The mean of −log p(true class), in nats. It is not smoothed: a zero probability gives infinity."""
     probs, labels = _checked(probs, labels)
     return float(-probs.gather(1, labels[:, None]).double().log().mean())
+
+
+def brier(probs: Tensor, labels: Tensor) -> float:
+    """The mean squared distance from the true class's one-hot vector: 0 at best and 2 at worst."""
+    probs, labels = _checked(probs, labels)
+    truth = torch.nn.functional.one_hot(labels, probs.shape[1])
+    return float((probs.double() - truth).square().sum(dim=1).mean())
 
 
 def inll(sample_probs: Tensor, labels: Tensor) -> Tensor:

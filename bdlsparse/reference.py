@@ -98,9 +98,13 @@ class TorchEngine:
                 tensors[name].copy_(dense)
 
 
-def sample_probabilities(chain: Chain, x: Tensor) -> Iterator[Tensor]:
+def sample_probabilities(chains: Sequence[Chain], x: Tensor) -> Iterator[Tensor]:
     """Each sample's class probabilities, computed on the device of `x` with one dense network at a time."""
     check_finite(x)
+    return (probabilities for chain in chains for probabilities in _probabilities(chain, x))
+
+
+def _probabilities(chain: Chain, x: Tensor) -> Iterator[Tensor]:
     model = clone(chain.architecture, weights=False).eval()
     constants = {name: buffer.to(x.device) for name, buffer in model.named_buffers() if not buffer.is_meta}
     for sample in range(len(chain)):
@@ -118,10 +122,10 @@ def sample_probabilities(chain: Chain, x: Tensor) -> Iterator[Tensor]:
 
 def predict(chains: Sequence[Chain], x: Tensor) -> Tensor:
     """The mean of all samples' probabilities."""
-    check_finite(x)  # here too, so that the error counts cases from the start of x
+    check_finite(x)
     parts = []
     for chunk in x.split(PREDICTION_CHUNK):
-        each = (probabilities for chain in chains for probabilities in sample_probabilities(chain, chunk))
+        each = (probabilities for chain in chains for probabilities in _probabilities(chain, chunk))
         total = next(each)
         for probabilities in each:
             total += probabilities

@@ -14,12 +14,13 @@ import torch
 from torch import Tensor, nn
 
 from .chain import TRACE_COLUMNS, Backend, Chain
+from .data.preprocessing import Preprocessing, build_preprocessing
 from .files import write_atomically
 from .models import build_model, describe_model
 from .modules import clone, saved_buffers
 from .support import Support
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = {"ensemble": 2, "run": 1, "prediction": 1, "data": 1}
 MAX_LAYERS = 10_000
 MAX_WIDTH = 2**24
 MAX_DENSE_PARAMETERS = 2**34
@@ -36,10 +37,16 @@ class NewerFormatError(FileFormatError):
 class Stored(NamedTuple):
     chains: list[Chain]
     extras: dict[str, Tensor]
+    classes: tuple[str, ...] | None
+    preprocessing: Preprocessing | None
 
 
 def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
-    metadata = {"format": f"bdlsparse-{kind}", "version": str(FORMAT_VERSION), "header": json.dumps(header)}
+    metadata = {
+        "format": f"bdlsparse-{kind}",
+        "version": str(FORMAT_VERSIONS[kind]),
+        "header": json.dumps(header),
+    }
     # safetensors refuses tensors that share memory, as the same chain passed twice does.
     owned = {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
     write_atomically(path, safetensors.torch.save(owned, metadata))
@@ -56,10 +63,10 @@ def open_tensors(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
             metadata = file.metadata() or {}
             if metadata.get("format") != f"bdlsparse-{kind}":
                 raise FileFormatError(f"{path} is a safetensors file, but not a bdlsparse {kind}.")
-            if int(metadata["version"]) > FORMAT_VERSION:
+            if int(metadata["version"]) > FORMAT_VERSIONS[kind]:
                 raise NewerFormatError(
                     f"{path} has format version {metadata['version']}, and this release reads up to "
-                    f"{FORMAT_VERSION}. Upgrade bdlsparse."
+                    f"{FORMAT_VERSIONS[kind]}. Upgrade bdlsparse."
                 )
             yield file, json.loads(metadata["header"])
     except FileFormatError:
@@ -139,7 +146,13 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
         ]
         _require(len(chains) > 0 and (kind != "ensemble" or all(map(len, chains))), "it holds no samples")
         names = [name for name in file.keys() if name.startswith("extra/")]  # noqa: SIM118  (it is no dict)
-        return Stored(chains, {name.removeprefix("extra/"): read_tensor(file, name) for name in names})
+        extras = {name.removeprefix("extra/"): read_tensor(file, name) for name in names}
+        classes, inputs = (header["notes"].get(key) for key in ("classes", "preprocessing"))
+        _require(
+            classes is None or (isinstance(classes, list) and all(isinstance(c, str) for c in classes)),
+            "its class names are not a list of text",
+        )
+        return Stored(chains, extras, classes and tuple(classes), inputs and build_preprocessing(inputs))
 
 
 def _architecture(path: Path, header: dict[str, Any]) -> nn.Module:

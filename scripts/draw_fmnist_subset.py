@@ -7,13 +7,13 @@ import sys
 
 import numpy as np
 
-from bdlsparse.data.loading import SUBSET_FILE, read_images
+from bdlsparse.data.published import SUBSET_FILE, read_images
 
 CASES_PER_CLASS = {"train": 600, "test": 100}
 
 
 def draw_subset(data_dir: str | None = None) -> dict[str, np.ndarray]:
-    images = read_images("fmnist", data_dir)._asdict()
+    images = read_images("fmnist", data_dir)[0]._asdict()
     random = np.random.RandomState(0)  # its stream is frozen across NumPy versions
     arrays = {}
     for part, count in CASES_PER_CLASS.items():

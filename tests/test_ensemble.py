@@ -93,3 +93,18 @@ def test_what_is_no_ensemble_is_refused():
         bs.Ensemble([])
     with pytest.raises(ValueError, match="different architectures"):
         bs.Ensemble([chain_of(mlp()), chain_of(noisy_net())])
+
+
+def test_the_states_of_your_own_loop_make_the_same_chain(tmp_path):
+    model, x = noisy_net(), cases().x
+    chain = chain_of(model)
+    states = [chain.state_dict(sample) for sample in range(len(chain))]
+    bs.Ensemble(bs.Chain.from_state_dicts(model, states, chain.mask)).save(tmp_path / "own")
+    assert bs.Ensemble.load(tmp_path / "own", model).predict(x).equal(bs.Ensemble(chain).predict(x))
+    for wrong, mask, message in [
+        ([model.state_dict(), model.state_dict()], None, "deepcopy"),
+        ([model.state_dict()], chain.mask, "outside the mask"),
+        ([mlp().state_dict()], None, "does not fit"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            bs.Chain.from_state_dicts(model, wrong, mask)

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..study.profiles import default_profile
 from ..study.records import RECORDS_FOLDER
 from ..version import __version__
-from . import book, commands
+from . import book, commands, prediction
 from .chapters import ChapterError, UsageError
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bdlsparse",
-        description="Run the book's chapters in batches, record their results, and build the book.",
+        description="Run the book's chapters in batches, record their results, build the book, and predict.",
         epilog="Exit codes: 0 done, 1 something failed, 2 bad arguments, 130 interrupted.",
     )
     parser.add_argument("--version", action="version", version=__version__)
@@ -68,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
         commands.verify: [records, cache],
         commands.cache: [cache],
         book.book: [notebooks],
+        prediction.predict: [],
     }
     added = {}
     for command, shared in parents.items():
@@ -80,4 +81,12 @@ def _parser() -> argparse.ArgumentParser:
     added["verify"].add_argument("row", help="the id of a row of recorded_results()")
     added["verify"].add_argument("--data-dir", help="where the data set is")
     added["book"].add_argument("--update", action="store_true", help="also refresh the outputs in notebooks/")
+    predict = added["predict"].add_argument
+    predict("ensemble", type=Path, help="a file from Ensemble.save")
+    predict("input", type=Path, help="raw cases of the kind that it was trained on")
+    predict("--out", type=Path, help="the CSV file to write (default: standard output)")
+    predict(
+        "--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark, if it is ambiguous"
+    )
+    predict("--encoding", help="a table's encoding, if it is not UTF-8, UTF-16 or Windows-1252")
     return parser

@@ -83,11 +83,10 @@ def record(options: Namespace) -> bool:
 
 def verify(options: Namespace) -> bool:
     """Compute a recorded row again, from nothing unless --cache-dir is given, and compare the two."""
-    table = records.recorded_table("metrics", options.records)
-    rows = table[table["id"] == options.row]
-    if rows.empty:
+    tables = (records.recorded_table(name, options.records) for name in ("metrics", "budget"))
+    row = next((row for table in tables for _, row in table[table["id"] == options.row].iterrows()), None)
+    if row is None:
         raise UsageError(f"No row has the id {options.row!r}. The ids are in bdlsparse.recorded_results().")
-    row = rows.iloc[0]
     print(", ".join(f"{name} {row[name]}" for name in records.IDENTITY["metrics"]), flush=True)
     with tempfile.TemporaryDirectory() as empty:
         comparison = recompute(row, options.data_dir, options.cache_dir or Path(empty))

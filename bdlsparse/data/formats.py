@@ -2,10 +2,14 @@
 
 import gzip
 import pickle
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+
+from . import archives, pictures
 
 FMNIST_CLASSES = (
     "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot",
@@ -84,3 +88,49 @@ def read_cifar_batches(folder: Path) -> Images:
         arrays.append(np.concatenate([batch[label_key] for batch in batches]))
     x_train, y_train, x_test, y_test = arrays
     return Images(x_train, y_train, x_test, y_test, tuple(classes))
+
+
+def read_cifar_binary(folder: Path) -> Images:
+    """Read the unpacked binary version: each record is its label bytes, the finest last, and its pixels."""
+    if (folder / "test_batch.bin").is_file():
+        parts = [f"data_batch_{number}.bin" for number in range(1, 6)], ["test_batch.bin"]
+        label_bytes, names = 1, "batches.meta.txt"
+    else:
+        parts = ["train.bin"], ["test.bin"]
+        label_bytes, names = 2, "fine_label_names.txt"
+    arrays = []
+    for files in parts:
+        records = np.concatenate(
+            [np.fromfile(folder / f, np.uint8).reshape(-1, label_bytes + 3072) for f in files]
+        )
+        arrays += [records[:, label_bytes:].reshape(-1, 3, 32, 32), records[:, label_bytes - 1]]
+    x_train, y_train, x_test, y_test = arrays
+    return Images(x_train, y_train, x_test, y_test, tuple((folder / names).read_text("utf-8").split()))
+
+
+def read_cifar_folders(folder: Path) -> Images:
+    """Read train/CLASS and test/CLASS. Images of another size are refused, not resized."""
+
+    def decoded(part: pictures.Labelled) -> pictures.Labelled:
+        return pictures.decode(folder, list(part[0]), (3, 32, 32), resizing="refuse"), part[1]
+
+    train, test = pictures.class_folders(folder)
+    return _numbered(decoded(train), test and decoded(test), None)
+
+
+def read_cifar_npz(path: Path) -> Images:
+    return _numbered(*archives.labelled_arrays(path, None))
+
+
+def _numbered(train: pictures.Labelled, test: pictures.Labelled | None, names: list[str] | None) -> Images:
+    if test is None:
+        raise ValueError("there is no test part")
+    classes = names or class_order({*train[1], *test[1]})
+    y_train, y_test = (pd.Index(classes).get_indexer(labels) for _, labels in (train, test))
+    return Images(train[0], y_train, test[0], y_test, tuple(classes))
+
+
+def class_order(names: set[str]) -> tuple[str, ...]:
+    """Alphabetical or, if all are whole numbers, by value."""
+    whole_numbers = all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names)
+    return tuple(sorted(names, key=lambda name: (int(name) if whole_numbers else 0, name)))

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..checks import check_count
+from ..checks import check_count, check_number
 from ..seeding import seeded
+from .preprocessing import Preprocessing
 
 CROP_PADDING = 4
 
@@ -89,24 +90,57 @@ class Split:
         if cases > len(self):
             raise ValueError(f"Asked for {cases:,} cases, but there are only {len(self):,}.")
         with seeded(seed, "subset"):
-            shuffled = torch.randperm(len(self))
-        labels = self.y.cpu()[shuffled]
-        rank_in_class = torch.empty_like(labels)
-        for label in labels.unique():
-            members = labels == label
-            rank_in_class[members] = torch.arange(int(members.sum()))
-        chosen = shuffled[rank_in_class.argsort(stable=True)[:cases]].sort().values
-        return replace(self, x=self.x[chosen], y=self.y[chosen])
+            shuffled, rank_in_class = _shuffled_ranks(self.y)
+        return self.select(shuffled[rank_in_class.argsort(stable=True)[:cases]].sort().values)
+
+    def hold_out(self, fraction: float, *, seed: int = 0) -> tuple["Split", "Split"]:
+        """The rest, and a random `fraction` of each class on which to choose settings."""
+        held = stratified_choice(self.y, fraction, seed)
+        return self.select(~held), replace(self.select(held), crop_fill=None)
+
+    def select(self, cases: Tensor) -> "Split":
+        """The cases at these indices, or where this is true."""
+        return replace(self, x=self.x[cases], y=self.y[cases])
+
+
+def _shuffled_ranks(labels: Tensor) -> tuple[Tensor, Tensor]:
+    """A random order of the cases and, along it, how many of the same class came before."""
+    shuffled = torch.randperm(len(labels))
+    labels = labels.cpu()[shuffled]
+    rank_in_class = torch.empty_like(labels)
+    for label in labels.unique():
+        members = labels == label
+        rank_in_class[members] = torch.arange(int(members.sum()))
+    return shuffled, rank_in_class
+
+
+def stratified_choice(labels: Tensor, fraction: float, seed: int) -> Tensor:
+    """True for `fraction` of each class: at least one case, unless that would leave the class none."""
+    check_number("The fraction to hold out", fraction, positive=True, at_most=1)
+    with seeded(seed, "hold out"):
+        shuffled, rank_in_class = _shuffled_ranks(labels)
+    sizes = labels.cpu().bincount()
+    quotas = (sizes.double() * fraction).round().clamp(min=1).minimum(sizes - 1)
+    chosen = torch.empty(len(labels), dtype=torch.bool)
+    chosen[shuffled] = rank_in_class < quotas[labels.cpu()[shuffled]]
+    if not chosen.any():
+        raise ValueError("Every class has a single case, so none can be held out. Add cases.")
+    return chosen
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """A training and a test `Split`, the names of the classes, and the name of the data set."""
+    """A training and a test `Split`, the names of the classes, and the name of the data set.
+
+    `load_data` adds the `preprocessing` that made the inputs, and the kind of files that were its `source`.
+    """
 
     train: Split
     test: Split
     classes: tuple[str, ...]
     name: str = "custom"
+    preprocessing: Preprocessing | None = None
+    source: str = "tensors"
 
     def __repr__(self) -> str:
         return (

@@ -58,15 +58,13 @@ class Evidence:
         rows = rows[
             (rows["method"] == method) & (rows["chains"] == chains) & (rows["inference"] == inference)
         ]
-        return rows[(rows["sparsity"] - LEVELS.get(level, 0)).abs() < 0.005].set_index("seed")
+        return rows[(rows["sparsity"] - LEVELS.get(level, 0)).abs() < 0.005].set_index("seed", drop=False)
 
     def measure(
         self, column: str, method: str, level: int = 0, chains: int = 1, inference: str = "SGHMC"
     ) -> Quantity:
         """A column of the metrics table."""
-        rows = self.rows("metrics", method, level, chains, inference)
-        values = {seed: [row[column], *row.get(f"{column}_jackknife", [])] for seed, row in rows.iterrows()}
-        return Quantity(pd.DataFrame.from_dict(values, orient="index"), exact=column in _COUNTS)
+        return Quantity.of(self.rows("metrics", method, level, chains, inference), column, column in _COUNTS)
 
     def ess(self, of: str, method: str, level: int = 0) -> Quantity:
         """One chain's mean ESS `of` "weights" or "predictions"."""

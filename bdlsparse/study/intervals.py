@@ -29,6 +29,14 @@ class Quantity:
     table: pd.DataFrame
     exact: bool = False  # a count, the same for every seed
 
+    @classmethod
+    def of(cls, rows: pd.DataFrame, column: str, exact: bool = False) -> "Quantity":
+        """From a table of results with one row for each seed, and perhaps the column's jackknife."""
+        values = {
+            row["seed"]: [row[column], *row.get(f"{column}_jackknife", [])] for _, row in rows.iterrows()
+        }
+        return cls(pd.DataFrame.from_dict(values, orient="index"), exact)
+
     def _combined(self, other: "Quantity | float", operation: Callable[[Any, Any], Any]) -> "Quantity":
         if not isinstance(other, Quantity):
             return Quantity(operation(self.table, other), self.exact)

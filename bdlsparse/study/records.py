@@ -24,6 +24,9 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "traces": _RUN,
     "mixing": _RUN,
     "masks": _RUN,
+    "uncertainty": _RUN,
+    "budget": (*_RUN, "samples"),
+    "reports": ("dataset", "profile", "method", "sparsity", "chains", "temperature", "seed"),
     "predictions": (*_RUN, "corruption", "strength"),
     "images": ("dataset", "profile", "seed", "corruption", "strength"),
     "timings": ("dataset", "profile", "hardware", "work", "mask", "level", "implementation", "seed"),
@@ -120,7 +123,7 @@ def _format_cell(value: Any) -> str:
 
 
 def _parse_column(column: pd.Series) -> pd.Series:
-    if column.name in ("id", "data", *_PROVENANCE):  # a hash may look like a number
+    if column.name in ("id", "data", "source", *_PROVENANCE):  # a hash may look like a number
         return column
     if column.str.startswith("[").any():
         return column.map(lambda cell: json.loads(cell or "[]"))

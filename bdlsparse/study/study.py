@@ -168,7 +168,8 @@ class Study:
     def ensemble(self, runs: Pooled) -> Ensemble:
         """The pooled samples of those of `runs` that did not diverge."""
         self.compute([runs])
-        return Ensemble([self._worker.chain(run) for run in self._scheduler.survivors(self._members(runs))])
+        sound = self._scheduler.survivors(self._members(runs))
+        return Ensemble([self._worker.chain(run) for run in sound], data=self.data)
 
     def diverged(self, run: Run) -> bool:
         """Whether computing `run`, or a run that it needs, ended in divergence."""
@@ -197,13 +198,15 @@ class Study:
             "method": " + ".join(dict.fromkeys(run.method for run in members)),
             "inference": first.inference,
             "rounds": first.rounds,
-            "sparsity": notes.get("sparsity", first.sparsity),
+            # Narrow has no mask, and is listed at the level whose size it matches.
+            "sparsity": notes.get("sparsity") or first.sparsity,
             "chains": len(members),
             "temperature": chain.temperature if chain else math.nan,
             "seed": self.seed,
             "train_cases": len(self.data.train),
             "test_cases": len(self.data.test),
             "data": self._setup.data[:12],
+            "source": self.data.source,
             "settings": f"{settings} SGHMC{astuple(chain)}" if chain else settings,
             "version": notes.get("version") or code_version(),
             "hardware": notes.get("hardware") or hardware(),

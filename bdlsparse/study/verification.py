@@ -11,15 +11,19 @@ TOLERANCES = {"accuracy": 0.005, "nll": 0.01, "ece": 0.01}
 
 
 def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataFrame:
-    """The recorded and the recomputed metrics of one row of the metrics table, side by side."""
+    """The recorded and the recomputed metrics of one row of the metrics or budget table, side by side."""
     study = Study(row["dataset"], row["profile"], int(row["seed"]), data_dir, cache_dir=cache_dir)
-    runs = [study.sgd(row["method"], int(row["rounds"]), draw=draw) for draw in range(row["chains"])]
+    starts = int(row.get("starts", row["chains"]))
+    runs = [study.sgd(row["method"], int(row["rounds"]), draw=draw) for draw in range(starts)]
     if row["inference"] == "SGHMC":
         temperature = float(row["temperature"])
         # The table has twelve digits; 1/N needs all of its own to name the same run.
         exact = "1/N" if abs(temperature * row["train_cases"] - 1) < 1e-9 else temperature
-        samples = study.profile.sghmc.samples // len(runs)
-        runs = [study.sghmc(start, exact, samples=samples) for start in runs]
+        samples = int(row["samples"]) // max(1, row["chains"] - row["diverged"])
+        repeats = range(row["chains"] // starts)
+        runs = [
+            study.sghmc(start, exact, samples=samples or None, repeat=i) for start in runs for i in repeats
+        ]
     for column, value in study.describe(runs).items():
         if column in ("data", "settings") and value != row[column]:
             raise ValueError(f"The row was recorded with other {column}: {row[column]}, but here {value}.")

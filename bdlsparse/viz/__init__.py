@@ -2,7 +2,9 @@
 
 from .explorers import ChainExplorer, MaskExplorer, PredictionExplorer
 from .figures import (
+    plot_against_cost,
     plot_against_sparsity,
+    plot_curves,
     plot_headline,
     plot_kept_pixels,
     plot_temperature_sweep,
@@ -21,7 +23,9 @@ __all__ = [
     "TradeOffExplorer",
     "TrainingForm",
     "mean_of",
+    "plot_against_cost",
     "plot_against_sparsity",
+    "plot_curves",
     "plot_headline",
     "plot_kept_pixels",
     "plot_temperature_sweep",

@@ -12,12 +12,15 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..diagnostics import acf
 from ..study import on_record
+from ..study.scores import METRICS
 from .style import AXIS_LABELS, COLOURS, MARKERS, source_of, temperature_labels
 
 WIDTH = 8.0
+_PERCENTAGES = ("accuracy", "ece")
 _SPREAD: dict[str, Any] = {
     "errorbar": ("pi", 100),
     "err_kws": {"alpha": 0.15, "linewidth": 0},
@@ -29,14 +32,22 @@ def _by_dataset(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
     if table.empty:
         raise ValueError("There are no results to draw. Check the filter that made this table.")
     for _, rows in table.groupby("dataset", sort=False):
-        rows = rows.assign(**{name: rows[name] * 100 for name in ("accuracy", "ece") if name in rows})
+        rows = rows.assign(**{name: rows[name] * 100 for name in _PERCENTAGES if name in rows})
         yield rows.assign(T=temperature_labels(rows)).reset_index(drop=True)
 
 
 def _grid(table: pd.DataFrame, rows: int, columns: int, **sharing: Any) -> tuple[Figure, Any]:
     figure, axes = plt.subplots(rows, columns, figsize=(WIDTH, 0.8 + 2.3 * rows), squeeze=False, **sharing)
-    figure.suptitle(source_of(table), fontsize=9, color="0.35")
+    figure.suptitle(source_of(table), fontsize=9, color="0.35", parse_math=False)
     return figure, axes
+
+
+def _row_a_temperature(table: pd.DataFrame, panels: int) -> tuple[Figure, Any]:
+    """With one panel for each, the temperatures stand side by side instead."""
+    if panels > 1:
+        return _grid(table, len(_temperatures(table)), panels)
+    figure, axes = _grid(table, 1, len(_temperatures(table)))
+    return figure, axes.T
 
 
 def _temperatures(table: pd.DataFrame) -> list[str]:
@@ -46,12 +57,14 @@ def _temperatures(table: pd.DataFrame) -> list[str]:
 
 
 def _series(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
-    """Each line's label, rows and style: colour for the method, dashes for SGD."""
+    """Each line's label, rows and style: dashes for SGD, and dots for one chain that stands beside many."""
     for method in COLOURS:
-        for (inference, chains), rows in table[table["method"] == method].groupby(["inference", "chains"]):
+        groups = table[table["method"] == method].groupby(["inference", "chains"])
+        for (inference, chains), rows in groups:
+            has_twin = chains == 1 and sum(kind == inference for kind, _ in groups.groups) > 1
             style = {
                 "color": COLOURS[method],
-                "linestyle": "--" if inference == "OPT" else "-",
+                "linestyle": "--" if inference == "OPT" else ":" if has_twin else "-",
                 "linewidth": 1.4,
             }
             yield f"{method}-{inference}{f' ×{chains}' if chains != 1 else ''}", rows, style
@@ -67,11 +80,7 @@ def plot_against_sparsity(results: pd.DataFrame, metrics: Sequence[str] = ("accu
     """Metrics against sparsity, with dense networks as level lines, for each temperature."""
     for table in _by_dataset(results):
         temperatures, levels = _temperatures(table), sorted({*(table["sparsity"] * 100).round(1)} - {0})
-        if len(metrics) == 1:
-            figure, axes = _grid(table, 1, len(temperatures))
-            axes = axes.T
-        else:
-            figure, axes = _grid(table, len(temperatures), len(metrics))
+        figure, axes = _row_a_temperature(table, len(metrics))
         legend = {}
         for temperature, row in zip(temperatures, axes, strict=True):
             for metric, axis in zip(metrics, row, strict=True):
@@ -94,9 +103,9 @@ def plot_against_sparsity(results: pd.DataFrame, metrics: Sequence[str] = ("accu
 def plot_temperature_sweep(results: pd.DataFrame) -> None:
     """Accuracy, NLL and ECE against the temperature, with SGD's results as level lines."""
     for table in _by_dataset(results):
-        figure, axes = _grid(table, 1, len(AXIS_LABELS))
+        figure, axes = _grid(table, 1, len(METRICS))
         legend = {}
-        for (metric, name), axis in zip(AXIS_LABELS.items(), axes[0], strict=True):
+        for metric, axis in zip(METRICS, axes[0], strict=True):
             for label, rows, style in _series(table):
                 if rows["temperature"].isna().all():
                     axis.axhline(rows[metric].mean(), **style)
@@ -104,7 +113,46 @@ def plot_temperature_sweep(results: pd.DataFrame) -> None:
                     style["marker"] = MARKERS[rows["method"].iloc[0]]
                     sns.lineplot(rows, x="temperature", y=metric, ax=axis, **style, **_SPREAD)
                 legend[label] = style
-            axis.set(xscale="log", xlabel="temperature T", ylabel=name)
+            axis.set(xscale="log", xlabel="temperature T", ylabel=AXIS_LABELS[metric])
+        _finish(figure, legend)
+
+
+def plot_against_cost(results: pd.DataFrame, metric: str = "nll") -> None:
+    """A metric against `bytes` and against `relative_time`, for each temperature."""
+    for table in _by_dataset(results.assign(bytes=results["bytes"] / 1e6)):
+        temperatures, costs = _temperatures(table), ("bytes", "relative_time")
+        figure, axes = _grid(table, len(temperatures), len(costs), sharex="col", sharey="row")
+        legend = {}
+        for temperature, row in zip(temperatures, axes, strict=True):
+            for cost, axis in zip(costs, row, strict=True):
+                for label, rows, style in _series(table[table["T"].isin([temperature, ""])]):
+                    legend[label] = style | {"marker": MARKERS[rows["method"].iloc[0]]}
+                    mean_cost = rows.groupby(["rounds", "samples"])[cost].transform("mean")
+                    sns.lineplot(x=mean_cost, y=rows[metric], ax=axis, **legend[label], **_SPREAD)
+                axis.set(
+                    title=temperature, xscale="log", xlabel=AXIS_LABELS[cost], ylabel=AXIS_LABELS[metric]
+                )
+                axis.xaxis.set_major_formatter("{x:g}")
+                axis.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                axis.xaxis.set_minor_formatter(NullFormatter())
+        _finish(figure, legend)
+
+
+def plot_curves(results: pd.DataFrame, panels: Sequence[tuple[str, str]]) -> None:
+    """Each panel, such as ("noise", "nll"), draws the series in `noise_nll` against that in `noise`."""
+    for table in _by_dataset(results):
+        temperatures = _temperatures(table)
+        figure, axes = _row_a_temperature(table, len(panels))
+        legend = {}
+        for temperature, row in zip(temperatures, axes, strict=True):
+            for (along, metric), axis in zip(panels, row, strict=True):
+                for label, rows, style in _series(table[table["T"].isin([temperature, ""])]):
+                    x, y = (np.concatenate(rows[name].tolist()) for name in (along, f"{along}_{metric}"))
+                    sns.lineplot(
+                        x=x, y=y * (100 if metric in _PERCENTAGES else 1), ax=axis, **style, **_SPREAD
+                    )
+                    legend[label] = style
+                axis.set(title=temperature, xlabel=AXIS_LABELS[along], ylabel=AXIS_LABELS[metric])
         _finish(figure, legend)
 
 

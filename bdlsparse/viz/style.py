@@ -14,10 +14,31 @@ COLOURS = {
     "RLM(IPR)": "#56B4E9",
     "RLM(F)": "#009E73",
     "RGM": "#CC79A7",
+    # Those that the paper does not have, from Paul Tol's muted palette.
+    "Narrow": "#888888",
+    "ER": "#999933",
+    "One-shot": "#882255",
+    "RLM+IP": "#6655CC",
 }
-MARKERS = dict(zip(COLOURS, "XsoP^vD", strict=True))
+MARKERS = dict(zip(COLOURS, "XsoP^vDd<>h", strict=True))
 DATASET_NAMES = {"fmnist": "Fashion-MNIST", "cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
-AXIS_LABELS = {"accuracy": "accuracy (%) ↑", "nll": "NLL (nats) ↓", "ece": "ECE (%) ↓"}
+OWN_PROFILE = "own"  # in reports on a user's data, which have no profile
+AXIS_LABELS = {
+    "accuracy": "accuracy (%) ↑",
+    "nll": "NLL (nats) ↓",
+    "ece": "ECE (%) ↓",
+    "brier": "Brier score ↓",
+    "error_auroc": "AUROC, errors ↑",
+    "foreign_auroc": "AUROC, digits by total ↑",
+    "foreign_epistemic_auroc": "AUROC, digits by epistemic ↑",
+    "epistemic": "epistemic (nats)",
+    "aleatoric": "aleatoric (nats)",
+    "rejected": "cases rejected (%)",
+    "noise": "noise (σ of a pixel)",
+    "rotation": "rotation (degrees)",
+    "bytes": "memory (MB)",
+    "relative_time": "prediction time (one dense network = 1)",
+}
 
 
 def use_style() -> None:
@@ -45,7 +66,9 @@ def temperature_labels(table: pd.DataFrame) -> pd.Series:
 def dataset_labels(table: pd.DataFrame) -> pd.Series:
     """Each row's data set, with its profile unless that is the paper's: other scales do not compare."""
     names = table["dataset"].map(lambda name: DATASET_NAMES.get(name, name))
-    return names.where(table["profile"].isin(["paper", ""]), names + " (" + table["profile"] + ")")
+    return names.where(
+        table["profile"].isin(["paper", OWN_PROFILE, ""]), names + " (" + table["profile"] + ")"
+    )
 
 
 def source_of(table: pd.DataFrame) -> str:
@@ -57,7 +80,9 @@ def source_of(table: pd.DataFrame) -> str:
     )
     seeds = "–".join(map(str, sorted({counts.min(), counts.max()})))
     name = DATASET_NAMES.get(first["dataset"], first["dataset"])
+    scale = "" if first["profile"] == OWN_PROFILE else f"{first['profile']} profile, "
+    cases = "images" if first["dataset"] in DATASET_NAMES else "cases"
     return (
-        f"{'Recorded' if 'id' in table else 'Live'}: {name}, {first['profile']} profile, "
-        f"{first['train_cases']:,} training images, {seeds} seed{'s' * (seeds != '1')}"
+        f"{'Recorded' if 'id' in table else 'Live'}: {name}, {scale}"
+        f"{first['train_cases']:,} training {cases}, {seeds} seed{'s' * (seeds != '1')}"
     )

@@ -9,11 +9,13 @@ import traitlets
 
 from ..study import on_record
 from ..study.profiles import DATASETS, PROFILES
-from ..study.runs import METHODS
+from ..study.records import IDENTITY
+from ..study.runs import ALTERNATIVES, METHODS
 from .style import dataset_labels, source_of, temperature_labels
 from .widget import Explorer, as_rows, check_table, colours_for, module_of
 
 _METRICS = ("accuracy", "nll", "ece")
+_MORE_METRICS = ("brier", "error_auroc", "foreign_auroc")
 _COSTS = {
     "megabytes": ("bytes", 1e-6),
     "milliseconds": ("predict_seconds", 1e3),
@@ -28,7 +30,9 @@ _OPTIONAL = {
     "train_cases": 0,
     "rounds": -1,
     "seed": 0,
-} | {column: math.nan for column, _ in _COSTS.values()}
+} | dict.fromkeys(
+    [*(column for column, _ in _COSTS.values()), *_MORE_METRICS, "starts", "first_samples"], math.nan
+)
 
 
 class TradeOffExplorer(Explorer):
@@ -37,14 +41,14 @@ class TradeOffExplorer(Explorer):
     Args:
         results: rows from `Study.evaluate`; by default the recorded ones. Any table will do that has
             `method`, `sparsity`, `accuracy`, `nll`, `ece`, and at least one of `bytes`, `predict_seconds`
-            and `train_seconds`. Seeds are averaged.
+            and `train_seconds`. `brier`, `error_auroc` and `foreign_auroc` are optional. Seeds are averaged.
         **settings: the first values of its traits, to which Reset returns.
     """
 
     _esm = module_of("trade_offs.js")
     dataset = traitlets.Unicode().tag(sync=True)
     temperature = traitlets.Unicode().tag(sync=True)
-    metric = traitlets.Enum(_METRICS).tag(sync=True)
+    metric = traitlets.Enum([*_METRICS, *_MORE_METRICS]).tag(sync=True)
     cost = traitlets.Enum(list(_COSTS)).tag(sync=True)
     sparsity = traitlets.Float(help="the least that is shown, in percent").tag(sync=True)
     methods = traitlets.List(traitlets.Unicode()).tag(sync=True)
@@ -53,10 +57,7 @@ class TradeOffExplorer(Explorer):
     max_milliseconds = traitlets.Float(None, allow_none=True).tag(sync=True)
 
     def __init__(self, results: pd.DataFrame | None = None, **settings: Any) -> None:
-        if results is None:
-            results = on_record("metrics")
-            results = results[temperature_labels(results).isin(["T = 1", "T = 1/N", ""])]
-        self._tables = [_prepared(results)]
+        self._tables = [_prepared(_recorded() if results is None else results)]
         data = _summarised(self._tables)
         defaults = _showing_all(data["rows"]) | {"metric": "nll", "cost": data["costs"][0]}
         super().__init__(data, defaults | {"max_megabytes": None, "max_milliseconds": None}, settings)
@@ -71,6 +72,19 @@ class TradeOffExplorer(Explorer):
             self.sparsity = min(self.sparsity, new["sparsity"] or self.sparsity)
             self.methods = list(dict.fromkeys([*self.methods, *new["methods"]]))
             self.chains = sorted({*self.chains, *new["chains"]})
+
+
+def _recorded() -> pd.DataFrame:
+    """The paper's ensembles with their uncertainty, and the alternatives of the chapter on budgets."""
+    results, alternatives, run = on_record("metrics"), on_record("budget"), list(IDENTITY["metrics"])
+    if len(uncertainty := on_record("uncertainty")):
+        results = results.merge(uncertainty[[*run, *_MORE_METRICS]], how="left")
+    if len(alternatives):
+        results = pd.concat([results, alternatives]).drop_duplicates([*run, "samples"], ignore_index=True)
+        dense = results.query("method == 'Full' and inference == 'SGHMC'")
+        is_cut = dense["samples"] < dense.groupby("dataset")["samples"].transform("max")
+        results["first_samples"] = dense["samples"][is_cut]
+    return results[temperature_labels(results).isin(["T = 1", "T = 1/N", ""])]
 
 
 def _showing_all(rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -115,11 +129,16 @@ def _summarised(tables: list[pd.DataFrame]) -> dict[str, Any]:
     if not costs:
         raise ValueError(f"The table needs a cost: one of {[column for column, _ in _COSTS.values()]}.")
     keys = ["dataset", "temperature", "method", "level", "chains", "label", "code"]
-    means = table.groupby(keys, sort=False)[[*_METRICS, *_COSTS]].mean().reset_index()
+    means = (
+        table.groupby(keys, sort=False)[[*_METRICS, *_MORE_METRICS, *_COSTS, "first_samples"]]
+        .mean()
+        .reset_index()
+    )
     sources = table.groupby("dataset")["source"].agg(lambda each: "; ".join(each.unique())).to_dict()
     return {
         "rows": as_rows(means),
         "costs": costs,
+        "metrics": [metric for metric in (*_METRICS, *_MORE_METRICS) if table[metric].notna().any()],
         "colours": colours_for(table["method"]),
         "sources": sources,
     }
@@ -127,25 +146,41 @@ def _summarised(tables: list[pd.DataFrame]) -> dict[str, Any]:
 
 def _label(row: pd.Series) -> str:
     level = f" at {row['level']}%" if row["level"] else ""
-    return f"{row['method']}-{row['inference']}{level}" + f", {row['chains']} chains" * (row["chains"] > 1)
+    members = "networks" if row["inference"] == "OPT" else "chains"
+    count = f", {row['chains']} {members}" * (row["chains"] > 1) + " in one mask" * (
+        row["starts"] < row["chains"]
+    )
+    if row["first_samples"] > 0:
+        count = f", {row['first_samples']:.0f} sample" + "s" * (row["first_samples"] > 1)
+    return f"{row['method']}-{row['inference']}{level}{count}"
 
 
 def _code(row: pd.Series) -> str:
     """The lines that compute a row, if a study did."""
     if (
-        row["method"] not in METHODS
+        row["method"] not in (*METHODS, *ALTERNATIVES)
         or row["dataset"] not in DATASETS
         or row["profile"] not in PROFILES
         or row["rounds"] < 0
     ):
         return ""
     method, rounds, temperature = row["method"], int(row["rounds"]), row["temperature"].removeprefix("T = ")
+    starts = row["starts"] if row["starts"] > 0 else row["chains"]
     lines = [
         "from bdlsparse.study import Study",
         f'study = Study("{row["dataset"]}", "{row["profile"]}", seed=0)',
-        f'runs = [study.sgd("{method}", rounds={rounds}, draw=i) for i in range({row["chains"]:.0f})]',
+        f'runs = [study.sgd("{method}", rounds={rounds}, draw=i) for i in range({starts:.0f})]',
     ]
     if temperature:
-        lines.append("samples = study.profile.sghmc.samples // len(runs)")
-        lines.append(f'runs = [study.sghmc(run, "{temperature}", samples=samples) for run in runs]')
+        share = f"study.profile.sghmc.samples // {row['chains']:.0f}"
+        lines.append(
+            f"samples = {row['first_samples']:.0f}" if row["first_samples"] > 0 else f"samples = {share}"
+        )
+        each = (
+            "runs[0], {}, repeat=i) for i in range({})"
+            if starts < row["chains"]
+            else "run, {}) for run in runs"
+        )
+        arguments = f'"{temperature}", samples=samples'
+        lines.append(f"runs = [study.sghmc({each.format(arguments, int(row['chains']))}]")
     return "\n".join([*lines, "posterior = study.ensemble(runs)"])

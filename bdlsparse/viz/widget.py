@@ -13,7 +13,7 @@ import traitlets
 from ..checks import check_choice
 from .style import COLOURS
 
-_SPARE_COLOURS = ("#882255", "#999933", "#44AA99", "#8877DD")  # for methods that are not the paper's
+_SPARE_COLOURS = ("#44AA99", "#AA4499", "#117733", "#CC6677")  # for a reader's own methods
 
 
 def _static(name: str) -> str:

@@ -2,6 +2,8 @@ from collections import Counter
 from dataclasses import replace
 
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import chisquare
 from torchvision.transforms import functional
 from toys import cases
@@ -37,3 +39,12 @@ def test_the_fingerprint_follows_the_content():
     assert (
         replace(data, train=bs.Split(data.train.x, data.train.y.flip(0))).fingerprint() != data.fingerprint()
     )
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.floats(0.01, 1))
+def test_holding_out_parts_the_cases_and_leaves_every_class_in_training(sizes, fraction):
+    y = torch.repeat_interleave(torch.tensor([2, *sizes]))
+    rest, held = bs.Split(torch.arange(len(y))[:, None], y).hold_out(fraction)
+    assert torch.cat([rest.x, held.x]).flatten().sort().values.tolist() == list(range(len(y)))
+    assert rest.y.unique().equal(y.unique())
+    assert ((held.y.bincount(minlength=len(sizes) + 1) - fraction * y.bincount()).abs() <= 1).all()

@@ -50,7 +50,7 @@ def test_every_row_says_where_it_came_from(name):
 
 
 @pytest.mark.skipif(
-    not bs.data.loading.DEBIAN_FMNIST.exists(), reason="the full Fashion-MNIST is not installed"
+    not bs.data.published.DEBIAN_FMNIST.exists(), reason="the full Fashion-MNIST is not installed"
 )
 @pytest.mark.filterwarnings("error:A worker stopped")
 def test_todays_code_reproduces_a_recorded_row(tmp_path):

@@ -4,6 +4,9 @@ const METRICS = {
   nll: { label: "NLL (nats), lower is better", name: "NLL", factor: 1, sign: 1 },
   accuracy: { label: "accuracy (%), higher is better", name: "accuracy", factor: 100, sign: -1 },
   ece: { label: "ECE (%), lower is better", name: "ECE", factor: 100, sign: 1 },
+  brier: { label: "Brier score, lower is better", name: "Brier score", factor: 1, sign: 1 },
+  error_auroc: { label: "AUROC, higher is better", name: "finding errors", factor: 1, sign: -1 },
+  foreign_auroc: { label: "AUROC, higher is better", name: "finding foreign images", factor: 1, sign: -1 },
 };
 const COSTS = {
   megabytes: { label: "memory (MB)", unit: "MB" },
@@ -13,19 +16,20 @@ const COSTS = {
 
 const shortNumber = (value) => String(Number(value.toPrecision(3)));
 
-function summary(row, costs) {
-  const quality = `NLL ${row.nll.toFixed(3)}, accuracy ${percent(row.accuracy)}, ECE ${percent(row.ece)}`;
+function summary(row, costs, metric) {
+  const also = ["nll", "accuracy", "ece"].includes(metric) ? "" : `, ${METRICS[metric].name} ${row[metric].toFixed(3)}`;
+  const quality = `NLL ${row.nll.toFixed(3)}, accuracy ${percent(row.accuracy)}, ECE ${percent(row.ece)}${also}`;
   const known = costs.filter((cost) => row[cost] !== null);
   return `${row.label}: ${[quality, ...known.map((cost) => `${shortNumber(row[cost])} ${COSTS[cost].unit}`)].join(", ")}`;
 }
 
-function controls({ rows, costs, colours }) {
+function controls({ rows, costs, metrics, colours }) {
   const sampled = rows.filter((row) => row.temperature);
   const sparse = rows.filter((row) => row.level > 0);
   return {
     dataset: select("Data", distinct(rows.map((row) => row.dataset))),
     temperature: select("Temperature", distinct(sampled.map((row) => row.temperature))),
-    metric: select("Quality", Object.keys(METRICS), (metric) => METRICS[metric].name),
+    metric: select("Quality", metrics, (metric) => METRICS[metric].name),
     cost: select("Against", costs, (cost) => COSTS[cost].label),
     sparsity: slider("Sparsity at least", ascending(sparse.map((row) => row.level)), (level) => `${level}%`),
     methods: checkboxes("Masks", distinct(sparse.map((row) => row.method)), (method) => colours[method]),
@@ -50,7 +54,7 @@ function draw({ rows, costs, colours, sources }, state, width) {
     state.methods.includes(row.method) && state.chains.includes(row.chains) && row.level >= state.sparsity;
   const shown = rows
     .filter((row) => row.dataset === state.dataset && [state.temperature, ""].includes(row.temperature))
-    .filter((row) => (row.level === 0 || isChosen(row)) && row[cost] > 0)
+    .filter((row) => (row.level === 0 || isChosen(row)) && row[cost] > 0 && row[state.metric] !== null)
     .sort((a, b) => a[cost] - b[cost]);
   if (!shown.length) return [element("p", {}, "No result matches these choices.")];
 
@@ -63,7 +67,7 @@ function draw({ rows, costs, colours, sources }, state, width) {
   const xAxis = { label: COSTS[cost].label, range: paddedRange(shown.map((row) => row[cost]), true), log: true };
   const yAxis = { label: metric.label, range: paddedRange(shown.map(quality)) };
   const plot = chart(`${state.dataset}${state.temperature && `, ${state.temperature}`}`, width, 330, xAxis, yAxis);
-  for (const row of shown.filter((each) => each.level === 0)) {
+  for (const row of shown.filter((each) => each.level === 0 && !each.first_samples)) {
     const dashes = { "stroke-dasharray": row.temperature ? undefined : "5 4", "stroke-width": 1, opacity: 0.5 };
     plot.line(xAxis.range.map((end) => [end, quality(row)]), "currentColor", dashes);
   }
@@ -73,7 +77,7 @@ function draw({ rows, costs, colours, sources }, state, width) {
   for (const row of shown) {
     const colour = colours[row.method];
     const look = { r: 3.5 + Math.min(row.chains, 10) / 3, stroke: colour, "stroke-width": 1.5, opacity: fits(row) ? 0.95 : 0.3 };
-    plot.dot(row[cost], quality(row), row.temperature ? colour : "transparent", summary(row, costs), look);
+    plot.dot(row[cost], quality(row), row.temperature ? colour : "transparent", summary(row, costs, state.metric), look);
   }
   if (best) {
     const ring = { r: 12, stroke: "currentColor", "stroke-width": 1.5, "pointer-events": "none" };
@@ -81,7 +85,7 @@ function draw({ rows, costs, colours, sources }, state, width) {
   }
 
   const key = distinct(shown.map((row) => row.method)).map((method) => swatch(colours[method], method));
-  const answer = best ? ["Best within the budget (ringed): ", element("strong", {}, summary(best, costs))] : ["Nothing fits this budget."];
+  const answer = best ? ["Best within the budget (ringed): ", element("strong", {}, summary(best, costs, state.metric))] : ["Nothing fits this budget."];
   return [
     plot.svg,
     note(key),

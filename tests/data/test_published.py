@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from toys import ROOT
+from toys import ROOT, write_class_folders
 
 import bdlsparse as bs
-from bdlsparse.data import formats, loading
+from bdlsparse.data import formats, published
 
 random = np.random.default_rng(0)
 
@@ -33,7 +33,7 @@ def write_fmnist(folder, compress):
 
 
 def write_cifar(root, name):
-    folder = root / loading.SOURCES[name].subfolder
+    folder = root / published.SOURCES[name].formats[0].subfolder
     folder.mkdir(parents=True)
     ten = name == "cifar10"
     key, classes = ("label", 10) if ten else ("fine_label", 100)
@@ -61,11 +61,11 @@ def test_the_shipped_subset_is_balanced_and_standardised(subset):
 
 
 @pytest.mark.skipif(
-    not loading.DEBIAN_FMNIST.exists(), reason="Debian's dataset-fashion-mnist is not installed"
+    not published.DEBIAN_FMNIST.exists(), reason="Debian's dataset-fashion-mnist is not installed"
 )
 def test_the_script_draws_the_shipped_subset_from_debians_files():
     drawn = runpy.run_path(str(ROOT / "scripts" / "draw_fmnist_subset.py"))["draw_subset"]()
-    with np.load(loading.SUBSET_FILE) as shipped:
+    with np.load(published.SUBSET_FILE) as shipped:
         assert all(np.array_equal(drawn[key], shipped[key]) for key in shipped)
 
 
@@ -93,6 +93,38 @@ def test_cifar_is_read_as_torchvision_reads_it(tmp_path, name, monkeypatch):
         standardised(torch.zeros(1, 3, 1, 1), images).flatten().tolist()
     )
     assert data.test.crop_fill is None
+
+
+@pytest.mark.parametrize(("name", "classes"), [("cifar10", 10), ("cifar100", 100)])
+def test_cifars_binary_files_class_folders_and_npz_give_the_same_data(tmp_path, name, classes):
+    x, y = random.integers(256, size=(classes, 32, 32, 3), dtype=np.uint8), np.arange(classes, dtype=np.uint8)
+    names = np.array([f"kind_{label:02}" for label in y])
+    np.savez(tmp_path / f"my-{name}.npz", x_train=x, y_train=y, x_test=x[:3], y_test=y[:3], classes=names)
+    for part, cases in (("train", classes), ("test", 3)):
+        write_class_folders(tmp_path / "folders" / part, x[:cases], names[:cases])
+    binary = tmp_path / "binary" / published.SOURCES[name].formats[1].subfolder
+    binary.mkdir(parents=True)
+    records = np.column_stack([*[y // 5] * (classes == 100), y, x.transpose(0, 3, 1, 2).reshape(classes, -1)])
+    if classes == 10:
+        files = {f"data_batch_{i + 1}": records[2 * i : 2 * i + 2] for i in range(5)} | {
+            "test_batch": records[:3]
+        }
+    else:
+        files = {"train": records, "test": records[:3]}
+    for stem, part in files.items():
+        part.tofile(binary / f"{stem}.bin")
+    (binary / ("batches.meta.txt" if classes == 10 else "fine_label_names.txt")).write_text(
+        "\n".join(names) + "\n\n"
+    )
+
+    places = (f"my-{name}.npz", "", "folders", "binary")
+    loaded = [bs.load_data(name, tmp_path / place, download=False) for place in places]
+    assert [data.source for data in loaded] == ["npz", "npz", "class folders", "binary files"]
+    assert len({(data.fingerprint(), data.classes) for data in loaded}) == 1
+    images = torch.from_numpy(x).permute(0, 3, 1, 2).float()
+    torch.testing.assert_close(loaded[0].test.x, standardised(images[:3], images))
+    with pytest.raises(ValueError, match=f"have {classes} classes"):
+        bs.load_data("cifar100" if classes == 10 else "cifar10", tmp_path / "folders", download=False)
 
 
 def test_a_cifar_archive_put_there_by_hand_is_unpacked_without_a_download(tmp_path):
@@ -136,7 +168,7 @@ def test_torchvision_downloads_what_is_missing(tmp_path, monkeypatch):
 )
 def test_a_failed_download_says_which_files_to_put_where(tmp_path, monkeypatch, name, file):
     def offline(*_, **__):
-        assert socket.getdefaulttimeout() == loading.DOWNLOAD_TIMEOUT_SECONDS
+        assert socket.getdefaulttimeout() == published.DOWNLOAD_TIMEOUT_SECONDS
         raise urllib.error.URLError("no route")
 
     for module in (torchvision.datasets.mnist, torchvision.datasets.cifar):

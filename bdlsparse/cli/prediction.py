@@ -1,0 +1,54 @@
+"""Predicting raw input with a saved ensemble."""
+
+import csv
+import re
+import sys
+import warnings
+from argparse import Namespace
+
+import pandas as pd
+
+from ..data import DataWarning
+from ..ensemble import Ensemble
+from ..files import write_atomically
+from .chapters import UsageError
+
+_FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
+
+
+def predict(options: Namespace) -> bool:
+    """Write the label, probabilities and uncertainty of each case of a table, array or folder of images."""
+    out = options.out
+    if (
+        out
+        and out.exists()
+        and any(p.exists() and out.samefile(p) for p in (options.ensemble, options.input))
+    ):
+        raise UsageError(f"--out would overwrite {out}, which is being read. Choose another name.")
+    ensemble = Ensemble.load(options.ensemble)
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as notices:
+        table = ensemble.predict_file(options.input, decimal=options.decimal, encoding=options.encoding)
+    for notice in notices:
+        print(f"bdlsparse: {notice.message}", file=sys.stderr)
+    text = as_csv(table)
+    if out:
+        write_atomically(out, text.encode("utf-8-sig", "replace"))  # Excel needs the mark to see UTF-8
+    else:
+        sys.stdout.write(text)
+    return True
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(cell: str) -> str:
+        return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+    table = table.reset_index()
+    guarded = {name: table[name].map(as_text) for name in ("file", "label") if name in table}
+    # Quoted, because a spreadsheet that splits at semicolons would find a new cell inside a name.
+    rounded = table.assign(**guarded).map(
+        lambda cell: float(f"{cell:.6g}") if isinstance(cell, float) else cell
+    )
+    return rounded.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)

@@ -1,0 +1,29 @@
+"""What the readers of a user's files have in common: the size limits, and how they report."""
+
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+MAX_TABLE_BYTES = 10**9
+MAX_VALUES = 2 * 10**9  # 8 GB as float32; CIFAR has a tenth of that
+
+
+class DataWarning(UserWarning):
+    """A file was read, but part of it was skipped or filled in. The message says which, and how."""
+
+
+def notify(path: Path, message: str) -> None:
+    warnings.warn(f"{path.name}: {message}", DataWarning, stacklevel=2)
+
+
+def check_size(path: Path, values: int, remedy: str) -> None:
+    if values > MAX_VALUES:
+        raise ValueError(f"{path} would load as {values:,} values; the limit is {MAX_VALUES:,}. {remedy}")
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """The first few of a list that may be long."""
+    items = list(items)
+    shown = ", ".join(repr(item) if isinstance(item, str) else str(item) for item in islice(items, most))
+    return shown + f" and {len(items) - most:,} more" * (len(items) > most)

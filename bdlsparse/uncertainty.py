@@ -1,0 +1,44 @@
+"""Splitting the uncertainty of a prediction into what the samples share and what they disagree on."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Uncertainty(NamedTuple):
+    """An ensemble's prediction and, for each case, three entropies in nats.
+
+    Attributes:
+        probs: the mean of the samples' probabilities, as `Ensemble.predict` gives it.
+        total: the entropy of that mean.
+        aleatoric: the mean of the samples' own entropies.
+        epistemic: their difference, the mutual information between the class and the weights. It is zero
+            if all samples agree, and so for a single sample.
+    """
+
+    probs: Tensor
+    total: Tensor
+    aleatoric: Tensor
+    epistemic: Tensor
+
+
+def decompose(sample_probs: Iterable[Tensor]) -> Uncertainty:
+    """From each sample's probabilities in turn, so that memory does not grow with their number."""
+    samples = iter(sample_probs)
+    first = next(samples)
+    # In float64, since the epistemic part is a small difference of two sums.
+    summed, entropies, count = first.to(torch.float64, copy=True), _entropy(first), 1
+    for probs in samples:
+        summed += probs
+        entropies += _entropy(probs)
+        count += 1
+    total = _entropy(summed / count)
+    aleatoric = torch.minimum(entropies / count, total)
+    parts = summed / count, total, aleatoric, total - aleatoric
+    return Uncertainty(*(part.to(first.dtype) for part in parts))
+
+
+def _entropy(probs: Tensor) -> Tensor:
+    return torch.special.entr(probs.double()).sum(dim=1)
