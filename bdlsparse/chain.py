@@ -19,7 +19,7 @@ TRACE_COLUMNS = ("lr", "loss", "inll", "kinetic_temperature", "seconds")
 
 
 class Backend(NamedTuple):
-    """Which path did the work, "sparse" or "torch", and why."""
+    """Which path did the work, such as "sparse" or "torch", and why."""
 
     name: str
     reason: str

@@ -20,16 +20,49 @@ PREDICTION_CHUNK = 20 * EVALUATION_BATCH
 OVERFLOW_MESSAGE = "The logits overflowed. Scale the inputs as the training data were scaled."
 
 
-class TorchEngine:
+class DenseEngine:
+    """What the engines share that keep dense parameters in `model`, with the data beside them."""
+
+    momenta: dict[str, Tensor]
+
+    def __init__(self, model: nn.Module, data: Split, support: Support) -> None:
+        self.model, self.support = model, support
+        self.device = first_parameter(model).device
+        self.data = replace(data, x=data.x.to(self.device), y=data.y.to(self.device))
+        self.parameters = dict(model.named_parameters())
+
+    @torch.no_grad()
+    def mean_loss(self, data: Split) -> float:
+        with in_mode(self.model, training=False):
+            logits = torch.cat([self.model(x.to(self.device)) for x in data.x.split(EVALUATION_BATCH)])
+        return float(cross_entropy(logits, data.y.to(self.device)))
+
+    def get_state(self) -> tuple[Tensor, Tensor]:
+        """The active values and their momenta."""
+        return self.support.gather(self.parameters), self.support.gather(self.momenta)
+
+    @torch.no_grad()
+    def set_state(self, values: Tensor, momenta: Tensor) -> None:
+        for tensors, vector in ((self.parameters, values), (self.momenta, momenta)):
+            for name, dense in self.support.scatter(vector).items():
+                tensors[name].copy_(dense)
+
+
+def batches_of(order: Tensor, size: int, *, batch_norm: bool) -> list[Tensor]:
+    batches = list(order.split(size))
+    if batch_norm and len(batches[-1]) == 1:  # one case has no batch statistics
+        batches[-2:] = [torch.cat(batches[-2:])]
+    return batches
+
+
+class TorchEngine(DenseEngine):
     """Runs epochs of SGD or SGHMC on `model`, in place."""
 
     def __init__(
         self, model: nn.Module, data: Split, mask: Mask, support: Support, settings: Settings
     ) -> None:
-        self.model, self.support, self.batch_size = model, support, settings.batch_size
-        self.device = first_parameter(model).device
-        self.data = replace(data, x=data.x.to(self.device), y=data.y.to(self.device))
-        self.parameters = dict(model.named_parameters())
+        super().__init__(model, data, support)
+        self.batch_size = settings.batch_size
         self.has_batch_norm = any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in model.modules())
         self.gradient_masks: list[tuple[Tensor, Tensor]] = []
         self.optimizer: torch.optim.Optimizer
@@ -62,9 +95,7 @@ class TorchEngine:
     def run_epoch(self, order: Tensor, lr: float, noise_seed: int) -> float:
         """One pass over the cases in `order`; returns the mean loss. The caller has seeded torch's noise."""
         self.optimizer.param_groups[0]["lr"] = lr
-        batches = list(order.to(self.device).split(self.batch_size))
-        if self.has_batch_norm and len(batches[-1]) == 1:  # one case has no batch statistics
-            batches[-2:] = [torch.cat(batches[-2:])]
+        batches = batches_of(order.to(self.device), self.batch_size, batch_norm=self.has_batch_norm)
         total = torch.zeros((), device=self.device)
         with in_mode(self.model, training=True), torch.enable_grad():
             for cases in batches:
@@ -80,22 +111,6 @@ class TorchEngine:
                 total += loss.detach() * len(cases)
         self.optimizer.zero_grad()
         return float(total) / len(order)
-
-    @torch.no_grad()
-    def mean_loss(self, data: Split) -> float:
-        with in_mode(self.model, training=False):
-            logits = torch.cat([self.model(x.to(self.device)) for x in data.x.split(EVALUATION_BATCH)])
-        return float(cross_entropy(logits, data.y.to(self.device)))
-
-    def get_state(self) -> tuple[Tensor, Tensor]:
-        """The active values and their momenta."""
-        return self.support.gather(self.parameters), self.support.gather(self.momenta)
-
-    @torch.no_grad()
-    def set_state(self, values: Tensor, momenta: Tensor) -> None:
-        for tensors, vector in ((self.parameters, values), (self.momenta, momenta)):
-            for name, dense in self.support.scatter(vector).items():
-                tensors[name].copy_(dense)
 
 
 def sample_probabilities(chains: Sequence[Chain], x: Tensor) -> Iterator[Tensor]:

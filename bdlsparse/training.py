@@ -38,7 +38,8 @@ def train_sgd(
         milestones: the epochs after which the rate falls tenfold; by default the thirds of the run.
         seed: fixes the batches, augmentation and dropout, and leaves the global random state alone.
         monitor: data on which to trace the NLL after each epoch. It does not affect the run.
-        backend: "sparse" for the compiled kernels, "torch" for plain PyTorch, "auto" for the faster.
+        backend: "sparse" for the compiled kernels, "fused" for ResNet20's fast path, "torch" for plain
+            PyTorch, or "auto" for the fastest of those. "mixed" is "fused" with bfloat16 activations.
 
     Returns:
         The trained network as a chain of one sample, with the run's `trace` and `backend`.

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 
 from .chain import TRACE_COLUMNS, Chain
 from .data.split import Split, check_finite, check_labels
+from .fused import FusedEngine
 from .masks import check_mask, warn_of_empty_layers
 from .modules import clone, explaining_misfit, first_parameter, in_mode, saved_buffers
 from .progress import progress_bar
 from .reference import TorchEngine
 from .seeding import derive_seed, resolve_seed, seeded
 from .settings import Settings, SGHMCSettings
-from .sparse.choice import choose_for_training
+from .sparse.choice import FUSED_BACKENDS, choose_for_training
 from .stopwatch import Stopwatch
 from .support import Support
 
@@ -67,7 +68,11 @@ class Trajectory:
             backend, model, self.support, self.data, settings.batch_size
         )
         self.engine: Engine
-        if layers is None:
+        if self.backend.name in FUSED_BACKENDS:
+            self.model = clone(model)  # the engine takes over the parameters' memory
+            mixed = self.backend.name == "mixed"
+            self.engine = FusedEngine(self.model, self.data, mask, self.support, settings, mixed)
+        elif layers is None:
             self.engine = TorchEngine(model, self.data, mask, self.support, settings)
         else:
             from .sparse.engine import SparseEngine  # numba is slow to import, and needed only here

@@ -1,4 +1,4 @@
-"""Choosing between the compiled kernels and plain PyTorch."""
+"""Choosing between the compiled kernels, the fused path and plain PyTorch."""
 
 import importlib.util
 import math
@@ -9,10 +9,12 @@ from torch import nn
 from ..chain import Backend
 from ..checks import check_choice
 from ..data import Split
+from ..models import ResNet20, describe_model
 from ..support import Support
 from .recognition import Layer, recognise_mlp
 
 BACKENDS = ("auto", "sparse", "torch")
+FUSED_BACKENDS = ("fused", "mixed")  # for training only
 
 # Above this share of active parameters, a good BLAS may beat the kernels.
 MAX_DENSITY = 0.5
@@ -43,10 +45,29 @@ def general_obstacle(model: nn.Module, support: Support, device: torch.device) -
     return None if importlib.util.find_spec("numba") else "numba is not installed"
 
 
+def _fused_obstacle(model: nn.Module, backend: str) -> str | None:
+    # A graph replays kernels and skips Python, so it is safe only for a forward pass that we know.
+    if type(model) is not ResNet20 or not describe_model(model):
+        return "it trains only an unaltered ResNet20"
+    if not all(p.requires_grad and p.dtype == torch.float32 for p in model.parameters()):
+        return "it needs float32 parameters, none of them frozen"
+    device = next(model.parameters()).device
+    if backend == "mixed" and device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 0):
+        return "this GPU has no bfloat16, which came with the A100"
+    return None
+
+
 def choose_for_training(
     requested: str, model: nn.Module, support: Support, data: Split, batch_size: int
 ) -> tuple[Backend, list[Layer] | None]:
     """The path for SGD or SGHMC and, if it is the sparse one, the model's layers."""
+    check_choice("backend", requested, BACKENDS + FUSED_BACKENDS)
+    if requested in FUSED_BACKENDS:
+        if obstacle := _fused_obstacle(model, requested):
+            raise ValueError(f"backend={requested!r} is not possible: {obstacle}. Use backend='auto'.")
+        return Backend(requested, "asked for"), None
+    if requested == "auto" and not _fused_obstacle(model, "fused"):
+        return Backend("fused", "the model is ResNet20"), None
     obstacle = general_obstacle(model, support, next(model.parameters()).device)
     found = None if obstacle or requested == "torch" else recognise_mlp(model, training=True)
     if found is None:

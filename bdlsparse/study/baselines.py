@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from ..data import Split
 from ..ensemble import Ensemble
 from ..masks import Mask
-from ..settings import SGHMCSettings
+from ..settings import SGDSettings, SGHMCSettings
 
 Predictor = Callable[[Tensor], Tensor]
 
@@ -117,3 +118,45 @@ def posteriors_sghmc(model: nn.Module, data: Split, mask: Mask, epochs: int) -> 
             for name, factor in factors.items():
                 state.params[name].mul_(factor)
     return dict(state.params)
+
+
+def dataloader_sgd(model: nn.Module, images: np.ndarray, labels: Tensor, epochs: int, workers: int) -> float:
+    """SGD as tutorials write it, with torchvision's transforms on each image. Returns the last loss.
+
+    `images` are bytes shaped (cases, 32, 32, 3), as torchvision's CIFAR holds them.
+    """
+    device = next(model.parameters()).device
+    loader = torch.utils.data.DataLoader(
+        _Transformed(images, labels.tolist()),
+        batch_size=SGDSettings.batch_size,
+        shuffle=True,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        pin_memory=device.type == "cuda",
+    )
+    optimizer = torch.optim.SGD(model.parameters(), SGDSettings.lr, SGDSettings.momentum, weight_decay=1e-4)
+    for _ in range(epochs):
+        for x, y in loader:
+            optimizer.zero_grad()
+            x, y = x.to(device, non_blocking=True), y.to(device, non_blocking=True)
+            loss = nn.functional.cross_entropy(model(x), y)
+            loss.backward()
+            optimizer.step()
+    return loss.item()
+
+
+class _Transformed(torch.utils.data.Dataset):
+    def __init__(self, images: np.ndarray, labels: list[int]) -> None:
+        from torchvision import transforms
+
+        self.images, self.labels = images, labels
+        augment = [transforms.RandomCrop(32, padding=4), transforms.RandomHorizontalFlip()]
+        self.transform = transforms.Compose(
+            [*augment, transforms.ToTensor(), transforms.Normalize(0.5, 0.25)]
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self.transform(Image.fromarray(self.images[index])), self.labels[index]

@@ -16,7 +16,7 @@ from ..masks import EmptyLayerWarning, random_global_mask
 from ..models import build_model
 from ..trajectory import Trajectory
 from .runs import Run
-from .worker import place, reproducibly
+from .worker import reproducibly
 
 # `bdlsparse estimate` sets it to a folder: a notebook then reports the cost of its runs there, and stops.
 ESTIMATE_VARIABLE = "BDLSPARSE_ESTIMATE"
@@ -41,7 +41,7 @@ def _time_an_epoch(run: Run, data: Data, device: str) -> float:
     train = replace(data.train, x=data.train.x[:cases], y=data.train.y[:cases])
     tested = math.ceil(len(data.test) * cases / len(data.train))
     monitor = (data.test.x[:tested], data.test.y[:tested]) if run.inference == "SGHMC" else None
-    model = place(build_model(run.setup.architecture, seed=0), device)
+    model = build_model(run.setup.architecture, seed=0).to(device)
     settings = replace(run.settings, lr=1e-6)  # only the time matters, and this cannot diverge
     with reproducibly(), warnings.catch_warnings(action="ignore", category=EmptyLayerWarning):
         mask = random_global_mask(model, run.sparsity, seed=0)

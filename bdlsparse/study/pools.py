@@ -1,4 +1,4 @@
-"""Where jobs run: in this process, in one child process for each core or GPU, or on a Dask cluster."""
+"""Where jobs run: in this process, in child processes, or on a Dask cluster."""
 
 import concurrent.futures
 import math
@@ -22,15 +22,18 @@ Slot = Callable[[Job], Future[str | None]]  # starts one job; a pool is a list o
 
 # More than any study has ready at once: Dask, not we, decides what runs where.
 DASK_SLOTS = 10_000
+RUNS_A_GPU = 4  # one ResNet20 does not fill a card, but each run needs a core to feed it
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 def default_workers(device: str) -> int:
-    if device.startswith("cuda"):
-        return torch.cuda.device_count() if device == "cuda" else 1
     import joblib
 
-    return joblib.cpu_count(only_physical_cores=True)  # it heeds the limits of containers and Slurm
+    cores = joblib.cpu_count(only_physical_cores=True)  # it heeds the limits of containers and Slurm
+    if not device.startswith("cuda"):
+        return cores
+    gpus = max(1, torch.cuda.device_count()) if device == "cuda" else 1
+    return gpus * max(1, min(RUNS_A_GPU, cores // gpus))
 
 
 def this_process(worker: Worker) -> list[Slot]:

@@ -1,10 +1,14 @@
 """How large a study is: its data, schedules and pruning levels."""
 
 import os
+import zlib
 from dataclasses import dataclass, replace
 
+import torch
+
 from ..checks import check_choice
-from ..data import Data, load_data
+from ..data import Data, Split, load_data
+from ..data.published import SOURCES
 from ..settings import SGDSettings, SGHMCSettings
 
 DATASETS = ("fmnist", "cifar10", "cifar100")
@@ -37,10 +41,25 @@ class Profile:
         data = load_data(
             "fmnist-subset" if dataset == "fmnist" and self.shipped_subset else dataset, data_dir
         )
-        if self.cases is None:
-            return data
-        train, test = self.cases
-        return replace(data, train=data.train.balanced_subset(train), test=data.test.balanced_subset(test))
+        sizes, whole = (len(data.train), len(data.test)), SOURCES[dataset].cases
+        if self.name == "paper" and self.cases is None and sizes != whole:
+            raise ValueError(
+                f"The paper profile needs all {whole[0]:,} + {whole[1]:,} images of {dataset}, but "
+                f"data_dir has {sizes[0]:,} + {sizes[1]:,}. Pass the whole data set, or choose another profile."
+            )
+        parts = [data.train, data.test]
+        if dataset != "fmnist":
+            parts = [_in_order_of_content(part) for part in parts]
+        if self.cases is not None:
+            parts = [part.balanced_subset(cases) for part, cases in zip(parts, self.cases, strict=True)]
+        return replace(data, train=parts[0], test=parts[1])
+
+
+def _in_order_of_content(split: Split) -> Split:
+    """CIFAR's formats list the images in different orders, and must still give the same study."""
+    labels = split.y.tolist()
+    keys = [(zlib.crc32(x), zlib.adler32(x), y) for x, y in zip(split.x.numpy(), labels, strict=True)]
+    return split.select(torch.tensor(sorted(range(len(keys)), key=keys.__getitem__)))
 
 
 def _shortened(

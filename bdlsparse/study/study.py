@@ -41,9 +41,10 @@ class Study:
         seed: every run's seed derives from it.
         data_dir: where the data set is, or is downloaded to.
         cache_dir: where runs are kept; by default ~/.cache/bdlsparse/runs.
-        workers: how many runs at once; by default one for each core or GPU. Results do not depend on it.
+        workers: how many runs at once; by default one a core, or up to four a GPU. It changes no result.
         scheduler: the address of a Dask scheduler, or a Client, to compute there instead.
         device: "cpu", "cuda", or "auto", which takes a GPU for ResNet20 if there is one.
+        precision: "float32" or, for ResNet20, "bfloat16" activations; weights and noise stay float32.
         data: your own `Data`, of the data set's shape, instead of the profile's.
         checkpoint_seconds: the most work that an interruption can cost a run, give or take an epoch.
     """
@@ -59,6 +60,7 @@ class Study:
         workers: int | str | None = None,
         scheduler: Any = None,
         device: str = "auto",
+        precision: str = "float32",
         data: Data | None = None,
         checkpoint_seconds: float = 60,
     ) -> None:
@@ -77,8 +79,7 @@ class Study:
                 "num_classes": len(self.data.classes),
             },
             device=torch.device(self.device).type,
-            # The kernels also run the dense MLP, so that all training times come from one implementation.
-            backend="sparse" if (dataset, self.device) == ("fmnist", "cpu") else "torch",
+            backend=_backend(dataset, self.device, precision),
         )
         folder = Path(str(cache_dir)).expanduser() if cache_dir else default_folder("runs")
         self._cache = Cache(folder.absolute())
@@ -191,7 +192,9 @@ class Study:
         first, profile = members[0], self.profile
         notes = self._cache.notes(next(iter(self._scheduler.survivors(members)), first))
         chain = first.settings if isinstance(first.settings, SGHMCSettings) else None
-        settings = f"SGD{astuple(profile.sgd)} prune({profile.fraction})"
+        settings = f"SGD{astuple(profile.sgd)} prune({profile.fraction})" + " bfloat16" * (
+            self._setup.backend == "mixed"
+        )
         return {
             "dataset": self.dataset,
             "profile": profile.name,
@@ -255,6 +258,16 @@ def _whole(name: str, value: Any, minimum: int = 1) -> int:
     number = as_number(value, name)
     check_count(name, number, minimum)
     return int(number)
+
+
+def _backend(dataset: str, device: str, precision: str) -> str:
+    check_choice("precision", precision, ["float32", "bfloat16"])
+    if dataset != "fmnist":
+        return "fused" if precision == "float32" else "mixed"
+    if precision != "float32":
+        raise ValueError("precision 'bfloat16' is for ResNet20. Leave it at 'float32' for 'fmnist'.")
+    # The kernels also run the dense MLP, so that all training times come from one implementation.
+    return "sparse" if device == "cpu" else "torch"
 
 
 def _resolve_device(device: str, dataset: str, remote: bool) -> str:

@@ -12,7 +12,10 @@ TOLERANCES = {"accuracy": 0.005, "nll": 0.01, "ece": 0.01}
 
 def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataFrame:
     """The recorded and the recomputed metrics of one row of the metrics or budget table, side by side."""
-    study = Study(row["dataset"], row["profile"], int(row["seed"]), data_dir, cache_dir=cache_dir)
+    precision = "bfloat16" if "bfloat16" in row["settings"] else "float32"
+    study = Study(
+        row["dataset"], row["profile"], int(row["seed"]), data_dir, cache_dir=cache_dir, precision=precision
+    )
     starts = int(row.get("starts", row["chains"]))
     runs = [study.sgd(row["method"], int(row["rounds"]), draw=draw) for draw in range(starts)]
     if row["inference"] == "SGHMC":

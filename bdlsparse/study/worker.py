@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -108,7 +107,7 @@ class Worker:
         data = self._data(run)
         model, mask = self.model_and_mask(run)
         return Trajectory(
-            place(model, self.device),
+            model.to(self.device),
             data.train,
             run.settings,
             mask=mask,
@@ -124,9 +123,3 @@ class Worker:
 
 def _finished(stored: Stored | None, run: Run) -> Chain | None:
     return stored.chains[0].first(run.samples) if stored and len(stored.chains[0]) >= run.samples else None
-
-
-def place(model: nn.Module, device: str) -> nn.Module:
-    """Move `model` to `device`, with any convolutions in the faster channels-last layout."""
-    placed: Any = model.to(device)  # older releases of torch do not declare memory_format
-    return placed.to(memory_format=torch.channels_last)

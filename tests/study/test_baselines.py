@@ -5,6 +5,7 @@ import torch
 from toys import cases, chain_of, mlp
 
 import bdlsparse as bs
+from bdlsparse.seeding import seeded
 from bdlsparse.study import baselines, benchmark
 
 
@@ -57,3 +58,10 @@ def test_a_speed_up_is_against_the_fastest_baseline_of_its_round(monkeypatch):
     )
     table = benchmark.race("work", slow, fast, rounds=2, units=2)
     assert table.iloc[-1][["speed_ups", "seconds"]].tolist() == [[4, 3], 0.75]
+
+
+def test_the_dataloader_loop_learns():
+    labels = torch.arange(16) % 2
+    images = (255 * labels.byte()).view(-1, 1, 1, 1).expand(-1, 32, 32, 3).contiguous().numpy()
+    with seeded(0):
+        assert baselines.dataloader_sgd(bs.MLP([3072, 2], seed=0), images, labels, epochs=10, workers=0) < 0.1

@@ -15,12 +15,15 @@ import torch
 from toys import ROOT, tiny_study, wait_until
 
 from bdlsparse.study import scheduling
+from bdlsparse.study.pools import default_workers
 
 EPOCHS = 150
 SCRIPT = f"""
 import sys
 sys.path.insert(0, {str(ROOT / "tests")!r})
 from toys import tiny_study
+
+from bdlsparse.study.pools import default_workers
 from bdlsparse.trajectory import Trajectory
 cache, workers, epochs = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 advance = Trajectory.advance
@@ -140,3 +143,10 @@ def test_a_dask_cluster_finishes_although_a_worker_is_killed_midway(tmp_path, la
     assert not epochs_run
     assert torch.equal(samples, samples_in(tiny_study(tmp_path / "here", EPOCHS)))
     pd.testing.assert_frame_equal(scores, scores_in(tiny_study(tmp_path / "here")), check_exact=True)
+
+
+@pytest.mark.parametrize(("gpus", "cores", "workers"), [(1, 1, 1), (1, 16, 4), (2, 6, 6), (4, 2, 4)])
+def test_a_gpu_gets_several_runs_if_there_are_cores_to_feed_them(monkeypatch, gpus, cores, workers):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: gpus)
+    monkeypatch.setattr("joblib.cpu_count", lambda **_: cores)
+    assert default_workers("cuda") == workers

@@ -3,6 +3,7 @@ import os
 import shutil
 from dataclasses import fields, replace
 
+import numpy as np
 import pytest
 import torch
 from toys import FIXTURES, cases, python, tiny_study
@@ -226,3 +227,19 @@ def test_the_alternatives_match_the_papers_methods_in_size(tmp_path):
         for wanted in (True, False)
     )
     assert kept.min() >= removed.max()
+
+
+def test_cifar_in_any_order_is_the_same_study_and_a_part_is_not_the_papers_scale(tmp_path):
+    x = np.random.default_rng(0).integers(256, size=(40, 32, 32, 3), dtype=np.uint8)
+    y = np.arange(40) % 10
+    for name, step in (("forward", 1), ("backward", -1)):
+        np.savez(tmp_path / name, x_train=x[::step], y_train=y[::step], x_test=x[::step], y_test=y[::step])
+    forward, backward = (
+        Study("cifar10", "smoke", data_dir=tmp_path / f"{name}.npz", cache_dir=tmp_path, precision=precision)
+        for name, precision in (("forward", "float32"), ("backward", "bfloat16"))
+    )
+    assert forward.data.fingerprint() == backward.data.fingerprint()
+    assert forward.sgd().key != backward.sgd().key
+    assert forward.describe(forward.sgd()).items() >= {"source": "npz", "train_cases": 32}.items()
+    with pytest.raises(ValueError, match="needs all 50,000 .* has 40"):
+        Study("cifar10", "paper", data_dir=tmp_path / "forward.npz")
