@@ -49,8 +49,8 @@ class Ensemble:
             replace(chain, support=supports.setdefault(chain.support.digest, chain.support))
             for chain in chains
         )
-        self.classes = data and tuple(map(str, data.classes))
-        self.preprocessing = data and data.preprocessing
+        self.classes = tuple(map(str, data.classes)) if data else None
+        self.preprocessing = data.preprocessing if data else None
         self._supports = list(supports.values())
         self._dtype = first_parameter(first).dtype
         self._backends: dict[tuple[Any, ...], Backend] = {}

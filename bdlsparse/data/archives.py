@@ -122,7 +122,12 @@ def _labels(path: Path, key: str, y: np.ndarray, cases: int, names: list[str] | 
         )
     y = y.ravel()
     if not numbers:
-        return _as_text(y)
+        texts = _as_text(y)
+        if (unnamed := ~np.isin(texts, names) if names else np.isin(texts, ["", "nan"])).any():
+            raise ValueError(
+                f"{path}: {key}[{unnamed.argmax()}] is {texts[unnamed][0]!r}, which names no class. Mend it."
+            )
+        return texts
     if not (whole := np.isfinite(y) & (y == np.round(y.astype(float)))).all():
         raise ValueError(
             f"{path}: {key}[{whole.argmin()}] is {y[whole.argmin()]}. A label is a whole number or text."

@@ -66,7 +66,8 @@ class ArrayInputs:
     def check_scale(self, path: Path, x: np.ndarray) -> None:
         largest = float(x.max())
         too_small = self.largest >= _BYTE_SCALE and x.dtype.kind == "f" and 0 < largest <= 1
-        if x.ndim == 4 and (too_small or (self.largest <= 1 and largest >= _BYTE_SCALE)):
+        too_large = largest >= _BYTE_SCALE and 5 * self.largest < _BYTE_SCALE
+        if x.ndim == 4 and (too_small or too_large):
             raise ValueError(
                 f"{path}: the pixels reach {largest:g}, but those in training reached {self.largest:g}. "
                 "Scale them alike."

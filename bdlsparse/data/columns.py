@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .notices import check_size, notify, some
-from .numerals import Readings, is_missing
+from .numerals import MISSING, Readings
 from .tables import LABEL_NAMES, Table, read_table
 
 _INDEX_NAMES = ("index", "id", "row", "#", "level_0")
@@ -75,6 +75,10 @@ class TableInputs:
 
     def encode(self, table: Table) -> Tensor:
         names = [table.find(column.name) for column in self.columns]
+        names = [
+            n if n == c.name or names.count(n) == 1 else None
+            for n, c in zip(names, self.columns, strict=True)
+        ]
         unused = {*names, *map(table.find, self.unused)}
         others = [name for name in table.cells if name not in unused]
         if absent := [column.name for column, name in zip(self.columns, names, strict=True) if name is None]:
@@ -125,7 +129,7 @@ def read_labels(table: Table, name: str) -> np.ndarray:
             f"{table.path}: the column {name!r} has {len(distinct):,} different values in {len(labels):,} "
             "rows, so it is hardly a class. Set label to the column of classes."
         )
-    if missing_marks := list(distinct[is_missing(distinct)]):
+    if missing_marks := [text for text in distinct if text.casefold() in MISSING]:
         notify(table.path, f"the label {some(missing_marks)} is taken as a class, not as a missing value.")
     _report_look_alikes(table, name, list(distinct))
     return labels.to_numpy(dtype=object)
@@ -170,9 +174,17 @@ def _check_categorical(table: Table, name: str, column: Readings) -> None:
     remedy = "or list the column in categorical or ignore."
     if (with_unit := column.cells.str.fullmatch(_WITH_UNIT).to_numpy()).mean() > 0.5:
         raise table.error(name, with_unit, f"is a number with a sign or unit. Save plain numbers, {remedy}")
-    if column.cells.nunique() > max(_FEW, len(column.cells) // 2):
-        problem = f"is text, and most rows have their own, as names and dates do. Make it a number, {remedy}"
+    distinct = pd.Series(column.cells.unique(), dtype=str)
+    if column.cells[column.numeric].nunique() > _FEW:
+        raise table.error(
+            name, ~column.numeric & ~column.missing, f"is not a plain number. Mend it, {remedy}"
+        )
+    if len(distinct) > max(_FEW, len(column.cells) // 2):
+        problem = f"is text, and most rows have their own, as names do. Make it a number, {remedy}"
         raise table.error(name, ~column.numeric & ~column.missing, problem)
+    if distinct.str.match("[0-9]").sum() > _FEW:
+        problem = f"looks like a date or a measurement. Make it a plain number, {remedy}"
+        raise table.error(name, column.cells.str.match("[0-9]").to_numpy() & ~column.numeric, problem)
 
 
 def _report_look_alikes(table: Table, name: str, distinct: list[str]) -> None:
@@ -183,6 +195,7 @@ def _report_look_alikes(table: Table, name: str, distinct: list[str]) -> None:
 
 
 def _categories_of(cells: pd.Series) -> pd.Series:
-    """A spreadsheet that opens and saves a file turns True into TRUE."""
+    """Opening and saving a file may turn True into TRUE, and 1 into 1.0."""
     lowered = cells.str.lower()
-    return lowered.where(lowered.isin(["true", "false"]), cells)
+    plain = cells.str.replace(r"^(-?[0-9]+)[.,]0$", r"\1", regex=True)
+    return lowered.where(lowered.isin(["true", "false"]), plain)

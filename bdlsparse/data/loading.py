@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from ..checks import check_choice
 from . import own
@@ -47,10 +48,10 @@ def load_data(
         seed: fixes that split.
     """
     options = {
-        "label": label, "categorical": categorical, "ignore": ignore, "decimal": decimal,
-        "encoding": encoding, "channels": channels, "image_size": image_size,
+        "label": label, "categorical": _names(categorical), "ignore": _names(ignore),
+        "decimal": decimal, "encoding": encoding, "channels": channels, "image_size": image_size,
     }  # fmt: skip
-    given = {option: value for option, value in options.items() if value not in (None, (), [])}
+    given: dict[str, Any] = {option: value for option, value in options.items() if value not in (None, [])}
     if isinstance(name, str) and name in NAMES:
         _check_options(given, (), f"the data set {name!r}")
         return load_published(name, data_dir, download)
@@ -73,6 +74,10 @@ def load_data(
     return load(path, test_fraction, seed, **given)
 
 
-def _check_options(given: dict[str, object], allowed: Sequence[str], source: str) -> None:
+def _names(given: Sequence[str] | None) -> list[str]:
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
+def _check_options(given: dict[str, Any], allowed: Sequence[str], source: str) -> None:
     if idle := [option for option in given if option not in allowed]:
         raise ValueError(f"{', '.join(idle)} does not apply to {source}. Leave it out.")

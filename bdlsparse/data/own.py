@@ -24,8 +24,8 @@ def load_table(
     test_fraction: float,
     seed: int,
     label: str | None = None,
-    categorical: Sequence[str] | str = (),
-    ignore: Sequence[str] | str = (),
+    categorical: Sequence[str] = (),
+    ignore: Sequence[str] = (),
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> Data:
@@ -35,8 +35,7 @@ def load_table(
     classes = _classes(path, labels, f" (the column {name!r})")
     y = _indices(labels, classes)
     held = stratified_choice(y, test_fraction, seed)
-    lists = ([names] if isinstance(names, str) else names for names in (categorical, ignore))
-    inputs = fit_columns(table, name, ~held.numpy(), *lists)
+    inputs = fit_columns(table, name, ~held.numpy(), categorical, ignore)
     x = inputs.encode(table)
     return Data(Split(x[~held], y[~held]), Split(x[held], y[held]), classes, path.stem, inputs, "table")
 

@@ -17,7 +17,9 @@ MAX_DEFAULT_SIDE = 64
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
 _DECODERS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")  # Pillow's others may call programs
 _SYSTEM_FILES = ("__macosx", "thumbs.db", "desktop.ini")
-_TEST_FOLDERS = ("test", "val", "valid", "validation")
+_TRAIN_FOLDERS = ("train", "training")
+_TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
+_EXIF_ORIENTATION = 0x0112  # from 5 on, the picture lies on its side
 
 Labelled = tuple[np.ndarray, np.ndarray]  # cases, and the name of each one's class
 
@@ -47,13 +49,25 @@ def image_files(folder: Path) -> list[Path]:
 def class_folders(root: Path) -> tuple[Labelled, Labelled | None]:
     """The training files and any test files, of root/CLASS or of root/train/CLASS and root/test/CLASS."""
     folders = {path.name.lower(): path for path in _entries(root) if path.is_dir()}
-    train = folders.get("train")
-    if train is None or not any(path.is_dir() for path in _entries(train)):  # "train" may be a class
+    train, test = (
+        next((folders[name] for name in names if name in folders and _has_folders(folders[name])), None)
+        for names in (_TRAIN_FOLDERS, _TEST_FOLDERS)
+    )
+    if train is None:  # "train" may be a class
+        if folders and {*folders} <= {*_TRAIN_FOLDERS, *_TEST_FOLDERS}:
+            raise ValueError(
+                f"{root} has parts, but no train/CLASS. Put each class's images into a folder there."
+            )
         return _labelled_files(root), None
-    test = next((folders[name] for name in _TEST_FOLDERS if name in folders), None)
     if others := [path.name for path in folders.values() if path not in (train, test)]:
-        notify(root, f"the folder {some(others)} is left out, as neither the training nor the test part.")
-    return _labelled_files(train), test and _labelled_files(test)
+        notify(
+            root, f"the folder {some(others)} is left out, as not a training or test part with class folders."
+        )
+    return _labelled_files(train), _labelled_files(test) if test else None
+
+
+def _has_folders(folder: Path) -> bool:
+    return any(path.is_dir() for path in _entries(folder))
 
 
 def _labelled_files(folder: Path) -> Labelled:
@@ -67,6 +81,8 @@ def _labelled_files(folder: Path) -> Labelled:
         )
     if loose := [path.name for path in entries if path.is_file() and path.suffix.lower() in SUFFIXES]:
         notify(folder, f"{some(loose)} left out, as in no class's folder.")
+    if nested := sorted({label for file, label in pairs if file.parent.parent != folder}):
+        notify(folder, f"{some(nested)} has subfolders, whose images are all taken to be of that one class.")
     files, labels = zip(*pairs, strict=True)
     return np.array(files, dtype=object), np.array(labels, dtype=object)
 
@@ -86,7 +102,8 @@ def common_shape(files: Sequence[Path], side: int | None) -> tuple[int, int, int
     grey = True
     for path in files:
         with _opened(path) as image:
-            sizes[image.height, image.width] += 1
+            on_its_side = "exif" in image.info and image.getexif().get(_EXIF_ORIENTATION, 1) >= 5
+            sizes[image.size if on_its_side else (image.height, image.width)] += 1
             grey = grey and image.getbands()[0] in ("1", "L", "I")
     (height, width), _ = sizes.most_common(1)[0]
     shrink = min(1, MAX_DEFAULT_SIDE / max(height, width))
@@ -113,7 +130,8 @@ def decode(
             if resizing == "refuse" and image.size != (width, height):
                 raise ValueError(f"{path} is {image.height} × {image.width}, not {height} × {width}")
             resized += image.size != (width, height)
-            images[index] = np.atleast_3d(image.resize((width, height), Image.Resampling.BILINEAR))
+            image = image.resize((width, height), Image.Resampling.BILINEAR)
+            images[index] = np.asarray(image).reshape(height, width, channels)
             bar.update()
     if resized and resizing == "report":
         notify(source, f"{resized:,} of {len(files):,} images were resized to {height} × {width}.")

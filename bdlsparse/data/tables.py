@@ -4,10 +4,13 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -51,9 +54,11 @@ class Table:
         column = self.readings[name]
         if (text := ~column.numeric & ~column.missing).any():
             raise self.error(name, text, f"is not a plain number. {remedy}")
-        marks = {self.decimal} if self.decimal else column.marks or self._marks
-        if not marks and self.separator == "," and not column.cells.str.contains(",").any():
-            marks = {"."}
+        # Between commas, a comma inside a cell is rare enough to speak only for its own column.
+        plain_csv = self.separator == "," and not (
+            column.ambiguous.any() and column.cells.str.contains(",").any()
+        )
+        marks = {self.decimal} if self.decimal else column.marks or ({"."} if plain_csv else self._marks)
         if len(marks) != 1 and not column.marks and column.ambiguous.any():
             problem = "could have a decimal mark or a thousands separator. Set decimal to '.' or ','."
             raise self.error(name, column.ambiguous, problem)
@@ -100,6 +105,8 @@ def read_table(
             f"{path} is not a regular table ({cause}). Check the quotes and separators there."
         ) from error
     cells = cells.apply(_stripped).set_axis(cells.index + 1)
+    if '"' in text:
+        _check_quotes(path, cells, separator)
     filled = cells != ""
     cells = cells.loc[filled.any(axis=1), filled.any()]
     return Table(path, _with_header(path, cells, known), separator, decimal)
@@ -114,11 +121,15 @@ def _read_text(path: Path, encoding: str | None) -> str:
             "Take a sample of its rows, or save it as an .npz."
         )
     content = path.read_bytes()
-    try:
-        decoded = content.decode(encoding) if encoding else content
-    except (UnicodeDecodeError, LookupError) as error:
-        raise ValueError(f"{path} cannot be read as {encoding} ({error}). Set another encoding.") from error
-    text = UnicodeDammit(decoded, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if encoding is None:
+        text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    else:
+        try:
+            text = content.decode(encoding)
+        except (UnicodeDecodeError, LookupError) as error:
+            raise ValueError(
+                f"{path} cannot be read as {encoding} ({error}). Set another encoding."
+            ) from error
     if "\0" in text:
         raise ValueError(
             f"{path} is not a text table. Save it as CSV or, if it is UTF-16 without a byte-order mark, "
@@ -129,26 +140,45 @@ def _read_text(path: Path, encoding: str | None) -> str:
 
 def _layout(path: Path, text: str) -> tuple[str, int]:
     """The separator that splits the most rows into equally many cells, and the width of the widest row."""
-    try:
-        agreeing = {}
-        for separator in _SEPARATORS:
-            rows = csv.reader(io.StringIO(text[: 10**7]), delimiter=separator, skipinitialspace=True)
-            widths = Counter(len(row) for row in islice(filter(any, rows), _SAMPLE_ROWS) if len(row) > 1)
-            agreeing[separator] = max(widths.values(), default=0)
-    except csv.Error as error:
-        raise ValueError(f"{path} is not a regular table ({error}). Check its quotes.") from error
-    separator = max(agreeing, key=agreeing.__getitem__)
     if not text.strip():
         raise ValueError(f"{path} is empty. It needs a row of column names, and a row for each case.")
-    lines = text.split("\n")
-    width = max(line.count(separator) for line in lines) + 1
-    notices.check_size(path, width * len(lines), "Look for a row with far too many separators.")
+
+    def rows(separator: str) -> Iterator[list[str]]:
+        lines = (line[0] for line in re.finditer(r".*\n?", text))
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+    def agreeing(separator: str) -> int:
+        widths: Counter[int] = Counter()
+        with suppress(csv.Error):  # under the wrong separator, a long row is one overlong cell
+            widths.update(
+                len(row) for row in islice(filter(any, rows(separator)), _SAMPLE_ROWS) if len(row) > 1
+            )
+        return max(widths.values(), default=0)
+
+    separator = max(_SEPARATORS, key=agreeing)
+    try:
+        width = max(map(len, rows(separator)))
+    except csv.Error as error:
+        raise ValueError(f"{path} is not a regular table ({error}). Look for an unclosed quote.") from error
+    notices.check_size(path, width * text.count("\n"), "Look for a row with far too many separators.")
     return separator, width
 
 
 def _stripped(cells: pd.Series) -> pd.Series:
     codes, distinct = pd.factorize(cells.fillna(""))
-    return pd.Series(distinct.str.normalize("NFC").str.strip()[codes], cells.index)
+    texts = np.array([normalize("NFC", text).strip() for text in distinct.tolist()], dtype=object)
+    return pd.Series(texts[codes], cells.index, dtype=object)
+
+
+def _check_quotes(path: Path, cells: pd.DataFrame, separator: str) -> None:
+    """Two stray quotes make one cell of all the rows between them."""
+    for _, column in cells.items():
+        for text in column.unique():
+            if "\n" in text and text.count(separator) >= max(1, cells.shape[1] - 1):
+                raise ValueError(
+                    f"{path}, row {column.index[column == text][0]}: a quoted cell runs over the next rows. "
+                    "Remove the stray quote, or the line break in that cell."
+                )
 
 
 def _with_header(path: Path, cells: pd.DataFrame, known: tuple[str, ...]) -> pd.DataFrame:
@@ -196,4 +226,5 @@ def _looks_like_data(names: pd.Series, body: pd.DataFrame, known: tuple[str, ...
     if numeric := [column for column in body if names[column] and Readings(sample[column]).mostly_numeric]:
         own = Readings(names[numeric])
         return bool((own.numeric | own.missing).all())
-    return all((body[column] == name).any() for column, name in names.items())
+    is_repeated = (sample == names).all(axis=1)
+    return 2 * (sample[~is_repeated] == names).any().sum() > len(names)

@@ -45,7 +45,7 @@ class Profile:
         if self.name == "paper" and self.cases is None and sizes != whole:
             raise ValueError(
                 f"The paper profile needs all {whole[0]:,} + {whole[1]:,} images of {dataset}, but "
-                f"data_dir has {sizes[0]:,} + {sizes[1]:,}. Pass the whole data set, or choose another profile."
+                f"data_dir has {sizes[0]:,} + {sizes[1]:,}. Pass them all, or choose another profile."
             )
         parts = [data.train, data.test]
         if dataset != "fmnist":

@@ -118,7 +118,7 @@ class Worker:
 
     def model_and_mask(self, run: Run) -> tuple[nn.Module, Mask]:
         """Where `run` starts."""
-        return start_of(run, run.parent and self.chain(run.parent))
+        return start_of(run, self.chain(run.parent) if run.parent else None)
 
 
 def _finished(stored: Stored | None, run: Run) -> Chain | None:

@@ -95,22 +95,29 @@ def test_it_fits_a_phone_and_is_light_on_the_dark_theme(explorer_on, page, name)
 
 
 def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
-    explorer, results = explorer_on("book/introduction"), on_record("metrics").query("dataset == 'fmnist'")
+    explorer, run = explorer_on("book/introduction"), ["method", "inference", "rounds", "chains", "samples"]
+    results = pd.concat(map(on_record, ("metrics", "budget"))).query("dataset == 'fmnist'")
     results = results[(results["temperature"] == 1) | (results["inference"] == "OPT")]
-    means = results.groupby(["method", "inference", "rounds", "chains"])[
-        ["nll", "accuracy", "bytes", "predict_seconds"]
-    ].mean()
+    results = results.drop_duplicates([*run, "seed"])
+    means = results.groupby(run)[["nll", "accuracy", "bytes", "predict_seconds"]].mean()
     shown = [float(re.search(r"NLL (\S+),", mark)[1]) for mark in marks(explorer)]
     assert sorted(shown) == pytest.approx(sorted(means["nll"]), abs=5.1e-4)
 
     explorer.locator("[data-trait=max_megabytes] input").fill("5")
     explorer.locator("[data-trait=max_milliseconds] input").fill("0.1")
     affordable = means.query("bytes <= 5e6 and predict_seconds <= 1e-4")
-    method, inference, rounds, _ = affordable["nll"].idxmin()
+    method, inference, rounds, *_ = affordable["nll"].idxmin()
     expect(explorer.locator(".answer")).to_contain_text(
         re.compile(rf"{re.escape(method)}-{inference}.*NLL {affordable['nll'].min():.3f}")
     )
     expect(explorer.locator(".code")).to_contain_text(f'study.sgd("{method}", rounds={rounds},')
+
+    explorer.get_by_role("button", name="Reset").click()
+    choose(explorer, "metric", "finding foreign images")
+    measured = on_record("uncertainty").query("temperature == 1 or inference == 'OPT'")
+    aurocs = measured.groupby(run[:-1])["foreign_auroc"].mean()
+    assert len(marks(explorer)) == len(aurocs)
+    expect(explorer.locator(".answer")).to_contain_text(f"finding foreign images {aurocs.max():.3f}")
 
 
 def test_masks_show_the_records(explorer_on):

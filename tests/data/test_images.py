@@ -81,6 +81,8 @@ def test_features_without_a_test_part_are_split_and_keep_the_given_names(load):
         ),
         ({"x_train": X[:14, :3]}, "could be first or last"),
         ({"y_train": Y[:14].astype(object)}, "y_train holds Python objects"),
+        ({"y_train": np.array(["a", "b"] * 6 + ["", "a"])}, r"y_train\[12\] is ''"),
+        ({"y_train": Y[:14].astype(str), "classes": ["0", "2"]}, "'1', which names no class"),
         ({"classes": ["one"]}, "must number 1 distinct class names"),
     ],
 )
@@ -142,10 +144,23 @@ def test_images_of_any_size_and_mode_become_alike(folders):
 
 def test_a_photo_is_turned_upright(tmp_path):
     exif = Image.Exif()
-    exif[0x0112] = 3  # upside down
+    exif[0x0112] = 6  # to be turned clockwise
     Image.fromarray(X[0]).save(tmp_path / "photo.png", exif=exif)
-    decoded = pictures.decode(tmp_path, [tmp_path / "photo.png"], (3, 6, 5))
-    assert np.array_equal(decoded[0].transpose(1, 2, 0), X[0, ::-1, ::-1])
+    files = [tmp_path / "photo.png"]
+    decoded = pictures.decode(tmp_path, files, pictures.common_shape(files, None))
+    assert np.array_equal(decoded[0].transpose(1, 2, 0), np.rot90(X[0], -1))
+
+
+def test_the_parts_of_a_competitions_download_are_not_taken_for_classes(folders):
+    expected = bs.load_data(folders).fingerprint()
+    (folders / "train").rename(folders / "Training")
+    (folders / "test").rename(folders / "valid")
+    write_class_folders(folders, X[:2], ["test"] * 2)
+    with pytest.warns(bs.DataWarning, match="the folder 'test' is left out"):
+        assert bs.load_data(folders).fingerprint() == expected
+    write_class_folders(folders / "flat", X[:4], ["train", "test"] * 2)
+    with pytest.raises(ValueError, match="no train/CLASS"):
+        bs.load_data(folders / "flat")
 
 
 def test_bad_folders_are_refused_by_name(folders, monkeypatch):

@@ -158,12 +158,42 @@ def test_a_treatment_is_stated_and_loses_no_row(load, content, message):
         ),
         (FRAME.assign(count="12%").to_csv(index=False), "number with a sign or unit"),
         (FRAME[["kind"]].replace("tea, green", "tea").to_csv(index=False), "no column to learn from"),
+        ('a\tlabel\n"cut\tx\nb\ty\n"off\tx\nb\ty\n', "row 2: a quoted cell runs over"),
+        ("only,red,yes\n" + "x,red,no\ny,blue,yes\n" * 3, "look like data"),
+        (
+            "w,label\n" + "".join(f"{i},a\nunknown,b\nunknown,a\n" for i in range(25)),
+            "'unknown' is not a plain",
+        ),
+        (
+            "w,label\n" + "".join(f"{i} kg,a\n{i} kg,b\n{i} kg,a\n" for i in range(25)),
+            "a date or a measurement",
+        ),
     ],
-    ids=range(19),
+    ids=range(23),
 )
 def test_an_error_names_the_file_and_the_place(load, content, message):
     with pytest.raises(ValueError, match=f"table.csv.*{message}"):
         load(content)
+
+
+def test_a_list_in_one_column_does_not_set_the_decimal_mark_of_another(load):
+    data = load("x,tags,label\n" + '1.024,"0,1",a\n1.024,"2,1",b\n' * 3, ignore=pd.Index(["tags"]))
+    assert data.preprocessing.columns[0].mean == pytest.approx(1.024)
+
+
+def test_a_row_may_be_longer_than_the_longest_cell_that_csv_allows(load):
+    row = ",".join(["0." + "3" * 1500] * 100)
+    header = ",".join(f"c{i}" for i in range(100))
+    assert load(f"{header},label\n" + f"{row},a\n{row},b\n" * 2).train.x.shape == (2, 100)
+
+
+def test_new_rows_match_codes_by_value_and_columns_by_their_own_name(load, tmp_path):
+    inputs = load("x,X,label\n" + "1.0,5,a\n2.0,6,b\n" * 3, categorical=["x"]).preprocessing
+    (new := tmp_path / "new.csv").write_text("x,X\n2,5\n")
+    assert inputs.read(new, None, None)[1].tolist() == [[0, 1, -1]]
+    new.write_text("x\n2\n")
+    with pytest.raises(ValueError, match="lacks the column 'X'"):
+        inputs.read(new, None, None)
 
 
 def test_bad_options_and_paths_are_named(load, tmp_path, monkeypatch):
@@ -183,7 +213,7 @@ def test_bad_options_and_paths_are_named(load, tmp_path, monkeypatch):
 def test_a_printed_number_reads_back_with_either_mark(value, pattern):
     text = pattern.format(value)
     for mark, cell in ((".", text), (",", text.translate(str.maketrans(".,", ",.")))):
-        assert numerals.parse(pd.Series([cell]), mark)[0] == float(text.replace(",", ""))
+        assert numerals.parse([cell], mark)[0] == float(text.replace(",", ""))
 
 
 @pytest.mark.filterwarnings("ignore::bdlsparse.DataWarning")
