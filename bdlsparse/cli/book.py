@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from ..progress import PROGRESS_VARIABLE
@@ -62,9 +63,10 @@ def _execute_all(executions: list[Execution], folder: Path, options: Namespace) 
         return for_each(executions, execute)
     # Short chapters are mostly start-up, so each gets a core, not a pool. Timings need a quiet machine.
     alone = [each for each in executions if each.first_cell_tagged(BENCHMARK_TAG) is not None]
-    one_worker = Namespace(**vars(options) | {"parameter": [("workers", "1")]})
     others = [
-        each for each in plan(one_worker, [], ["fmnist"], ["0"]) if each.name not in [a.name for a in alone]
+        replace(each, parameters=each.parameters | {"workers": "1"}) if "workers" in each.declared else each
+        for each in executions
+        if each not in alone
     ]
     timed = for_each(alone, execute)
     with environment({PROGRESS_VARIABLE: "off", **ONE_THREAD}):

@@ -31,6 +31,7 @@ class ChapterError(RuntimeError):
 class Execution:
     notebook: Path
     parameters: dict[str, Any]
+    declared: list[str]
 
     @property
     def name(self) -> str:
@@ -124,7 +125,9 @@ def plan(
                 values = {"dataset": dataset, "profile": options.profile, "seed": seed}
                 values |= {name: None if value == "None" else value for name, value in given.items()}
                 for path, names in declared.items():
-                    execution = Execution(path, {name: values[name] for name in values if name in names})
+                    execution = Execution(
+                        path, {name: values[name] for name in values if name in names}, names
+                    )
                     executions.setdefault(execution.name, execution)
     except ValueError as error:
         raise UsageError(str(error)) from error
