@@ -9,6 +9,7 @@ from toys import wait_until
 
 import bdlsparse as bs
 from bdlsparse.cli import main
+from bdlsparse.study import recorded_table
 
 SETUP = "import pathlib, time\nfrom bdlsparse.study import Study, as_list, check_parameters, offer"
 PARAMETERS = 'dataset = "fmnist"\nprofile = "smoke"\nseed = 0\ntemperatures = [1]\ncache_dir = None'
@@ -54,6 +55,18 @@ def test_estimate_record_and_verify(root, capsys):
     assert main(verify) == 1
 
 
+def test_verify_also_knows_chains_that_share_a_start(root, capsys):
+    pool = 'runs = [study.sghmc(study.sgd("ER", 4), samples=2, repeat=i) for i in range(3)]'
+    live = (
+        f'study = Study(dataset, profile)\n{pool}\noffer("budget", study.evaluate([runs]).assign(starts=1))'
+    )
+    write_chapter(root, "shared", [SETUP], [PARAMETERS, "parameters"], [live], ["", "recorded"])
+    assert main(["record", "shared", "--records", "records"]) == 0
+    row = recorded_table("budget", "records").iloc[0]
+    assert main(["verify", row["id"], "--records", "records"]) == 0
+    assert capsys.readouterr().out.count(f"{row['nll']:.6f}") == 2
+
+
 def test_a_batch_goes_on_after_a_failure_and_exits_1(root, capsys):
     write_chapter(root, "odd", ["seed = 0", "parameters"], ["assert seed == 2, 'not that seed'"])
     assert main(["run", "odd", "--seed", "1", "2"]) == 1
@@ -85,7 +98,9 @@ def test_help_lists_the_commands(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--help"])
     assert "{" not in (text := capsys.readouterr().out)
-    assert all(command in text for command in ("run", "estimate", "record", "verify", "cache", "book"))
+    assert all(
+        command in text for command in ("run", "estimate", "record", "verify", "cache", "book", "predict")
+    )
 
 
 def test_plain_papermill_also_refuses_a_misspelt_parameter(root):

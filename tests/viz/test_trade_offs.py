@@ -1,11 +1,12 @@
 import math
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 import bdlsparse as bs
 from bdlsparse import viz
-from bdlsparse.study import Study
+from bdlsparse.study import Study, get_profile
 
 OWN = pd.DataFrame(
     {"method": "mine", "sparsity": 0.9, "accuracy": [0.8, 0.9], "nll": 0.5, "ece": 0.1, "bytes": 2e6}
@@ -47,3 +48,26 @@ def test_the_form_adds_a_posterior_whose_shown_code_reproduces_it():
     exec(row["code"], names)
     test = names["study"].data.test
     assert bs.nll(names["posterior"].predict(test.x), test.y) == pytest.approx(row["nll"])
+
+
+@pytest.mark.parametrize(
+    ("label", "method", "chains", "masks", "samples"),
+    [
+        ("IPR-SGHMC at 83.2%, 10 chains in one mask", "IPR", 10, 1, 50),
+        ("RLM(F)-OPT at 89.3%, 10 networks", "RLM(F)", 10, 10, 10),
+        ("Full-SGHMC, 3 samples", "Full", 1, 1, 3),
+        ("Narrow-SGHMC at 95.6%", "Narrow", 1, 1, 50),
+    ],
+)
+def test_the_shown_code_of_a_recorded_alternative_asks_for_its_runs(label, method, chains, masks, samples):
+    code = next(row["code"] for row in viz.TradeOffExplorer().data["rows"] if row["label"] == label)
+    profile = replace(get_profile("paper"), name="paper's schedules", shipped_subset=True)
+    names = {"study": Study("fmnist", profile)}
+    exec("\n".join(code.splitlines()[2:-1]), names)
+    runs = names["runs"]
+    assert ({run.method for run in runs}, len({*runs}), sum(run.samples for run in runs)) == (
+        {method},
+        chains,
+        samples,
+    )
+    assert len({run.lineage()[0] for run in runs}) == masks
