@@ -147,9 +147,9 @@ def _summarised(tables: list[pd.DataFrame]) -> dict[str, Any]:
 def _label(row: pd.Series) -> str:
     level = f" at {row['level']}%" if row["level"] else ""
     members = "networks" if row["inference"] == "OPT" else "chains"
-    count = f", {row['chains']} {members}" * (row["chains"] > 1) + " in one mask" * (
-        row["starts"] < row["chains"]
-    )
+    count = f", {row['chains']} {members}" * (row["chains"] > 1)
+    if row["starts"] < row["chains"]:
+        count += " in one mask"
     if row["first_samples"] > 0:
         count = f", {row['first_samples']:.0f} sample" + "s" * (row["first_samples"] > 1)
     return f"{row['method']}-{row['inference']}{level}{count}"
@@ -176,11 +176,9 @@ def _code(row: pd.Series) -> str:
         lines.append(
             f"samples = {row['first_samples']:.0f}" if row["first_samples"] > 0 else f"samples = {share}"
         )
-        each = (
-            "runs[0], {}, repeat=i) for i in range({})"
-            if starts < row["chains"]
-            else "run, {}) for run in runs"
-        )
-        arguments = f'"{temperature}", samples=samples'
-        lines.append(f"runs = [study.sghmc({each.format(arguments, int(row['chains']))}]")
+        chain = f'study.sghmc(run, "{temperature}", samples=samples'
+        if starts < row["chains"]:
+            lines.append(f"runs = [{chain}, repeat=i) for run in runs for i in range({row['chains']:.0f})]")
+        else:
+            lines.append(f"runs = [{chain}) for run in runs]")
     return "\n".join([*lines, "posterior = study.ensemble(runs)"])
