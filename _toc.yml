@@ -18,6 +18,11 @@ parts:
       - file: notebooks/scorecard
       - file: book/paper_index
       - file: book/readings
+  - caption: Past the paper
+    chapters:
+      - file: notebooks/uncertainty
+      - file: notebooks/budget
+      - file: notebooks/your_data
   - caption: Explore
     chapters:
       - file: notebooks/trade_offs
@@ -25,6 +30,7 @@ parts:
   - caption: Manual
     chapters:
       - file: book/manual/library
+      - file: book/manual/data
       - file: book/manual/running
       - file: book/manual/notebooks
       - file: book/manual/cluster

@@ -10,12 +10,11 @@ from torch import Tensor
 class Uncertainty(NamedTuple):
     """An ensemble's prediction and, for each case, three entropies in nats.
 
-    Attributes:
-        probs: the mean of the samples' probabilities, as `Ensemble.predict` gives it.
-        total: the entropy of that mean.
-        aleatoric: the mean of the samples' own entropies.
-        epistemic: their difference, the mutual information between the class and the weights. It is zero
-            if all samples agree, and so for a single sample.
+    - `probs`: the mean of the samples' probabilities, as `Ensemble.predict` gives it.
+    - `total`: the entropy of that mean.
+    - `aleatoric`: the mean of the samples' own entropies.
+    - `epistemic`: their difference, the mutual information between the class and the weights. It is zero
+      if all samples agree, and so for a single sample.
     """
 
     probs: Tensor

@@ -78,10 +78,10 @@ viz.use_style()
 # %% tags=["parameters"]
 profile = default_profile()  # "smoke", "quick" (the default) or "paper"
 seed = 0
-benchmarks = ["latency", "throughput", "training", "resnet", "scaling", "workers"]
+benchmarks = "latency, throughput, training, resnet, resnet_training, scaling, workers"
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
-workers = None  # by default one for each core or GPU
+workers = None  # runs at once; by default as many as the machine has room for
 scheduler = None  # the address of a Dask scheduler
 
 # %% tags=["hide-input"]
@@ -296,6 +296,57 @@ if "resnet" in benchmarks:
     races.append(race("ResNet20", on(batch, folded), on(batch, kernels), rounds=rounds))
 
 # %% [markdown]
+# ResNet20 *trains* in PyTorch, where a mask saves nothing. What counts there is the overhead around the convolutions,
+# so the baseline is the loop of most tutorials: a `DataLoader` that augments each image with torchvision. This is the
+# one benchmark that takes a GPU if there is one. It then runs on as many images as CIFAR has, and the loader gets up to
+# four processes.
+
+# %% tags=["hide-input"]
+on_gpu = torch.cuda.is_available() and study.profile.name == "paper"
+device, cases = ("cuda", 50_000) if on_gpu else ("cpu", resnet_training)
+resnet_epochs, loaders = (epochs, min(4, study.workers)) if on_gpu else (1, 0)
+
+chosen = images.select(torch.arange(cases) % len(images))
+black, white = chosen.x.aminmax()
+augmented = bs.Split(chosen.x, chosen.y, crop_fill=(black.item(),) * 3)
+as_bytes = (
+    ((chosen.x - black) / (white - black) * 255)
+    .byte()
+    .permute(0, 2, 3, 1)
+    .contiguous()
+    .numpy()
+)
+
+
+def tutorial_loop() -> None:
+    baselines.dataloader_sgd(
+        bs.ResNet20(seed=0).to(device), as_bytes, chosen.y, resnet_epochs, loaders
+    )
+
+
+def resnet_sgd(backend: str) -> None:
+    network = bs.ResNet20(seed=0).to(device)
+    bs.train_sgd(
+        network,
+        augmented,
+        epochs=resnet_epochs,
+        seed=0,
+        backend=backend,
+        progress=False,
+    )
+
+
+has_bfloat16 = on_gpu and torch.cuda.get_device_capability() >= (8, 0)
+paths = {
+    (f"backend {name}", "none", 0): partial(resnet_sgd, name)
+    for name in ["fused", *["mixed"] * has_bfloat16]
+}
+if "resnet_training" in benchmarks:
+    loop = {("DataLoader loop", "none", 0): tutorial_loop}
+    timed = race("ResNet20 epoch", loop, paths, rounds=rounds, units=resnet_epochs)
+    races.append(timed.assign(images=cases, hardware=hardware(device)))
+
+# %% [markdown]
 # ### Scaling
 #
 # Ten times the cases or the samples should take about ten times as long, and more cores should help. At the
@@ -362,8 +413,11 @@ sizes = (
 )
 timings = pd.concat(races, ignore_index=True).assign(
     dataset="fmnist", profile=study.profile.name, seed=study.seed, train_cases=len(train),
-    settings=sizes, version=code_version(), hardware=hardware(),
+    settings=sizes, version=code_version(),
 )  # fmt: skip
+timings["hardware"] = timings.get(
+    "hardware", pd.Series(None, timings.index, str)
+).fillna(hardware())
 offer("timings", timings)
 
 
@@ -394,6 +448,21 @@ show_speed_ups(
     timings[timings["implementation"] == "bdlsparse"],
     [work for work in timings["work"] if work != "scaling"],
 )
+
+
+def show_resnet_epochs(table: pd.DataFrame) -> None:
+    for machine, rows in table.query("work == 'ResNet20 epoch'").groupby("hardware"):
+        shown = {
+            "": rows["implementation"],
+            "speed-up": with_spread(rows),
+            "seconds for 50,000 images": rows["seconds"] * 50_000 / rows["images"],
+        }
+        origin = "Recorded" if "id" in rows else "Live"
+        caption = f"{origin} on {machine}: an epoch of ResNet20's SGD, timed on {rows['images'].iloc[0]:,.0f} images"
+        viz.show_table(pd.DataFrame(shown), caption, digits=1)
+
+
+show_resnet_epochs(timings)
 
 # %% [markdown]
 # These are the speed-ups on the machine that built this page. At the `quick` profile the calls are so short that
@@ -469,10 +538,9 @@ assert all(
 # ## Recorded: one prediction (the paper's Table 4)
 
 # %% tags=["hide-input"]
-recorded = on_record("timings")
-recorded = recorded[
-    recorded["hardware"] == recorded["hardware"].iloc[-1]
-]  # the latest machine
+every_machine = on_record("timings")
+recorded = every_machine.query("work != 'ResNet20 epoch'")
+recorded = recorded[recorded["hardware"] == recorded["hardware"].iloc[-1]]  # the latest
 single = recorded.query("work == 'one image' and mask != 'random'").set_index(
     ["implementation", "level"]
 )
@@ -566,6 +634,17 @@ viz.show_table(
 # %% [markdown]
 # A tenth of the cases or of the samples takes about a tenth of the time, so nothing grows faster than the work.
 # A second core gives less than double: workers take some seconds to start, and the cores share a cache and memory.
+#
+# ## Recorded: training ResNet20
+
+# %% tags=["hide-input"]
+show_resnet_epochs(every_machine)
+
+# %% [markdown]
+# On a CPU the convolutions take most of the time either way, so there is little to win. The fused path is written for
+# a GPU, where the loader and the launching of small kernels take most. The paper's epoch takes 11.32 s on its GPU.
+# **We have not run this path on one**; to add yours to the table, run
+# `bdlsparse record cost --profile paper -p benchmarks resnet_training`.
 #
 # ## What we learned
 #

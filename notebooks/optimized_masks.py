@@ -64,7 +64,9 @@ seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
-workers = None  # by default one for each core or GPU
+device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
+precision = "float32"  # or, for ResNet20, "bfloat16"
+workers = None  # runs at once; by default as many as the machine has room for
 scheduler = None  # the address of a Dask scheduler
 
 # %% tags=["hide-input"]
@@ -77,6 +79,8 @@ study = Study(
     cache_dir=cache_dir,
     workers=workers,
     scheduler=scheduler,
+    device=device,
+    precision=precision,
 )
 study
 

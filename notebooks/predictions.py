@@ -65,7 +65,7 @@ seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
-workers = None  # by default one for each core or GPU
+workers = None  # runs at once; by default as many as the machine has room for
 scheduler = None  # the address of a Dask scheduler
 
 # %% tags=["hide-input"]

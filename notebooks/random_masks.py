@@ -71,7 +71,9 @@ chain_counts = [1, 5, 10]
 levels = None  # sparsities, as rounds of pruning; by default the profile's three
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
-workers = None  # by default one for each core or GPU
+device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
+precision = "float32"  # or, for ResNet20, "bfloat16"
+workers = None  # runs at once; by default as many as the machine has room for
 scheduler = None  # the address of a Dask scheduler
 
 # %% tags=["hide-input"]
@@ -84,6 +86,8 @@ study = Study(
     cache_dir=cache_dir,
     workers=workers,
     scheduler=scheduler,
+    device=device,
+    precision=precision,
 )
 study
 
@@ -250,7 +254,7 @@ less than before.
 #
 # ## Exercises
 #
-# 1. The comparison changes two things at once: the masks, and the number of chains. Separate them with ten chains
-#    in one IPR mask: `[study.sghmc(start, repeat=i, samples=budget // 10) for i in range(10)]`.
-# 2. Pool the ten SGD starts themselves, with no sampling. How much does SGHMC add?
+# 1. The comparison changes two things at once: the masks, and the number of chains. How would you separate them?
+#    The [chapter on budgets](budget.ipynb) does.
+# 2. Set `chain_counts = [1, 2]`. How much of the gain does the second chain bring?
 # 3. Try `levels = [2, 3]`. At what sparsity do the lines cross at T = 1?

@@ -66,7 +66,9 @@ temperatures = None  # such as [1, "1/N"]; by default the profile's
 random_methods = ["RLM(IPR)"]  # masks to run ten chains in, for comparison
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
-workers = None  # by default one for each core or GPU
+device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
+precision = "float32"  # or, for ResNet20, "bfloat16"
+workers = None  # runs at once; by default as many as the machine has room for
 scheduler = None  # the address of a Dask scheduler
 
 # %% tags=["hide-input"]
@@ -79,6 +81,8 @@ study = Study(
     cache_dir=cache_dir,
     workers=workers,
     scheduler=scheduler,
+    device=device,
+    precision=precision,
 )
 study
 
@@ -163,8 +167,8 @@ with it, for {memory:.0f} times its memory.
 # ## What we learned
 #
 # - On this data set, SGHMC gains little over SGD in a dense network, and much in a pruned one.
-# - A sparse posterior at best draws level with a single dense network in NLL. What it adds is a spread of
-#   predictions, which you can [look at](predictions.ipynb).
+# - The paper's sparse posteriors at best draw level with one dense network in NLL. What they add is a spread of
+#   predictions, which we [put to the test](uncertainty.ipynb).
 #
 # ## Exercises
 #

@@ -73,7 +73,19 @@ viz.show_table(
     mark=VERDICTS,
 )
 
-if (run["seeds"] == 1).any():
+fashion = run.query("dataset == 'fmnist'").pivot_table(
+    "claim_verdict", "claim", "temperature", aggfunc="first"
+)
+cold, warm = (fashion[T].value_counts() for T in ("1/N", "1"))
+assert fashion.loc[8].to_dict() == {"1": "fails", "1/N": "holds"}
+viz.say(
+    f"Of the {len(fashion)} claims that we test on Fashion-MNIST, **{cold['holds']} hold with the noise of the code that "
+    f"the paper cites** (T = 1/N) and {cold['fails']} fail. With the algorithm as it is printed (T = 1), {warm['holds']} "
+    f"hold and {warm['fails']} fail, **the headline among them**. The rest are too close to call with our seeds."
+)
+if (
+    run.query("claim not in [6, 7, 11]")["seeds"] == 1
+).any():  # those three need no second seed
     viz.say(
         "Some comparisons have only one seed on record. The rules then give no interval, so they are *inconclusive* "
         "however large the difference. The [evidence](#the-evidence) shows which way each points."

@@ -11,8 +11,8 @@
 #
 # *You have 2 MB and a tenth of a millisecond for each image. What should you train?*
 #
-# Every dot below is an ensemble that we trained at the paper's scale. Set a budget, and the explorer rings the
-# best one that fits and shows the code that trains it. In Jupyter or Colab you can also train one of your own.
+# Every dot below is an ensemble that we trained at the paper's scale, the [alternatives](budget.ipynb) included.
+# Set a budget, and the explorer rings the best one that fits and shows the code that trains it. In Jupyter or Colab you can also train one of your own.
 
 # %% tags=["remove-cell"]
 # Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
@@ -53,7 +53,7 @@ profile = default_profile()  # "smoke", "quick" (the default) or "paper"
 seed = 0
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
-workers = None  # by default one for each core or GPU
+workers = None  # runs at once; by default as many as the machine has room for
 scheduler = None  # the address of a Dask scheduler
 
 # %% tags=["hide-input"]

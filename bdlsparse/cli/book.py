@@ -43,7 +43,7 @@ def book(options: Namespace) -> bool:
         "build",
         "-W",
         "--keep-going",
-        "-qq",
+        "-q",
         "--path-output",
         str(root),
         str(stage),

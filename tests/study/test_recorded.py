@@ -13,7 +13,7 @@ from bdlsparse.study.records import IDENTITY, recorded_table
 from bdlsparse.study.runs import PRUNED_METHODS, RANDOM_METHODS
 from bdlsparse.study.verification import recompute
 
-COMPLETE_SEEDS = [0]
+COMPLETE_SEEDS = [0, 1, 2]
 LEVELS = (8, 10, 14)
 
 
@@ -30,6 +30,13 @@ def test_the_records_cover_the_whole_grid(seed, temperature):
     assert recorded("metrics", ["method", "rounds", "chains", "inference"]) == grid
     watched = {("Full", 0), *product(("IPR", "RLM(IPR)", "RLM(F)", "RGM"), LEVELS[1:])}
     assert recorded("traces", ["method", "rounds"]) == recorded("mixing", ["method", "rounds"]) == watched
+
+
+def test_the_sweep_of_temperatures_is_on_record():
+    swept = on_record("metrics").query("dataset == 'fmnist' and 1e-4 < temperature < 1")
+    assert set(swept[["method", "temperature"]].itertuples(index=False)) == set(
+        product(("Full", "IPR", "RLM(F)"), (1e-3, 1e-2, 1e-1))
+    )
 
 
 def test_nothing_on_record_was_shortened_or_lost():
