@@ -298,10 +298,22 @@ viz.show_table(
     papers, "The paper's Table 5: mean ESS of five chains in one mask, on Fashion-MNIST"
 )
 show_mixing(recorded, chains=5)
-if not (recorded["chains"] == 5).any():
-    viz.say(
-        "**Our five-chain runs are not on record at full scale.** The live table above is their only version."
-    )
+
+five = recorded.query("dataset == 'fmnist' and chains == 5 and temperature == 1")
+pooled = partial(viz.mean_of, five, "ess_weights", chains=5)
+assert (
+    five["ess_weights"].idxmax()
+    == five.query("method == 'IPR' and rounds == 14").index[0]
+)
+assert five["ess_weights"].min() > papers.max(axis=None)
+assert five["ess_weights"].max() < 5 * ess("ess_weights")
+viz.say(f"""
+**Five chains do not agree on the weights.** At T = 1 their 250 samples are worth only {five["ess_weights"].min():.0f} to
+{five["ess_weights"].max():.0f} independent draws of a weight, and R-hat is at least {five["rhat_weights"].min():.1f}.
+As in the paper, IPR at 95% has the most, here {pooled(method="IPR", rounds=14):.1f} against the dense chains'
+{pooled(method="Full"):.1f}. All our values are above the paper's. Our chains share their SGD start; chains from
+different starts would be farther apart, and score lower.
+""")
 
 # %% [markdown]
 # ## What we learned

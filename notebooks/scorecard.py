@@ -59,6 +59,7 @@ VERDICTS = "holds fails inconclusive"
 
 # %% tags=["hide-input"]
 recorded = on_record("metrics")
+recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N"])]
 run = checks[checks["dataset"].isin(recorded["dataset"])]
 columns = run["dataset"].map(DATASET_NAMES) + ", T = " + run["temperature"]
 card = run.assign(column=columns).pivot_table(

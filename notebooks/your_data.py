@@ -14,7 +14,8 @@
 # This notebook is a template. Give it a path, and it writes a report like this page and saves a posterior:
 #
 # ```bash
-# papermill notebooks/your_data.ipynb report.ipynb -p path patients.csv -p label diagnosis
+# papermill notebooks/your_data.ipynb report.ipynb \
+#     -p path patients.csv -p label diagnosis
 # bdlsparse predict posterior.safetensors new_patients.csv --out predictions.csv
 # ```
 #
@@ -286,7 +287,8 @@ def show_report(table: pd.DataFrame) -> None:
 show_report(results)
 
 # %% [markdown]
-# The times are measured once, so they are rough. Give the explorer a budget to see what fits.
+# The times are measured once, so they are rough. Give the explorer a budget to see what fits. Its ring goes by
+# the test scores, so it may differ from the choice below.
 
 # %% tags=["hide-input"]
 viz.TradeOffExplorer(results)

@@ -15,6 +15,7 @@ from bdlsparse.study.verification import recompute
 
 COMPLETE_SEEDS = [0, 1, 2]
 LEVELS = (8, 10, 14)
+WATCHED = {("Full", 0), *product(("IPR", "RLM(IPR)", "RLM(F)", "RGM"), LEVELS[1:])}
 
 
 @pytest.mark.parametrize(("seed", "temperature"), list(product(COMPLETE_SEEDS, [1, "1/N"])))
@@ -28,8 +29,13 @@ def test_the_records_cover_the_whole_grid(seed, temperature):
     grid = {(method, rounds, 1, inference) for method, rounds in single for inference in ("OPT", "SGHMC")}
     grid |= set(product(RANDOM_METHODS, LEVELS, (1, 5, 10), ["SGHMC"]))
     assert recorded("metrics", ["method", "rounds", "chains", "inference"]) == grid
-    watched = {("Full", 0), *product(("IPR", "RLM(IPR)", "RLM(F)", "RGM"), LEVELS[1:])}
-    assert recorded("traces", ["method", "rounds"]) == recorded("mixing", ["method", "rounds"]) == watched
+    assert recorded("traces", ["method", "rounds"]) == recorded("mixing", ["method", "rounds"]) == WATCHED
+
+
+@pytest.mark.parametrize("temperature", [1, "1/N"])
+def test_the_ess_of_five_chains_is_on_record(temperature):
+    rows = at_temperature(on_record("mixing"), temperature).query("dataset == 'fmnist' and chains == 5")
+    assert set(rows[["method", "rounds"]].itertuples(index=False)) == WATCHED
 
 
 def test_the_sweep_of_temperatures_is_on_record():
