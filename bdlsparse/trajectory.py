@@ -72,10 +72,14 @@ class Trajectory:
             self.model = clone(model)  # the engine takes over the parameters' memory
             mixed = self.backend.name == "mixed"
             self.engine = FusedEngine(self.model, self.data, mask, self.support, settings, mixed)
-        elif layers is None:
+        elif self.backend.name == "torch":
             self.engine = TorchEngine(model, self.data, mask, self.support, settings)
+        elif layers is None:
+            from .sparse.resnet_engine import SparseResNetEngine  # numba is slow to import
+
+            self.engine = SparseResNetEngine(model, self.data, self.support, settings)
         else:
-            from .sparse.engine import SparseEngine  # numba is slow to import, and needed only here
+            from .sparse.engine import SparseEngine
 
             self.engine = SparseEngine(model, layers, self.data, self.support, settings)
         self.moving = sum(

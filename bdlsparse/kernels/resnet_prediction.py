@@ -52,7 +52,7 @@ def _convolve(
                         )
                 else:
                     for index in weights:
-                        pixels = load_octets(arena, source + item(columns, index), 2 * OCTET)
+                        pixels = load_octets(arena, source + item(columns, index), 2 * OCTET, TILE)
                         total = fma(item(values, index), pixels, total)
                 total = fma(item(norms, 2 * unit), total, splat(item(norms, 2 * unit + 1), TILE))
                 place = _pixel(side, channel, row, column)

@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 TILE = 64  # cases side by side: eight AVX2 registers, enough to hide the latency of a multiply-add
+HALF_TILE = 32  # where two tiles must be in registers at once
 OCTET = 8
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -94,6 +95,22 @@ def splat(_: Any, value: Any, width: Any) -> Any:
     return _emit(Vector(lanes)(types.float32, width), lambda e, scalar, _: e.splat(scalar, lanes))
 
 
+@intrinsic(prefer_literal=True)
+def prefetch(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    """Ask for a vector that is needed soon. It may lie outside the array."""
+    size = width.literal_value
+
+    def body(e: _Emitter, a: Any, at: Any, _: Any) -> None:
+        pointer = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(e.ir.module, kind, "llvm.prefetch.p0")
+        for line in range(0, size, 2 * OCTET):
+            address = e.ir.bitcast(e.address(a, e.ir.add(at, at.type(line)), OCTET), pointer)
+            e.ir.call(function, [address, _INT(0), _INT(2), _INT(1)])  # to read, into the second cache, data
+
+    return _emit(types.void(array, types.intp, width), body)
+
+
 @intrinsic
 def item(_: Any, array: Any, offset: Any) -> Any:
     """array[offset], without the test for a negative index."""
@@ -154,6 +171,19 @@ def partial_dot(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def add_dot(_: Any, array: Any, offset: Any, a: Any, b: Any) -> Any:
+    """Add eight numbers, whose sum is the dot product of `a` and `b`, to those at `offset`."""
+
+    def body(e: _Emitter, sums: Any, at: Any, x: Any, y: Any) -> None:
+        total = e.load(sums, at, OCTET)
+        for pair in zip(e.octets(x), e.octets(y), strict=True):
+            total = e.fma(*pair, total)
+        e.ir.store(total, e.address(sums, at, OCTET), align=4)
+
+    return _emit(types.void(array, types.intp, a, b), body)
+
+
+@intrinsic
 def octet_sums(_: Any, array: Any, offset: Any) -> Any:
     """The sums of eight consecutive runs of eight."""
 
@@ -187,18 +217,30 @@ def power_of_two(_: Any, exponents: Any) -> Any:
     return _emit(exponents(exponents), body)
 
 
-@intrinsic
-def load_octets(_: Any, array: Any, offset: Any, stride: Any) -> Any:
-    """A tile made of eight runs of eight, `stride` apart."""
+@intrinsic(prefer_literal=True)
+def load_octets(_: Any, array: Any, offset: Any, stride: Any, width: Any) -> Any:
+    """A vector made of runs of eight, `stride` apart."""
+    size = width.literal_value
 
-    def body(e: _Emitter, a: Any, at: Any, apart: Any) -> Any:
-        parts = [e.load(a, e.step(at, apart, index), OCTET) for index in range(TILE // OCTET)]
+    def body(e: _Emitter, a: Any, at: Any, apart: Any, _: Any) -> Any:
+        parts = [e.load(a, e.step(at, apart, index), OCTET) for index in range(size // OCTET)]
         while len(parts) > 1:
             lanes = range(2 * parts[0].type.count)
             parts = [e.pick(parts[index], parts[index + 1], lanes) for index in range(0, len(parts), 2)]
         return parts[0]
 
-    return _emit(Vector(TILE)(array, types.intp, types.intp), body)
+    return _emit(Vector(size)(array, types.intp, types.intp, width), body)
+
+
+@intrinsic
+def store_octets(_: Any, array: Any, offset: Any, stride: Any, vector: Any) -> Any:
+    """The inverse of `load_octets`."""
+
+    def body(e: _Emitter, a: Any, at: Any, apart: Any, value: Any) -> None:
+        for index, octet in enumerate(e.octets(value)):
+            e.ir.store(octet, e.address(a, e.step(at, apart, index), OCTET), align=4)
+
+    return _emit(types.void(array, types.intp, types.intp, vector), body)
 
 
 @intrinsic

@@ -9,6 +9,7 @@ from torch import nn
 from ..chain import Backend
 from ..checks import check_choice
 from ..data import Split
+from ..masks import maskable_weights
 from ..models import ResNet20, describe_model
 from ..support import Support
 from .recognition import Layer, recognise_mlp
@@ -57,21 +58,38 @@ def _fused_obstacle(model: nn.Module, backend: str) -> str | None:
     return None
 
 
+def _resnet_obstacle(model: nn.Module, support: Support, data: Split) -> str | None:
+    if obstacle := general_obstacle(model, support, next(model.parameters()).device):
+        return obstacle
+    if data.x.shape[1:] != (3, 32, 32):
+        return "the kernels train ResNet20 only on images of 3 × 32 × 32"
+    if not support.positions.keys() <= maskable_weights(model).keys():
+        return "the mask covers biases or BatchNorm"
+    return None
+
+
+def _choose_for_resnet(requested: str, model: nn.Module, support: Support, data: Split) -> Backend:
+    # The kernels train on one core, where PyTorch's convolutions use all of its threads.
+    limit = MAX_DENSITY / torch.get_num_threads()
+    backend = decide(requested, _resnet_obstacle(model, support, data), support.density, limit)
+    return backend if backend.name == "sparse" else Backend("fused", backend.reason)
+
+
 def choose_for_training(
     requested: str, model: nn.Module, support: Support, data: Split, batch_size: int
 ) -> tuple[Backend, list[Layer] | None]:
-    """The path for SGD or SGHMC and, if it is the sparse one, the model's layers."""
+    """The path for SGD or SGHMC and, if it is the sparse one for an MLP, the model's layers."""
     check_choice("backend", requested, BACKENDS + FUSED_BACKENDS)
     if requested in FUSED_BACKENDS:
         if obstacle := _fused_obstacle(model, requested):
             raise ValueError(f"backend={requested!r} is not possible: {obstacle}. Use backend='auto'.")
         return Backend(requested, "asked for"), None
-    if requested == "auto" and not _fused_obstacle(model, "fused"):
-        return Backend("fused", "the model is ResNet20"), None
+    if requested != "torch" and not _fused_obstacle(model, "fused"):
+        return _choose_for_resnet(requested, model, support, data), None
     obstacle = general_obstacle(model, support, next(model.parameters()).device)
     found = None if obstacle or requested == "torch" else recognise_mlp(model, training=True)
     if found is None:
-        obstacle = obstacle or "the kernels train only plain ReLU MLPs"
+        obstacle = obstacle or "the kernels train only plain ReLU MLPs, and ResNet20 unaltered and unfrozen"
     elif data.crop_fill is not None:
         obstacle = "the kernels do not augment images"
     elif not all(parameter.requires_grad for parameter in model.parameters()):

@@ -25,6 +25,9 @@ class Profile:
         temperatures: those that the chapters run unless told otherwise.
         cases: the sizes of a class-balanced part of the training and test data; None for all.
         shipped_subset: whether Fashion-MNIST means the 6,000 + 1,000 images in the package.
+        random_methods: the random masks that the chapters run unless told otherwise.
+        chain_counts: likewise, over how many chains they split the samples.
+        repeats: likewise, how many chains in one mask they pool for the ESS.
     """
 
     name: str
@@ -35,6 +38,9 @@ class Profile:
     temperatures: tuple[float | str, ...] = (1.0, "1/N")
     cases: tuple[int, int] | None = None
     shipped_subset: bool = False
+    random_methods: tuple[str, ...] = ("RLM(F)", "RGM", "RLM(IPR)", "RLM(IP)")
+    chain_counts: tuple[int, ...] = (1, 5, 10)
+    repeats: int = 5
 
     def load(self, dataset: str, data_dir: str | None = None) -> Data:
         """The data that this profile trains and tests on."""
@@ -83,17 +89,31 @@ _RESNET = Profile(
     SGDSettings(epochs=160, weight_decay=1e-4, milestones=(80, 120)),
     SGHMCSettings(lr=0.2, friction=0.5, prior_precision=5.0, schedule="cosine"),
 )
-_MLP_PROFILES = (
-    _shortened(_MLP, "smoke", epochs=2, burn_in=1, samples=10, cases=(300, 100)),
-    _shortened(_MLP, "quick", epochs=10, burn_in=5, samples=10, cases=None),
-    _MLP,
+_SHORT_RESNET = _shortened(_RESNET, "reduced", epochs=16, burn_in=3, samples=10, cases=(2_500, 2_000))
+# Smaller batches give the few epochs more steps. scripts/choose_rates.py picks the rates on held-out images.
+_REDUCED = replace(
+    _SHORT_RESNET,
+    sgd=replace(_SHORT_RESNET.sgd, lr=0.05, batch_size=32),
+    sghmc=replace(_SHORT_RESNET.sghmc, lr=0.05, batch_size=32),
+    temperatures=_RESNET.temperatures,
+    random_methods=_RESNET.random_methods[:3],
+    chain_counts=(1, 5),
+    repeats=1,
 )
-_RESNET_PROFILES = (
+_RESNET_REHEARSALS = (
     _shortened(_RESNET, "smoke", epochs=1, burn_in=0, samples=10, cases=(32, 20)),
     _shortened(_RESNET, "quick", epochs=4, burn_in=2, samples=10, cases=(500, 200)),
-    _RESNET,
 )
-PROFILES = tuple(profile.name for profile in _MLP_PROFILES)
+_PROFILES = {
+    "fmnist": (
+        _shortened(_MLP, "smoke", epochs=2, burn_in=1, samples=10, cases=(300, 100)),
+        _shortened(_MLP, "quick", epochs=10, burn_in=5, samples=10, cases=None),
+        _MLP,
+    ),
+    "cifar10": (*_RESNET_REHEARSALS, _REDUCED, _RESNET),
+    "cifar100": (*_RESNET_REHEARSALS, replace(_REDUCED, temperatures=("1/N",)), _RESNET),
+}
+PROFILES = ("smoke", "quick", "reduced", "paper")  # from the smallest to the largest
 
 
 def default_profile() -> str:
@@ -102,7 +122,10 @@ def default_profile() -> str:
 
 
 def get_profile(name: str, dataset: str = "fmnist") -> Profile:
-    """The profile "smoke", "quick" or "paper" for a data set."""
+    """The profile "smoke", "quick", "paper" or, for CIFAR, "reduced"."""
     check_choice("data set", dataset, DATASETS)
     check_choice("profile", name, PROFILES)
-    return (_MLP_PROFILES if dataset == "fmnist" else _RESNET_PROFILES)[PROFILES.index(name)]
+    own = {profile.name: profile for profile in _PROFILES[dataset]}
+    if name not in own:
+        raise ValueError(f"The {name} profile is for CIFAR. For {dataset}, choose one of {', '.join(own)}.")
+    return own[name]

@@ -101,7 +101,7 @@ class Run:
     def rough_epoch_seconds(self) -> float:
         """On one ordinary core. It weighs progress bars and orders work, and is never reported."""
         if self.setup.architecture["name"] == "ResNet20":
-            return self.setup.train_cases * 4e-3
+            return self.setup.train_cases * 3.5e-3 * (1.15 - self.sparsity * (self.setup.backend == "sparse"))
         return self.setup.train_cases * 1.8e-5 * (1.04 - self.sparsity) + 2e-3
 
 

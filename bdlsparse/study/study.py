@@ -37,7 +37,7 @@ class Study:
 
     Args:
         dataset: "fmnist" (with MLP200), "cifar10" or "cifar100" (with ResNet20).
-        profile: "smoke", "quick", "paper", or a `Profile`.
+        profile: "smoke", "quick", "reduced" (CIFAR only), "paper", or a `Profile`.
         seed: every run's seed derives from it.
         data_dir: where the data set is, or is downloaded to.
         cache_dir: where runs are kept; by default ~/.cache/bdlsparse/runs.
@@ -262,12 +262,13 @@ def _whole(name: str, value: Any, minimum: int = 1) -> int:
 
 def _backend(dataset: str, device: str, precision: str) -> str:
     check_choice("precision", precision, ["float32", "bfloat16"])
-    if dataset != "fmnist":
-        return "fused" if precision == "float32" else "mixed"
-    if precision != "float32":
-        raise ValueError("precision 'bfloat16' is for ResNet20. Leave it at 'float32' for 'fmnist'.")
-    # The kernels also run the dense MLP, so that all training times come from one implementation.
-    return "sparse" if device == "cpu" else "torch"
+    if precision == "bfloat16":
+        if dataset == "fmnist":
+            raise ValueError("precision 'bfloat16' is for ResNet20. Leave it at 'float32' for 'fmnist'.")
+        return "mixed"
+    if device == "cpu":
+        return "sparse"  # for the dense network too, so that all training times come from one implementation
+    return "torch" if dataset == "fmnist" else "fused"
 
 
 def _resolve_device(device: str, dataset: str, remote: bool) -> str:
