@@ -32,6 +32,7 @@ parts:
       - file: book/manual/library
       - file: book/manual/data
       - file: book/manual/running
+      - file: book/manual/cifar
       - file: book/manual/notebooks
       - file: book/manual/cluster
       - file: book/manual/formats

@@ -78,7 +78,7 @@ viz.use_style()
 # %% tags=["parameters"]
 profile = default_profile()  # "smoke", "quick" (the default) or "paper"
 seed = 0
-benchmarks = "latency, throughput, training, resnet, resnet_training, scaling, workers"
+benchmarks = "latency, throughput, training, resnet, resnet_sparse, resnet_training, scaling, workers"
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once; by default as many as the machine has room for
@@ -296,7 +296,31 @@ if "resnet" in benchmarks:
     races.append(race("ResNet20", on(batch, folded), on(batch, kernels), rounds=rounds))
 
 # %% [markdown]
-# ResNet20 *trains* in PyTorch, where a mask saves nothing. What counts there is the overhead around the convolutions,
+# In the same masks we time an epoch of SGD. The baseline is the package's fastest PyTorch path, called *fused*, at
+# the better of two batch sizes; the kernels take the paper's 128.
+
+
+# %% tags=["hide-input"]
+def resnet_epoch(mask: dict, backend: str, batch_size: int = 128) -> None:
+    options = {"epochs": 1, "batch_size": batch_size, "seed": 0, "progress": False}
+    bs.train_sgd(copy.deepcopy(resnet), images, mask=mask, backend=backend, **options)
+
+
+fused = {
+    (f"fused, batch {size}", "none", 0): partial(resnet_epoch, {}, "fused", size)
+    for size in (32, 128)
+}
+kernels = {
+    entrant: partial(resnet_epoch, ensemble.chains[0].mask, "sparse")
+    for entrant, ensemble in (
+        resnets | {("bdlsparse", "none", 0): dense_resnet}
+    ).items()
+}
+if "resnet_sparse" in benchmarks:
+    races.append(race("ResNet20 SGD", fused, kernels, rounds=rounds))
+
+# %% [markdown]
+# On a GPU ResNet20 trains in PyTorch, where a mask saves nothing. What counts is the overhead around the convolutions,
 # so the baseline is the loop of most tutorials: a `DataLoader` that augments each image with torchvision. This is the
 # one benchmark that takes a GPU if there is one. It then runs on as many images as CIFAR has, and the loader gets up to
 # four processes.
@@ -638,10 +662,18 @@ viz.show_table(
 # ## Recorded: training ResNet20
 
 # %% tags=["hide-input"]
+show_speed_ups(recorded[is_ours], ["ResNet20 SGD"])
+gain = ratio["ResNet20 SGD", "bdlsparse"]
+assert 1.5 < gain["pruned", 83] < gain["random", 83] < gain["random", 95] < 10
+viz.say(f"""
+Without a mask, the kernels run at {gain["none", 0]:.1f} times the speed of PyTorch. With one they gain less than in the
+MLP, because BatchNorm and the ReLUs visit every activation however few weights are left. It is this gain that makes
+[our CIFAR runs](../book/manual/cifar.md) possible on two cores.
+""")
 show_resnet_epochs(every_machine)
 
 # %% [markdown]
-# On a CPU the convolutions take most of the time either way, so there is little to win. The fused path is written for
+# Within PyTorch on a CPU, the convolutions take most of the time either way, so there is little to win. The fused path is written for
 # a GPU, where the loader and the launching of small kernels take most. The paper's epoch takes 11.32 s on its GPU.
 # **We have not run this path on one**; to add yours to the table, run
 # `bdlsparse record cost --profile paper -p benchmarks resnet_training`.

@@ -59,6 +59,7 @@ import torch
 import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.study import (
+    CIFAR,
     Run,
     Study,
     as_list,
@@ -68,15 +69,16 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
+from bdlsparse.study.verdicts import judge
 
 viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
 seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
-repeats = 5  # chains in one mask for the pooled ESS; 1 skips it
+repeats = None  # chains in one mask for the pooled ESS; by default the profile's
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
@@ -108,7 +110,7 @@ study
 # %%
 temperatures, repeats = (
     as_list(temperatures, default=study.profile.temperatures),
-    int(as_number(repeats)),
+    int(as_number(study.profile.repeats if repeats is None else repeats)),
 )
 methods = ["IPR", "RLM(IPR)", "RLM(F)", "RGM"]
 starts = [
@@ -218,7 +220,9 @@ show_mixing(mixing, chains=repeats)
 # ## Recorded: traces at 89% (the paper's Figures 3 and 8)
 
 # %% tags=["hide-input"]
-recorded_traces, recorded = on_record("traces"), on_record("mixing")
+every_trace, every_ess = on_record("traces"), on_record("mixing")
+recorded_traces = every_trace.query("dataset == 'fmnist'")
+recorded = every_ess.query("dataset == 'fmnist'")
 viz.plot_traces(recorded_traces[recorded_traces["sparsity"] < 0.92])
 
 
@@ -257,7 +261,7 @@ the noise of an estimate from 50 samples.
 viz.plot_traces(recorded_traces[~recorded_traces["sparsity"].between(0.01, 0.92)])
 
 # %% tags=["hide-input"]
-viz.ChainExplorer(recorded_traces, method="RGM", sparsity=95.6)
+viz.ChainExplorer(every_trace, method="RGM", sparsity=95.6)
 
 # %% [markdown]
 # ## Recorded: effective sample size (Tables 3 and 5)
@@ -316,9 +320,25 @@ different starts would be farther apart, and score lower.
 """)
 
 # %% [markdown]
+# ## Recorded: ResNet20 on CIFAR
+#
+# First the traces at 89%, and then those at 95% (Figures 3 and 8–10). Here the rate falls along a cosine, so a chain
+# keeps changing until it freezes at its end.
+
+# %% tags=["hide-input"]
+cifar = every_trace.query("dataset in @CIFAR")
+viz.say_scale(cifar)
+viz.plot_traces(cifar[cifar["sparsity"] < 0.92])
+viz.plot_traces(cifar[~cifar["sparsity"].between(0.01, 0.92)])
+
+# %% tags=["hide-input"]
+show_mixing(every_ess.query("dataset == 'cifar10'"), chains=1)
+viz.show_verdicts(judge(claims=(12, 13), datasets=CIFAR))
+
+# %% [markdown]
 # ## What we learned
 #
-# - Fifty epochs of burn-in are about enough for the test NLL to settle, and far too few for the weights to mix.
+# - On Fashion-MNIST, fifty epochs of burn-in are about enough for the test NLL to settle, and far too few for the weights to mix.
 # - The temperature changes the ESS of predictions more than the sparsity does.
 # - An ESS means little until you know what it is of.
 #

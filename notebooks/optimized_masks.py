@@ -47,6 +47,7 @@ from functools import partial
 
 from bdlsparse import viz
 from bdlsparse.study import (
+    CIFAR,
     Study,
     as_list,
     check_parameters,
@@ -54,12 +55,13 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
+from bdlsparse.study.verdicts import judge
 
 viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
 seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
 data_dir = None  # where the data set is, or is downloaded to
@@ -120,10 +122,11 @@ viz.plot_against_sparsity(results)
 # (see [Temperature](temperature.ipynb)). Bands run from the lowest seed to the highest.
 
 # %% tags=["hide-input"]
-recorded = on_record("metrics").query(
+shown = on_record("metrics").query(
     "method in ['Full', 'IP', 'IPR'] and inference == 'SGHMC'"
 )
-recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N"])]
+shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N"])]
+recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
 viz.plot_against_sparsity(recorded)
 
 # %% tags=["remove-input"]
@@ -165,6 +168,14 @@ IPR is ahead of IP at every level.
 but {ece(method="IP", rounds=8, T="1/N"):.1%} at T = 1/N. Our reading is that a mask chosen on the training set fits
 it closely, and that a chain without noise does nothing to temper that.
 """)
+
+# %% [markdown]
+# ## Recorded: ResNet20 on CIFAR
+
+# %% tags=["hide-input"]
+viz.say_scale(cifar)
+viz.plot_against_sparsity(cifar)
+viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR))
 
 # %% [markdown]
 # ## What we learned

@@ -50,24 +50,27 @@ import pandas as pd
 
 from bdlsparse import viz
 from bdlsparse.study import (
+    CIFAR,
     Run,
     Study,
     as_list,
     check_parameters,
     default_profile,
+    get_profile,
     offer,
     on_record,
 )
+from bdlsparse.study.verdicts import judge
 
 viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
 seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
-methods = ["RLM(F)", "RGM", "RLM(IPR)", "RLM(IP)"]
-chain_counts = [1, 5, 10]
+methods = None  # such as ["RLM(F)", "RGM"]; by default the profile's
+chain_counts = None  # such as [1, 5, 10]; by default the profile's
 levels = None  # sparsities, as rounds of pruning; by default the profile's three
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
@@ -116,9 +119,9 @@ def random_ensemble(
 
 ensembles = [
     random_ensemble(method, rounds, chains, temperature)
-    for method in as_list(methods)
+    for method in as_list(methods, default=study.profile.random_methods)
     for rounds in levels
-    for chains in as_list(chain_counts)
+    for chains in as_list(chain_counts, default=study.profile.chain_counts)
     for temperature in temperatures
 ]
 starts = [study.sgd("Full"), *(study.sgd("IPR", rounds) for rounds in levels)]
@@ -147,8 +150,9 @@ viz.plot_against_sparsity(with_chains(results, results["chains"].max()))
 # ## Recorded: ten chains (the paper's Figures 2 and 7)
 
 # %% tags=["hide-input"]
-recorded = on_record("metrics").query("inference == 'SGHMC' and method != 'IP'")
-recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N"])]
+shown = on_record("metrics").query("inference == 'SGHMC' and method != 'IP'")
+shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N"])]
+recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
 viz.plot_against_sparsity(with_chains(recorded, 10))
 
 # %% tags=["remove-input"]
@@ -203,34 +207,58 @@ with ten. Calibration moves the other way, from an ECE of {fixed("ece", chains=1
 """)
 
 # %% [markdown]
+# ## Recorded: ResNet20 on CIFAR
+#
+# First the most chains that are on record, and then fewer.
+
+# %% tags=["hide-input"]
+viz.say_scale(cifar)
+for chains in sorted(set(cifar["chains"]), reverse=True):
+    has_them = cifar["dataset"].isin(cifar.query("chains == @chains")["dataset"])
+    viz.plot_against_sparsity(with_chains(cifar[has_them], chains))
+viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
+
+# %% [markdown]
 # ## Recorded: the cost of training (Table 2)
 #
 # An ensemble is charged for every run that it needs, so RLM(IP) and RLM(IPR) pay for their pruning. *Compute* is the
-# time on one core. *Wall clock* is the time if every chain has a core of its own.
+# time on one core. *Wall clock* is the time if every chain has a core of its own. Seconds come from a shared machine, so
+# read them as rough; epochs are exact.
 
 # %% tags=["hide-input"]
-papers_seconds = {("IPR", 1, 8): 19_244, ("IPR", 1, 10): 22_866, ("IPR", 1, 14): 30_111}
+papers_seconds = {
+    ("IPR", 1, 83): 19_244,
+    ("IPR", 1, 89): 22_866,
+    ("IPR", 1, 95): 30_111,
+}
 papers_seconds |= {
-    ("RLM(F)", n, r): s
+    ("RLM(F)", n, level): s
     for n, s in {1: 2_943, 5: 12_452, 10: 24_338}.items()
-    for r in (8, 10, 14)
+    for level in (83, 89, 95)
 }
 names = {
     "train_epochs": "epochs",
     "train_seconds": "compute (s)",
     "wall_seconds": "wall clock (s)",
 }
-listed = recorded.query(
-    "temperature == 1 and (method in ['Full', 'IPR', 'RLM(F)'] or chains == 10)"
-)
-for _, rows in listed.groupby("dataset"):
-    costs = rows.groupby(["method", "chains", "rounds"])[["sparsity", *names]].mean()
+
+
+def show_costs(table: pd.DataFrame) -> None:
+    rows = table[table["temperature"] == table["temperature"].max()]
+    rows = rows[
+        rows["method"].isin(["Full", "IPR", "RLM(F)"])
+        | (rows["chains"] == rows["chains"].max())
+    ]
+    level = (100 * rows["sparsity"]).astype(int).rename("level")
+    costs = rows.groupby(["method", "chains", level])[["sparsity", *names]].mean()
     costs["the paper's, CIFAR-10 (s)"] = costs.index.map(papers_seconds)
     costs["sparsity"] = costs["sparsity"].map("{:.1%}".format)
     viz.show_table(
-        costs.droplevel("rounds").rename(columns=names), viz.source_of(rows), digits=0
+        costs.droplevel("level").rename(columns=names), viz.source_of(rows), digits=0
     )
 
+
+show_costs(recorded)
 pruned, free = (
     partial(viz.mean_of, recorded, method=m, chains=n, rounds=10)
     for m, n in (("IPR", 1), ("RLM(F)", 10))
@@ -243,6 +271,21 @@ need {free("train_epochs"):,.0f} epochs and IPR {pruned("train_epochs"):,.0f}. B
 cheap from its first epoch, while pruning must start dense: {free("train_seconds"):.0f} s against
 {pruned("train_seconds"):.0f} s. With ten cores the random chains take {free("wall_seconds"):.0f} s, and pruning no
 less than before.
+""")
+
+# %% tags=["hide-input"]
+show_costs(cifar.query("dataset == 'cifar10'"))
+
+full = get_profile("paper", "cifar10")
+trainings = (
+    full.rounds[1] + 2
+)  # the dense one, each round's, and the one before the chain
+epochs_pruned = trainings * full.sgd.epochs + full.sghmc.epochs
+epochs_free = 10 * (full.sgd.epochs + full.sghmc.burn_in) + full.sghmc.samples
+viz.say(f"""
+The paper's own table is for CIFAR-10, and its claim that ten random chains cost about as much as IPR at 89% can be
+checked by counting. Its schedule gives {epochs_free:,} epochs against {epochs_pruned:,}, a ratio of
+{epochs_free / epochs_pruned:.2f}; its seconds have {papers_seconds["RLM(F)", 10, 89] / papers_seconds["IPR", 1, 89]:.2f}.
 """)
 
 # %% [markdown]

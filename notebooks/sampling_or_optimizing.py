@@ -48,6 +48,7 @@ from functools import partial
 
 from bdlsparse import viz
 from bdlsparse.study import (
+    CIFAR,
     Study,
     as_list,
     check_parameters,
@@ -55,15 +56,16 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
+from bdlsparse.study.verdicts import judge
 
 viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
 seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
-random_methods = ["RLM(IPR)"]  # masks to run ten chains in, for comparison
+random_methods = ["RLM(IPR)"]  # masks to run many chains in, for comparison
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
@@ -95,6 +97,7 @@ study
 # %%
 temperatures = as_list(temperatures, default=study.profile.temperatures)
 levels, budget = study.profile.rounds, study.profile.sghmc.samples
+many = max(study.profile.chain_counts)  # ten, or five at the reduced profile
 
 points = [
     study.sgd("Full"),
@@ -103,19 +106,19 @@ points = [
 chains = [
     study.sghmc(point, temperature) for point in points for temperature in temperatures
 ]
-ten_random_chains = [
+random_chains = [
     [
         study.sghmc(
-            study.sgd(method, rounds, draw=draw), temperature, samples=budget // 10
+            study.sgd(method, rounds, draw=draw), temperature, samples=budget // many
         )
-        for draw in range(10)
+        for draw in range(many)
     ]
     for method in as_list(random_methods)
     for rounds in levels
     for temperature in temperatures
 ]
 
-results = study.evaluate(points + chains + ten_random_chains)
+results = study.evaluate(points + chains + random_chains)
 offer("metrics", results)
 assert results["nll"].notna().all()
 viz.plot_against_sparsity(results)
@@ -128,10 +131,13 @@ viz.plot_against_sparsity(results)
 # ## Recorded: the paper's Figures 4 and 11
 
 # %% tags=["hide-input"]
-recorded = on_record("metrics").query(
-    "method in ['Full', 'IP', 'IPR'] or (method == 'RLM(IPR)' and chains == 10)"
+shown = on_record("metrics")
+shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N", ""])]
+most = shown.groupby("dataset")["chains"].transform("max")
+shown = shown.query(
+    "method in ['Full', 'IP', 'IPR'] or (method == 'RLM(IPR)' and chains == @most)"
 )
-recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N", ""])]
+recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
 viz.plot_against_sparsity(recorded)
 
 # %% tags=["remove-input"]
@@ -164,10 +170,18 @@ with it, for {memory:.0f} times its memory.
 """)
 
 # %% [markdown]
+# ## Recorded: ResNet20 on CIFAR
+
+# %% tags=["hide-input"]
+viz.say_scale(cifar)
+viz.plot_against_sparsity(cifar)
+viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))
+
+# %% [markdown]
 # ## What we learned
 #
-# - On this data set, SGHMC gains little over SGD in a dense network, and much in a pruned one.
-# - The paper's sparse posteriors at best draw level with one dense network in NLL. What they add is a spread of
+# - On Fashion-MNIST, SGHMC gains little over SGD in a dense network, and much in a pruned one.
+# - There the paper's sparse posteriors at best draw level with one dense network in NLL. What they add is a spread of
 #   predictions, which we [put to the test](uncertainty.ipynb).
 #
 # ## Exercises

@@ -43,38 +43,36 @@ if importlib.util.find_spec("bdlsparse") is None:
     importlib.invalidate_caches()
 
 # %% tags=["hide-cell"]
-import math
-
-import pandas as pd
-
 from bdlsparse import viz
-from bdlsparse.study import claims, on_record
+from bdlsparse.study import CIFAR, claims, on_record
 from bdlsparse.study.verdicts import judge
-from bdlsparse.viz.style import DATASET_NAMES
 
 checks = judge()
-says = {claim.number: claim.says for claim in claims.CLAIMS}
 assert set(checks["claim"]) == set(range(1, 18))
-VERDICTS = "holds fails inconclusive"
-
-# %% tags=["hide-input"]
 recorded = on_record("metrics")
 recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N"])]
-run = checks[checks["dataset"].isin(recorded["dataset"])]
-columns = run["dataset"].map(DATASET_NAMES) + ", T = " + run["temperature"]
-card = run.assign(column=columns).pivot_table(
-    "claim_verdict", "claim", "column", aggfunc="first"
-)
-card = card.reindex(pd.Index(says, name="#"))
-card.insert(0, "The paper says", pd.Series(says))
-sources = "; ".join(viz.source_of(rows) for _, rows in recorded.groupby("dataset"))
-viz.show_table(
-    card,
-    f"{sources}. A dash: the paper makes no such claim for that data set.",
-    mark=VERDICTS,
-)
 
-fashion = run.query("dataset == 'fmnist'").pivot_table(
+
+def show_card(datasets: tuple[str, ...]) -> None:
+    results = recorded[recorded["dataset"].isin(datasets)]
+    sources = "; ".join(viz.source_of(rows) for _, rows in results.groupby("dataset"))
+    own = checks[checks["dataset"].isin(datasets)]
+    viz.show_verdicts(own, sources)
+    if (
+        own.query("claim not in [6, 7, 11]")["seeds"] == 1
+    ).any():  # those need no second
+        viz.say(
+            "Some comparisons have only one seed on record. The rules then give no interval, so they are "
+            "*inconclusive* however large the difference. The [evidence](#the-evidence) shows which way each points."
+        )
+
+
+# %% [markdown]
+# ## Fashion-MNIST
+
+# %% tags=["hide-input"]
+show_card(("fmnist",))
+fashion = checks.query("dataset == 'fmnist'").pivot_table(
     "claim_verdict", "claim", "temperature", aggfunc="first"
 )
 cold, warm = (fashion[T].value_counts() for T in ("1/N", "1"))
@@ -84,22 +82,13 @@ viz.say(
     f"the paper cites** (T = 1/N) and {cold['fails']} fail. With the algorithm as it is printed (T = 1), {warm['holds']} "
     f"hold and {warm['fails']} fail, **the headline among them**. The rest are too close to call with our seeds."
 )
-if (
-    run.query("claim not in [6, 7, 11]")["seeds"] == 1
-).any():  # those three need no second seed
-    viz.say(
-        "Some comparisons have only one seed on record. The rules then give no interval, so they are *inconclusive* "
-        "however large the difference. The [evidence](#the-evidence) shows which way each points."
-    )
-missing = [
-    name
-    for dataset, name in DATASET_NAMES.items()
-    if dataset not in set(recorded["dataset"])
-]
-if missing:
-    viz.say(
-        f"On {' and '.join(missing)}, every claim is **not run**: no results for them are on record."
-    )
+
+# %% [markdown]
+# ## CIFAR
+
+# %% tags=["hide-input"]
+viz.say_scale(recorded)
+show_card(CIFAR)
 
 # %% [markdown]
 # ## The rules
@@ -115,6 +104,8 @@ if missing:
 #   is very wide for few seeds, and unbounded for one.
 # - ESS and the drift of a trace have only the part for seeds. Counts of parameters and epochs are exact. The
 #   interval of a speed-up is the range of the benchmark's rounds.
+# - At reduced scale, five chains stand in for ten, and CIFAR-100 has only T = 1/N. Claim 11 is about the paper's own
+#   schedule, so it is not run there; [Experiment 2](random_masks.ipynb#recorded-the-cost-of-training-table-2) counts it out.
 # - We do not correct for making many comparisons. Read a verdict that only just clears its range with care.
 #
 # Where the paper gives no number, we had to choose one:
@@ -134,53 +125,17 @@ viz.say(
 #
 # Every check: what the claim needs, what we measured, and the interval. A ratio of NLLs below 1 means that the
 # first is better.
-
+#
+# ### On Fashion-MNIST
 
 # %% tags=["hide-input"]
-def needs(low: float, high: float) -> str:
-    return (
-        f"below {high:g}"
-        if math.isinf(low)
-        else f"above {low:g}"
-        if math.isinf(high)
-        else f"{low:g} to {high:g}"
-    )
+viz.show_evidence(checks.query("dataset == 'fmnist'"))
 
+# %% [markdown]
+# ### On CIFAR
 
-def measured(check: pd.Series) -> str:
-    if check["verdict"] == "not run":
-        return "not run"
-    digits = (
-        3
-        if abs(check["estimate"]) < 10 and not check["check"].startswith("points")
-        else 1
-    )
-    estimate, low, high = (
-        f"{check[name]:.{digits}f}" for name in ("estimate", "low", "high")
-    )
-    interval = (
-        "exact"
-        if check["low"] == check["high"]
-        else "one seed"
-        if low == "-inf"
-        else f"{low} to {high}"
-    )
-    return f"{check['verdict']}: {estimate} ({interval})"
-
-
-run = run.assign(
-    needs=[needs(*accepted) for accepted in run["accepted"]],
-    measured=run.apply(measured, axis=1),
-)
-for (number, dataset), rows in run.groupby(["claim", "dataset"]):
-    table = rows.pivot_table(
-        "measured", ["check", "needs"], "temperature", aggfunc="first", sort=False
-    )
-    viz.show_table(
-        table.add_prefix("T = "),
-        f"{number}. {says[number]} ({DATASET_NAMES[dataset]})",
-        mark=VERDICTS,
-    )
+# %% tags=["hide-input"]
+viz.show_evidence(checks.query("dataset in @CIFAR"))
 
 # %% [markdown]
 # ## What we learned

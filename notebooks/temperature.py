@@ -75,7 +75,7 @@ viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
 seed = 0
 temperatures = ["1/N", 1e-3, 1e-2, 1e-1, 1]
 data_dir = None  # where the data set is, or is downloaded to
@@ -192,13 +192,14 @@ viz.say(
 # %%
 level, budget = study.profile.rounds[0], study.profile.sghmc.samples
 dense, pruned = study.sgd("Full"), study.sgd("IPR", level)
-random = [study.sgd("RLM(F)", level, draw=draw) for draw in range(10)]
+many = max(study.profile.chain_counts)  # ten, or five at the reduced profile
+random = [study.sgd("RLM(F)", level, draw=draw) for draw in range(many)]
 
 ensembles = [dense]
 for temperature in as_list(temperatures):
     ensembles += [study.sghmc(dense, temperature), study.sghmc(pruned, temperature)]
     ensembles.append(
-        [study.sghmc(start, temperature, samples=budget // 10) for start in random]
+        [study.sghmc(start, temperature, samples=budget // many) for start in random]
     )
 
 results = study.evaluate(ensembles)
@@ -214,14 +215,13 @@ viz.plot_temperature_sweep(results)
 # ## Recorded: the sweep at full scale
 
 # %% tags=["hide-input"]
-recorded = on_record("metrics").query(
+recorded = on_record("metrics").query("dataset == 'fmnist'")
+recorded = recorded.query(
     "method == 'Full' or (rounds == 8 and inference == 'SGHMC' and "
     "(method == 'IPR' or (method == 'RLM(F)' and chains == 10)))"
 )
-swept = recorded.groupby(["dataset", "seed"])["temperature"].transform("nunique")
-recorded = recorded[
-    swept == swept.groupby(recorded["dataset"]).transform("max")
-]  # seeds with the whole sweep
+swept = recorded.groupby("seed")["temperature"].transform("nunique")
+recorded = recorded[swept == swept.max()]  # seeds with the whole sweep
 viz.plot_temperature_sweep(recorded)
 
 # %% tags=["remove-input"]
@@ -247,7 +247,7 @@ the green line cross.
 # temperature, and not at the other. The scorecard says how firm each is.
 
 # %% tags=["hide-input"]
-checks = judge().query("dataset == 'fmnist' and seeds > 0")
+checks = judge(datasets=["fmnist"]).query("seeds > 0")
 checks["agrees"] = [
     low < value < high
     for value, (low, high) in checks[["estimate", "accepted"]].to_numpy()

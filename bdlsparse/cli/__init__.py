@@ -36,7 +36,11 @@ def _parser() -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     notebooks = argparse.ArgumentParser(add_help=False)
-    notebooks.add_argument("--profile", default=default_profile(), help="smoke, quick (the default) or paper")
+    notebooks.add_argument(
+        "--profile",
+        default=default_profile(),
+        help="smoke, quick (the default), paper or, for CIFAR, reduced",
+    )
     notebooks.add_argument(
         "-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"),
         help="a notebook parameter, such as -p workers 4; may be repeated",

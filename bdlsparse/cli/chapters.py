@@ -125,6 +125,12 @@ def plan(
                 values = {"dataset": dataset, "profile": options.profile, "seed": seed}
                 values |= {name: None if value == "None" else value for name, value in given.items()}
                 for path, names in declared.items():
+                    if options.profile == "reduced" and "dataset" not in names:
+                        if chapters:
+                            raise ValueError(
+                                f"{path.stem} does not run on CIFAR, so it has no reduced profile."
+                            )
+                        continue
                     execution = Execution(
                         path, {name: values[name] for name in values if name in names}, names
                     )

@@ -2,13 +2,14 @@
 
 from .evidence import on_record
 from .parameters import as_list, as_number, check_parameters
-from .profiles import Profile, default_profile, get_profile
+from .profiles import CIFAR, Profile, default_profile, get_profile
 from .records import offer, recorded_table
 from .runs import Run
 from .scheduling import DivergenceWarning
 from .study import Study
 
 __all__ = [
+    "CIFAR",
     "DivergenceWarning",
     "Profile",
     "Run",

@@ -39,13 +39,16 @@ class Claim:
     says: str
     datasets: tuple[str, ...]
     checks: Callable[[Evidence], Checks]
+    table: str  # the one that its checks read
 
 
 CLAIMS: list[Claim] = []
 
 
-def _claim(says: str, datasets: tuple[str, ...] = DATASETS) -> Callable[[Callable[[Evidence], Checks]], None]:
-    return lambda checks: CLAIMS.append(Claim(len(CLAIMS) + 1, says, datasets, checks))
+def _claim(
+    says: str, datasets: tuple[str, ...] = DATASETS, table: str = "metrics"
+) -> Callable[[Callable[[Evidence], Checks]], None]:
+    return lambda checks: CLAIMS.append(Claim(len(CLAIMS) + 1, says, datasets, checks, table))
 
 
 def _points_lost(e: Evidence, method: str, level: int) -> Quantity:
@@ -65,8 +68,8 @@ def _nll_against_full_opt(e: Evidence, method: str, level: int = 0, chains: int 
 
 def _random_against_ipr(e: Evidence, level: int, accepted: tuple[float, float]) -> Checks:
     for method in RANDOM:
-        ratio = e.measure("nll", method, level, chains=10) / e.measure("nll", "IPR", level)
-        yield Check(f"NLL of 10 {method} chains ÷ IPR, at {level}%", ratio, accepted)
+        ratio = e.measure("nll", method, level, e.many_chains) / e.measure("nll", "IPR", level)
+        yield Check(f"NLL of {e.many_chains} {method} chains ÷ IPR, at {level}%", ratio, accepted)
 
 
 @_claim("At 83%, pruned chains lose under 3 points of accuracy against the dense chain.", DATASETS[:2])
@@ -114,11 +117,12 @@ def _calibrated(e: Evidence) -> Checks:
 
 @_claim("A 95% ensemble of 50 stores about twice the parameters of one dense model.")
 def _twice_the_storage(e: Evidence) -> Checks:
-    ratio = e.measure("parameters", "IP", 95) / e.measure("parameters", "Full", inference="OPT")
-    yield Check("parameters of IP-SGHMC at 95% ÷ Full-OPT", ratio, (1.5, 2.5))
+    fifty = e.measure("parameters", "IP", 95) / e.measure("samples", "IP", 95) * 50
+    ratio = fifty / e.measure("parameters", "Full", inference="OPT")
+    yield Check("parameters of 50 IP samples at 95% ÷ Full-OPT", ratio, (1.5, 2.5))
 
 
-@_claim("Sparse ensembles predict faster than the dense ensemble.", ("fmnist",))
+@_claim("Sparse ensembles predict faster than the dense ensemble.", ("fmnist",), "timings")
 def _predicts_faster(e: Evidence) -> Checks:
     for level in LEVELS:
         yield Check(f"speed-up for one image at {level}%", e.speed_up(level), ABOVE_ONE)
@@ -136,18 +140,19 @@ def _pruned_wins_when_sparse(e: Evidence) -> Checks:
 
 @_claim("RLM(IPR) beats RLM(F): the layers' rates matter.")
 def _layer_rates_matter(e: Evidence) -> Checks:
-    ratio = _mean_nll_ratio(e, "RLM(IPR)", "RLM(F)", chains=10)
-    yield Check("NLL of RLM(IPR) ÷ RLM(F), 10 chains, mean over levels", ratio, BELOW_ONE)
+    ratio = _mean_nll_ratio(e, "RLM(IPR)", "RLM(F)", e.many_chains)
+    yield Check(f"NLL of RLM(IPR) ÷ RLM(F), {e.many_chains} chains, mean over levels", ratio, BELOW_ONE)
 
 
 @_claim("Ten random chains cost about as much training as IPR-SGHMC at 89% (shown for CIFAR-10 only).")
 def _equal_training_cost(e: Evidence) -> Checks:
     # In epochs, since under the paper's masking an epoch costs the same at any sparsity.
+    # The count is a property of the paper's schedule, so fewer chains and rounds cannot stand in for it.
     ratio = e.measure("train_epochs", "RLM(F)", 89, chains=10) / e.measure("train_epochs", "IPR", 89)
     yield Check("epochs of 10 RLM(F) chains ÷ IPR, at 89%", ratio, SIMILAR)
 
 
-@_claim("Chains are stationary after burn-in; on CIFAR-10, random masks burn in more slowly.")
+@_claim("Chains are stationary after burn-in; on CIFAR-10, random masks burn in more slowly.", table="traces")
 def _stationary(e: Evidence) -> Checks:
     for method, level in (("Full", 0), *((method, 89) for method in ("IPR", *RANDOM))):
         drift = e.inll(method, level, 0.5, 1) / e.inll(method, level, 0, 0.5)
@@ -162,7 +167,7 @@ def _stationary(e: Evidence) -> Checks:
             )
 
 
-@_claim("ESS does not fall with sparsity, and differs little between kinds of mask.", DATASETS[:2])
+@_claim("ESS does not fall with sparsity, and differs little between kinds of mask.", DATASETS[:2], "mixing")
 def _ess_holds_up(e: Evidence) -> Checks:
     for of in ("weights", "predictions"):
         pruned = e.ess(of, "IPR", 95)
@@ -194,5 +199,5 @@ def _pruned_against_dense_point(e: Evidence) -> Checks:
 
 @_claim("At low sparsity, ten layer-wise random chains beat Full-OPT.")
 def _random_beats_dense_point(e: Evidence) -> Checks:
-    ratio = _nll_against_full_opt(e, "RLM(IPR)", 83, chains=10)
-    yield Check("NLL of 10 RLM(IPR) chains at 83% ÷ Full-OPT", ratio, BELOW_ONE)
+    ratio = _nll_against_full_opt(e, "RLM(IPR)", 83, e.many_chains)
+    yield Check(f"NLL of {e.many_chains} RLM(IPR) chains at 83% ÷ Full-OPT", ratio, BELOW_ONE)

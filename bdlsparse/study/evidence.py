@@ -9,11 +9,11 @@ import pandas as pd
 
 from .intervals import Interval, Quantity
 from .parameters import as_temperature
-from .profiles import PROFILES
+from .profiles import PROFILES, get_profile
 from .records import recorded_table
 
 LEVELS = {83: 0.832, 89: 0.893, 95: 0.956}  # the paper's name for a level, and its true sparsity
-_COUNTS = ("parameters", "train_epochs")
+_COUNTS = ("parameters", "samples", "train_epochs")
 
 
 def largest_profile(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
@@ -38,6 +38,11 @@ def at_temperature(table: pd.DataFrame, temperature: float | str) -> pd.DataFram
     return table[np.isclose(table["temperature"], wanted, rtol=1e-6, atol=0) | (table["inference"] == "OPT")]
 
 
+def at_level(table: pd.DataFrame, level: int) -> pd.DataFrame:
+    """The rows at 83, 89 or 95% sparsity, or the dense ones for 0."""
+    return table[(table["sparsity"] - ({0: 0.0} | LEVELS)[level]).abs() < 0.005]
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What `tables` say about one data set at one temperature. What they lack is a quantity without seeds."""
@@ -47,7 +52,18 @@ class Evidence:
     temperature: float | str
 
     def on(self, dataset: str) -> "Evidence":
-        return replace(self, dataset=dataset)
+        """Another data set at the same scale, since no other compares."""
+        tables = {name: rows[rows["profile"] == self.profile(name)] for name, rows in self.tables.items()}
+        return replace(self, tables=tables, dataset=dataset)
+
+    def profile(self, table: str = "metrics") -> str:
+        """The scale of what is looked up in a table."""
+        return next(iter(largest_profile(self.tables[table], self.dataset)["profile"]), "paper")
+
+    @property
+    def many_chains(self) -> int:
+        """The paper's ten, or the most that a smaller profile runs."""
+        return max(get_profile(self.profile(), self.dataset).chain_counts)
 
     def rows(
         self, table: str, method: str, level: int = 0, chains: int = 1, inference: str = "SGHMC"
@@ -58,7 +74,7 @@ class Evidence:
         rows = rows[
             (rows["method"] == method) & (rows["chains"] == chains) & (rows["inference"] == inference)
         ]
-        return rows[(rows["sparsity"] - LEVELS.get(level, 0)).abs() < 0.005].set_index("seed", drop=False)
+        return at_level(rows, level).set_index("seed", drop=False)
 
     def measure(
         self, column: str, method: str, level: int = 0, chains: int = 1, inference: str = "SGHMC"

@@ -11,7 +11,8 @@ from ..data import Data, Split, load_data
 from ..data.published import SOURCES
 from ..settings import SGDSettings, SGHMCSettings
 
-DATASETS = ("fmnist", "cifar10", "cifar100")
+CIFAR = ("cifar10", "cifar100")
+DATASETS = ("fmnist", *CIFAR)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """From checks to verdicts: holds, fails, inconclusive, or not run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from itertools import product
 
 import pandas as pd
 
 from .claims import CLAIMS
 from .evidence import Evidence
 from .intervals import Interval, Quantity
-from .records import IDENTITY, recorded_table
+from .profiles import DATASETS
+from .records import recorded_table
 
 TEMPERATURES = ("1", "1/N")
 
@@ -29,26 +31,29 @@ def overall(verdicts: Iterable[str]) -> str:
     return distinct.pop() if len(distinct) == 1 else "inconclusive"
 
 
-def judge(tables: Mapping[str, pd.DataFrame] | None = None) -> pd.DataFrame:
+def judge(
+    tables: Mapping[str, pd.DataFrame] | None = None,
+    *,
+    claims: Container[int] | None = None,
+    datasets: Container[str] = DATASETS,
+) -> pd.DataFrame:
     """One row for each check of each claim, data set and temperature; by default from the recorded tables."""
-    tables = tables or {name: recorded_table(name) for name in IDENTITY}
+    chosen = [claim for claim in CLAIMS if claims is None or claim.number in claims]
+    tables = tables or {name: recorded_table(name) for name in {"metrics", *(c.table for c in chosen)}}
     rows = []
-    for claim in CLAIMS:
-        for dataset in claim.datasets:
-            for temperature in TEMPERATURES:
-                for label, measured, accepted in claim.checks(Evidence(tables, dataset, temperature)):
-                    interval = measured.interval() if isinstance(measured, Quantity) else measured
-                    where = {
-                        "claim": claim.number,
-                        "dataset": dataset,
-                        "temperature": temperature,
-                        "check": label,
-                    }
-                    rows.append(
-                        where
-                        | interval._asdict()
-                        | {"accepted": accepted, "verdict": verdict_of(interval, accepted)}
-                    )
+    for claim in chosen:
+        for dataset, temperature in product(filter(datasets.__contains__, claim.datasets), TEMPERATURES):
+            evidence = Evidence(tables, dataset, temperature)
+            where = {
+                "claim": claim.number,
+                "dataset": dataset,
+                "profile": evidence.profile(claim.table),
+                "temperature": temperature,
+            }
+            for label, measured, accepted in claim.checks(evidence):
+                interval = measured.interval() if isinstance(measured, Quantity) else measured
+                outcome = {"accepted": accepted, "verdict": verdict_of(interval, accepted)}
+                rows.append(where | {"check": label} | interval._asdict() | outcome)
     checks = pd.DataFrame(rows)
     return checks.assign(
         claim_verdict=checks.groupby(["claim", "dataset", "temperature"])["verdict"].transform(overall)

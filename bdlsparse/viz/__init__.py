@@ -14,6 +14,7 @@ from .form import TrainingForm
 from .style import COLOURS, source_of, temperature_labels, use_style
 from .text import mean_of, say, show_table
 from .trade_offs import TradeOffExplorer
+from .verdicts import say_scale, show_evidence, show_verdicts
 
 __all__ = [
     "COLOURS",
@@ -31,7 +32,10 @@ __all__ = [
     "plot_temperature_sweep",
     "plot_traces",
     "say",
+    "say_scale",
+    "show_evidence",
     "show_table",
+    "show_verdicts",
     "source_of",
     "temperature_labels",
     "use_style",

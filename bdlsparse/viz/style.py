@@ -84,7 +84,9 @@ def source_of(table: pd.DataFrame) -> str:
     )
     seeds = "–".join(map(str, sorted({counts.min(), counts.max()})))
     name = DATASET_NAMES.get(first["dataset"], first["dataset"])
-    scale = "" if first["profile"] == OWN_PROFILE else f"{first['profile']} profile, "
+    scale = {OWN_PROFILE: "", "reduced": "at reduced scale, "}.get(
+        first["profile"], f"{first['profile']} profile, "
+    )
     cases = "images" if first["dataset"] in DATASET_NAMES else "cases"
     return (
         f"{'Recorded' if 'id' in table else 'Live'}: {name}, {scale}"

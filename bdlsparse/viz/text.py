@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..study.evidence import at_temperature
+from ..study.evidence import at_level, at_temperature
 
 
 def say(markdown: str) -> None:
@@ -18,9 +18,11 @@ def say(markdown: str) -> None:
 def mean_of(results: pd.DataFrame, column: str, **wanted: Any) -> float:
     """The mean over seeds of one column, in the rows that match; `T="1/N"` picks a temperature.
 
+    `level=83` picks one of the paper's sparsities, however many rounds a profile takes to reach it.
     By default those are the rows of single SGHMC chains on Fashion-MNIST.
     """
     rows = at_temperature(results, wanted.pop("T", 1))
+    rows = at_level(rows, wanted.pop("level")) if "level" in wanted else rows
     for name, value in ({"dataset": "fmnist", "inference": "SGHMC", "chains": 1} | wanted).items():
         rows = rows[rows[name] == value]
     if rows.empty:

@@ -24,7 +24,7 @@ def as_the_paper_says(dataset, method, level, chains, inference):
         + 0.1 * (inference == "OPT") * (step > 0 or dataset == "cifar10")
         + 0.01 * (inference == "OPT")
     )
-    if chains == 10:
+    if chains > 1:
         nll += 0.05 * (step - 2) - 0.01 * (method == "RLM(IPR)")
     slow_start = [3.0 if method in ("Full", "IPR") else 6.0] + [1.0] * 19
     return {
@@ -78,6 +78,7 @@ def tables(world, noise=1e-4, seeds=3):
                         "chains": chains,
                         "seed": seed,
                         "train_cases": 100,
+                        "samples": 50,
                         "burn_in": 10,
                         "temperature": math.nan if inference == "OPT" else 1.0,
                         "work": "one image",
@@ -116,6 +117,25 @@ def test_what_is_not_on_record_is_not_run():
     said = verdicts(tables(as_the_paper_says), temperature="1/N")
     assert said.pop(7) == {"holds"}  # speed has no temperature
     assert set(map(frozenset, said.values())) == {frozenset({"not run"})}
+
+
+def test_a_reduced_record_is_judged_by_its_own_chains_and_yields_to_the_papers():
+    full = tables(the_opposite)["metrics"]
+    reduced = tables(as_the_paper_says)["metrics"].query("dataset != 'fmnist'")
+    reduced = reduced.assign(profile="reduced", chains=reduced["chains"].replace(10, 5), samples=10)
+    reduced["parameters"] = np.where(reduced["inference"] == "SGHMC", 0.4, 1)
+
+    def judged(*parts):
+        checks = judge({"metrics": pd.concat(parts)}, claims=(3, 6, 8, 11)).query("temperature == '1'")
+        firsts = checks.groupby(["dataset", "claim"]).first()
+        return firsts["profile"] + " " + firsts["claim_verdict"]
+
+    alone = judged(reduced)
+    assert set(alone["cifar100"][[3, 6, 8]]) == {"reduced holds"}
+    assert alone["cifar10", 11] == "reduced not run"
+    mixed = judged(reduced, full.query("dataset == 'cifar10'"))
+    assert (mixed["cifar10", 8], mixed["cifar100", 8]) == ("paper fails", "reduced holds")
+    assert mixed["cifar100", 3] == "reduced holds"  # it compares the two, and does so at one scale
 
 
 def test_one_failure_decides_a_claim_and_one_gap_leaves_it_open():

@@ -1,0 +1,83 @@
+"""Tables of verdicts, and the notice that says at what scale they were reached."""
+
+import math
+
+import pandas as pd
+
+from ..data.published import SOURCES
+from ..study import get_profile
+from ..study.claims import CLAIMS
+from ..study.profiles import CIFAR
+from .style import DATASET_NAMES
+from .text import say, show_table
+
+_SAYS = {claim.number: claim.says for claim in CLAIMS}
+_COLOURED = "holds fails inconclusive"
+
+
+def say_scale(results: pd.DataFrame) -> None:
+    """Warn if CIFAR's recorded `results` are from a smaller profile than the paper's, or are missing."""
+    notices: dict[str, list[str]] = {}
+    for dataset in CIFAR:
+        rows = results[results["dataset"] == dataset]
+        if rows.empty:
+            notices.setdefault("**Not run:** nothing is on record here for {}.", []).append(dataset)
+        elif rows["profile"].iloc[0] != "paper":
+            ours, papers = get_profile(rows["profile"].iloc[0], dataset), get_profile("paper", dataset)
+            notice = (
+                f"**Reduced scale.** The runs on {{}} use {rows['train_cases'].iloc[0]:,} of the "
+                f"{SOURCES[dataset].cases[0]:,} training images, {ours.sgd.epochs} epochs of SGD instead of "
+                f"{papers.sgd.epochs}, and {ours.sghmc.samples} samples instead of {papers.sghmc.samples}. "
+                "They show what happens to ResNet20 on a small budget, and cannot confirm or refute the "
+                "paper at its own scale. The manual lists [all that was cut](../book/manual/cifar.md)."
+            )
+            notices.setdefault(notice, []).append(dataset)
+    for notice, datasets in notices.items():
+        say("> " + notice.format(" and ".join(DATASET_NAMES[dataset] for dataset in datasets)))
+
+
+def _scale_of(checks: pd.DataFrame) -> pd.Series:
+    is_marked = (checks["profile"] != "paper") & (checks["claim_verdict"] != "not run")
+    return (" (" + checks["profile"] + ")").where(is_marked, "")
+
+
+def show_verdicts(checks: pd.DataFrame, caption: str = "Recorded") -> None:
+    """From the table that `judge` makes: a row for each claim, and a column for each setting that was run."""
+    checks = checks.assign(
+        column=checks["dataset"].map(DATASET_NAMES) + ", T = " + checks["temperature"],
+        cell=checks["claim_verdict"] + _scale_of(checks),
+    )
+    run = checks.groupby("column").filter(lambda rows: (rows["verdict"] != "not run").any())
+    if run.empty:
+        return
+    card = run.pivot_table("cell", "claim", "column", aggfunc="first").rename_axis("#")
+    dash = " A dash: the paper makes no such claim for that data set." * int(card.isna().any(axis=None))
+    card.insert(0, "The paper says", card.index.map(_SAYS))
+    show_table(card, f"{caption}.{dash}", mark=_COLOURED)
+
+
+def show_evidence(checks: pd.DataFrame) -> None:
+    """For each claim and data set that was run: what its checks need, and what was measured."""
+    checks = checks.assign(
+        needs=[_needs(*accepted) for accepted in checks["accepted"]], measured=checks.apply(_measured, axis=1)
+    )
+    checks = checks[checks["claim_verdict"] != "not run"]
+    for (number, dataset, profile), rows in checks.groupby(["claim", "dataset", "profile"], sort=False):
+        table = rows.pivot_table("measured", ["check", "needs"], "temperature", aggfunc="first", sort=False)
+        where = DATASET_NAMES[dataset] + f", at {profile} scale" * (profile != "paper")
+        show_table(table.add_prefix("T = "), f"{number}. {_SAYS[number]} ({where})", mark=_COLOURED)
+
+
+def _needs(low: float, high: float) -> str:
+    if math.isinf(low):
+        return f"below {high:g}"
+    return f"above {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
+
+
+def _measured(check: pd.Series) -> str:
+    if check["verdict"] == "not run":
+        return "not run"
+    digits = 3 if abs(check["estimate"]) < 10 and not check["check"].startswith("points") else 1
+    estimate, low, high = (f"{check[name]:.{digits}f}" for name in ("estimate", "low", "high"))
+    interval = "one seed" if low == "-inf" else f"{low} to {high}"
+    return f"{check['verdict']}: {estimate} ({'exact' if check['low'] == check['high'] else interval})"

@@ -1,0 +1,104 @@
+"""The kernels that train ResNet20, against autograd in float64 and against plain PyTorch."""
+
+import copy
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn.functional import cross_entropy
+from toys import cases
+
+import bdlsparse as bs
+from bdlsparse.settings import SGHMCSettings
+from bdlsparse.sparse.resnet_engine import SparseResNetEngine
+from bdlsparse.study.worker import reproducibly
+from bdlsparse.support import Support
+from bdlsparse.trajectory import Trajectory
+
+IMAGES = replace(cases(21, (3, 32, 32)), crop_fill=(0.0,) * 3)  # a whole batch of 16, and a short one
+MASK = bs.random_global_mask(bs.ResNet20(3), 0.8, seed=0)
+
+
+def trajectory(backend="sparse", **changes):
+    defaults = {"burn_in": 1, "samples": 2, "lr": 1e-4, "schedule": "cosine", "batch_size": 16}
+    model, chain = bs.ResNet20(3, seed=0), SGHMCSettings(**defaults | changes)
+    return Trajectory(model, IMAGES, chain, mask=MASK, seed=0, backend=backend, monitor=IMAGES)
+
+
+@pytest.mark.filterwarnings("ignore::bdlsparse.masks.EmptyLayerWarning")
+@settings(max_examples=6, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 99), size=st.integers(2, 11), sparsity=st.sampled_from([0, 0.8, 0.96, 0.999]))
+def test_loss_gradient_and_statistics_are_those_of_autograd(seed, size, sparsity):
+    model, generator = bs.ResNet20(3, seed=seed), torch.Generator().manual_seed(seed)
+    mask = bs.random_global_mask(model, sparsity, seed=seed)
+    for name, parameter in model.named_parameters():
+        if name in mask:
+            parameter.data *= mask[name]
+        else:
+            parameter.data += 0.2 * torch.randn(parameter.shape, generator=generator)
+    support, exact = Support.of(model, mask), copy.deepcopy(model).double()
+    engine = SparseResNetEngine(model, IMAGES, support, SGHMCSettings(batch_size=16))
+    for x, y in ((IMAGES.x[5:], IMAGES.y[5:]), (IMAGES.x[:size], IMAGES.y[:size])):  # the first leaves traces
+        exact.zero_grad()
+        expected = cross_entropy(exact(x.double()), y)
+        assert engine.loss_and_gradient(x, y) == pytest.approx(expected.item(), rel=1e-4)
+    expected.backward()
+    gradient = support.gather({name: parameter.grad for name, parameter in exact.named_parameters()})
+    # Rounding can tip a ReLU that is at zero, which changes the gradient a little in many places.
+    assert (engine.gradient - gradient).norm() < 0.01 * gradient.norm()
+    for name, statistic in model.named_buffers():
+        if "running" in name:
+            torch.testing.assert_close(statistic, exact.get_buffer(name).float(), atol=1e-4, rtol=1e-4)
+
+
+def test_without_noise_a_chain_moves_as_in_plain_pytorch():
+    ours, plain = (
+        trajectory(backend, temperature=0, burn_in=0).run(False) for backend in ("sparse", "torch")
+    )
+    start = plain.support.gather(dict(bs.ResNet20(3, seed=0).named_parameters()))
+    assert (ours.values - plain.values).norm() < 0.02 * (plain.values - start).norm()
+    torch.testing.assert_close(ours.buffers, plain.buffers, atol=5e-3, rtol=5e-3)
+    assert ours.history[:, :3] == pytest.approx(plain.history[:, :3], rel=1e-2)  # rate, loss and iNLL
+
+
+def test_the_noise_has_its_variance():
+    run = trajectory(lr=1e-9, friction=1.0, temperature=5.0)
+    run.advance()
+    assert run.history[0][3] == pytest.approx(2 * 5, rel=0.03)  # with full friction, r is the noise alone
+
+
+def test_a_resumed_run_equals_an_unbroken_one():
+    interrupted, resumed = trajectory(), trajectory()
+    interrupted.advance()
+    resumed.resume(interrupted.chain(), interrupted.moving_state())
+    torch.testing.assert_close(
+        resumed.run(False).state_dict(), trajectory().run(False).state_dict(), rtol=0, atol=0
+    )
+
+
+def test_a_tiny_run_learns_and_a_wild_one_leaves_the_model_alone():
+    model = bs.ResNet20(3, seed=0)
+    before, options = copy.deepcopy(model.state_dict()), {"mask": MASK, "seed": 0, "backend": "sparse"}
+    with pytest.raises(bs.DivergenceError):
+        bs.train_sgd(model, IMAGES, epochs=3, lr=1e30, **options)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    trained = bs.train_sgd(model, (IMAGES.x, IMAGES.y), epochs=25, lr=0.1, milestones=(), **options)
+    assert trained.trace["loss"].iloc[-1] < 0.2 * trained.trace["loss"].iloc[0]
+
+
+def test_auto_takes_the_kernels_only_where_they_are_possible_and_faster():
+    def backend(data=IMAGES, mask=MASK, asked="auto"):
+        with reproducibly():
+            return Trajectory(bs.ResNet20(3), data, SGHMCSettings(), mask=mask, seed=0, backend=asked).backend
+
+    assert (backend().name, backend(mask=None).name) == ("sparse", "fused")
+    obstacles = {
+        "3 × 32 × 32": {"data": cases(4, (3, 8, 8))},
+        "biases": {"mask": MASK | {"head.bias": torch.tensor([True, False, True])}},
+    }
+    for cause, changes in obstacles.items():
+        assert backend(**changes).name == "fused"
+        with pytest.raises(ValueError, match=cause):
+            backend(**changes, asked="sparse")
