@@ -5,7 +5,7 @@ only_build_toc_files: true
 exclude_patterns: [_build, build, .venv, .pytest_cache, .hypothesis, .mypy_cache, .ruff_cache, runs, "notebooks/*.py"]
 
 execute:
-  # papermill executes the chapters. Only the introduction, which reads the records, runs during the build.
+  # papermill executes the chapters. Only the prose pages that read the records run during the build.
   execute_notebooks: auto
   exclude_patterns: ["notebooks/*"]
   timeout: 300

@@ -2,8 +2,9 @@
 
     python scripts/choose_rates.py [DATA_DIR]
 
-Each rate is the candidate with the lowest mean NLL: for SGD over the dense network and a random mask at
-83%, and then for SGHMC over both temperatures in that mask. The test images play no part.
+SGD's rate is the candidate with the lowest mean NLL over the dense network and a random mask at 83%.
+SGHMC's is the best in that mask at T = 1/N. T = 1 is printed but does not decide: there a rate scores the
+better the less the chain leaves its start, which is no virtue in a sampler. The test images play no part.
 """
 
 import sys
@@ -33,7 +34,7 @@ def with_held_out_images(profile: Profile, data_dir: str | None) -> Data:
 def best(name: str, scores: dict[float, pd.DataFrame]) -> float:
     table = pd.concat(scores, names=["rate"]).droplevel(1)
     print(name, table[["method", "temperature", "accuracy", "nll", "ece"]].round(4), sep="\n", flush=True)
-    return table.groupby("rate")["nll"].mean().idxmin()
+    return table.query("temperature != 1").groupby("rate")["nll"].mean().idxmin()
 
 
 def main(data_dir: str | None = None) -> None:

@@ -94,8 +94,8 @@ _SHORT_RESNET = _shortened(_RESNET, "reduced", epochs=16, burn_in=3, samples=10,
 # Smaller batches give the few epochs more steps. scripts/choose_rates.py picks the rates on held-out images.
 _REDUCED = replace(
     _SHORT_RESNET,
-    sgd=replace(_SHORT_RESNET.sgd, lr=0.05, batch_size=32),
-    sghmc=replace(_SHORT_RESNET.sghmc, lr=0.05, batch_size=32),
+    sgd=replace(_SHORT_RESNET.sgd, lr=0.03, batch_size=32),
+    sghmc=replace(_SHORT_RESNET.sghmc, batch_size=32),
     temperatures=_RESNET.temperatures,
     random_methods=_RESNET.random_methods[:3],
     chain_counts=(1, 5),
