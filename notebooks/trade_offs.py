@@ -11,7 +11,8 @@
 #
 # *You have 2 MB and a tenth of a millisecond for each image. What should you train?*
 #
-# Every dot below is an ensemble that we trained at the paper's scale, the [alternatives](budget.ipynb) included.
+# Every dot below is an ensemble that we trained, the [alternatives](budget.ipynb) included. Fashion-MNIST is at the
+# paper's scale, and a data set that is not says so in its name.
 # Set a budget, and the explorer rings the best one that fits and shows the code that trains it. In Jupyter or Colab you can also train one of your own.
 
 # %% tags=["remove-cell"]

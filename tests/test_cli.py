@@ -82,6 +82,7 @@ def test_a_batch_goes_on_after_a_failure_and_exits_1(root, capsys):
         (["run", "-p", "temperature", "1"], "Did you mean 'temperatures'"),
         (["run", "tyo"], "Did you mean 'toy'"),
         (["run", "--profile", "papr"], "Did you mean 'paper'"),
+        (["run", "--profile", "reduced"], "is for CIFAR"),
         (["estimate", "--dataset", "cifar"], "Unknown data set"),
         (["record", "--seed", "x"], "A seed must be a whole number"),
         (["run", "--root", "nowhere"], "no notebooks"),

@@ -1,6 +1,7 @@
 """Epochs of SGD or SGHMC on the active weights of ResNet20."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -19,7 +20,8 @@ class SparseResNetEngine:
     """The compiled twin of `fused.FusedEngine`. Of `model` it changes only BatchNorm's statistics."""
 
     def __init__(self, model: nn.Module, data: Split, support: Support, settings: Settings) -> None:
-        self.data, self.support, self.settings = data, support, settings
+        self.data = replace(data, x=data.x.cpu(), y=data.y.cpu())
+        self.support, self.settings = support, settings
         self.values = support.gather(dict(model.named_parameters()))
         self.gradient, self.velocity, self.noise = (torch.zeros_like(self.values) for _ in range(3))
         self.counters = [value for name, value in model.named_buffers() if name.endswith("batches_tracked")]

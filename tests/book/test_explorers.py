@@ -120,6 +120,19 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
     expect(explorer.locator(".answer")).to_contain_text(f"finding foreign images {aurocs.max():.3f}")
 
 
+def test_another_data_set_brings_its_own_temperature_and_burn_in(explorer_on):
+    explorer, label = explorer_on("book/introduction"), "CIFAR-100 (reduced)"
+    choose(explorer, "metric", "finding foreign images")
+    choose(explorer, "dataset", label)
+    results = on_record("metrics").query("dataset == 'cifar100'")
+    assert len(marks(explorer)) == results.groupby(["method", "inference", "rounds", "chains"]).ngroups
+    expect(explorer).to_contain_text("at reduced scale")
+
+    explorer = explorer_on("notebooks/mixing")
+    choose(explorer, "dataset", label)
+    expect(explorer).to_contain_text("The 10 samples after burn-in")
+
+
 def test_masks_show_the_records(explorer_on):
     explorer = explorer_on("notebooks/masks")
     explorer.locator("[data-trait=rounds] input").fill("7")

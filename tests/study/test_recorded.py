@@ -7,7 +7,7 @@ from toys import ROOT
 
 import bdlsparse as bs
 from bdlsparse import viz
-from bdlsparse.study import on_record
+from bdlsparse.study import CIFAR, get_profile, on_record
 from bdlsparse.study.evidence import at_temperature
 from bdlsparse.study.records import IDENTITY, recorded_table
 from bdlsparse.study.runs import PRUNED_METHODS, RANDOM_METHODS
@@ -43,6 +43,38 @@ def test_the_sweep_of_temperatures_is_on_record():
     assert set(swept[["method", "temperature"]].itertuples(index=False)) == set(
         product(("Full", "IPR", "RLM(F)"), (1e-3, 1e-2, 1e-1))
     )
+
+
+@pytest.mark.parametrize("name", ["uncertainty", "budget"])
+def test_the_chapters_past_the_paper_have_every_row_for_three_seeds(name):
+    table = on_record(name)
+    assert set(table[["profile", "train_cases"]].itertuples(index=False)) == {("paper", 60_000)}
+    alike = [column for column in IDENTITY[name] if column != "seed"]
+    assert table.groupby(alike, dropna=False)["seed"].agg(lambda seeds: sorted(seeds) == COMPLETE_SEEDS).all()
+
+
+@pytest.mark.parametrize("dataset", CIFAR)
+def test_every_recorded_seed_of_cifar_has_the_reduced_profiles_whole_grid(dataset):
+    profile = get_profile("reduced", dataset)
+    metrics, *watched = (
+        recorded_table(name).query(
+            "dataset == @dataset and profile == 'reduced'", local_dict={"dataset": dataset}
+        )
+        for name in ("metrics", "traces", "mixing")
+    )
+    single = [("Full", 0), *product(PRUNED_METHODS, profile.rounds)]
+    grid = {(method, rounds, 1, inference) for method, rounds in single for inference in ("OPT", "SGHMC")}
+    grid |= set(product(profile.random_methods, profile.rounds, profile.chain_counts, ["SGHMC"]))
+    assert set(metrics[["train_cases", "test_cases", "diverged"]].itertuples(index=False)) == {
+        (*profile.cases, 0)
+    }
+    assert metrics["data"].nunique() == 1
+    for seed, temperature in product(set(metrics["seed"]), profile.temperatures):
+        own, *others = (
+            at_temperature(rows[rows["seed"] == seed], temperature) for rows in (metrics, *watched)
+        )
+        assert set(own[["method", "rounds", "chains", "inference"]].itertuples(index=False)) == grid
+        assert [len(rows) for rows in others] == [len(WATCHED)] * 2
 
 
 def test_nothing_on_record_was_shortened_or_lost():

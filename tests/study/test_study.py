@@ -183,6 +183,7 @@ def test_a_format_1_cache_is_still_found_and_can_be_continued(tmp_path, epochs_r
     [
         ({"profile": "quik"}, "Unknown profile 'quik'. Did you mean 'quick'"),
         ({"dataset": "mnist"}, "Unknown data set 'mnist'"),
+        ({"profile": "reduced"}, "reduced profile is for CIFAR"),
         ({"seed": "one"}, "seed must be a number"),
         ({"workers": 0}, "workers must be"),
         ({"device": "gpu"}, "Unknown device"),
@@ -193,9 +194,9 @@ def test_bad_arguments_get_a_clear_error(arguments, message):
         Study(**arguments)
 
 
-@pytest.mark.parametrize("profile", ["smoke", "quick", "paper"])
+@pytest.mark.parametrize("profile", ["smoke", "quick", "reduced", "paper"])
 def test_every_profile_reaches_the_papers_levels(profile):
-    profile = get_profile(profile)
+    profile = get_profile(profile, "cifar10")
     assert [1 - (1 - profile.fraction) ** r for r in profile.rounds] == pytest.approx(
         [0.832, 0.893, 0.956], abs=5e-4
     )

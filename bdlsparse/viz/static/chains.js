@@ -10,9 +10,14 @@ function autocorrelation(series) {
 }
 
 function controls({ rows }) {
-  const epochs = Math.min(...rows.map((row) => row.inll.length));
+  const epochs = Math.max(...rows.map((row) => row.inll.length));
+  function brings(dataset, state) {
+    const own = rows.filter((row) => row.dataset === dataset);
+    const among = (trait) => orFirst(state[trait], own.map((row) => row[trait]));
+    return { temperature: among("temperature"), seed: among("seed"), burn_in: own[0].burn_in };
+  }
   return {
-    dataset: select("Data", distinct(rows.map((row) => row.dataset))),
+    dataset: { ...select("Data", distinct(rows.map((row) => row.dataset))), brings },
     method: select("Mask", distinct(rows.map((row) => row.method))),
     sparsity: select("Sparsity", ascending(rows.map((row) => row.level).filter(Boolean)), (level) => `${level}%`),
     temperature: select("Temperature", distinct(rows.map((row) => row.temperature))),
@@ -27,14 +32,15 @@ function draw({ rows, colours, sources }, state, width) {
   if (!chain) return [element("p", {}, "No chain matches these choices.")];
   const [{ inll }, colour, half] = [chain, colours[chain.method], panelWidth(width, 2, 280)];
 
+  const burnIn = Math.max(0, Math.min(state.burn_in, inll.length - FEWEST_SAMPLES)); // the slider fits the longest chain
   const range = paddedRange(inll);
   const title = `${chain.method}${chain.level ? ` at ${chain.level}%` : ""}, ${chain.temperature}`;
   const trace = chart(title, half, 250, { label: "epoch", range: [0, inll.length + 1] }, { label: "iNLL (nats)", range });
-  trace.box([0, state.burn_in + 0.5], range, "currentColor", undefined, { opacity: 0.1 });
+  trace.box([0, burnIn + 0.5], range, "currentColor", undefined, { opacity: 0.1 });
   trace.line(inll.map((value, index) => [index + 1, value]), colour);
   inll.forEach((value, index) => trace.dot(index + 1, value, colour, `Epoch ${index + 1}: iNLL ${value.toFixed(4)}`, { r: 2.2 }));
 
-  const kept = inll.slice(state.burn_in);
+  const kept = inll.slice(burnIn);
   const correlations = autocorrelation(kept);
   const [lags, chance] = [[-0.7, correlations.length - 0.3], 1.96 / Math.sqrt(kept.length)];
   const acf = chart(`The ${kept.length} samples after burn-in`, half, 250,

@@ -19,7 +19,10 @@ const distinct = (values) => [...new Set(values)];
 const ascending = (values) => distinct(values).sort((a, b) => a - b);
 const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 
-// A control is a node, a way to show a value, and a way to read one.
+const orFirst = (wanted, possible) => (possible.includes(wanted) ? wanted : (possible[0] ?? wanted));
+
+// A control is a node, a way to show a value, and a way to read one. Its `brings(value, state)`, if it has
+// one, gives the other traits that must change with it.
 function select(label, options, text = String) {
   const input = element("select", {}, options.map((option) => element("option", {}, text(option))));
   return {
@@ -80,8 +83,10 @@ function explorer(controls, draw) {
     let bound = {};
     let drawnWidth = 0;
 
+    const currentState = () => Object.fromEntries(traits.map((trait) => [trait, model.get(trait)]));
+
     function update() {
-      const state = Object.fromEntries(traits.map((trait) => [trait, model.get(trait)]));
+      const state = currentState();
       for (const trait of traits) bound[trait].show(state[trait]);
       drawnWidth = figure.clientWidth;
       figure.replaceChildren(...draw(model.get("data"), state, drawnWidth || 640));
@@ -99,7 +104,8 @@ function explorer(controls, draw) {
       reset.addEventListener("click", () => set(model.get("defaults")));
       for (const [trait, control] of Object.entries(bound)) {
         control.node.dataset.trait = trait;
-        control.node.addEventListener("input", () => set({ [trait]: control.read() }));
+        control.node.addEventListener("input", () =>
+          set({ [trait]: control.read(), ...control.brings?.(control.read(), currentState()) }));
       }
       const offered = Object.values(bound).filter((control) => (control.options?.length ?? 2) > 1);
       panel.replaceChildren(...offered.map((control) => control.node), reset);

@@ -26,8 +26,15 @@ function summary(row, costs, metric) {
 function controls({ rows, costs, metrics, colours }) {
   const sampled = rows.filter((row) => row.temperature);
   const sparse = rows.filter((row) => row.level > 0);
+  function brings(dataset, state) {
+    const own = rows.filter((row) => row.dataset === dataset);
+    return {
+      temperature: orFirst(state.temperature, own.map((row) => row.temperature).filter(Boolean)),
+      metric: orFirst(state.metric, metrics.filter((metric) => own.some((row) => row[metric] !== null))),
+    };
+  }
   return {
-    dataset: select("Data", distinct(rows.map((row) => row.dataset))),
+    dataset: { ...select("Data", distinct(rows.map((row) => row.dataset))), brings },
     temperature: select("Temperature", distinct(sampled.map((row) => row.temperature))),
     metric: select("Quality", metrics, (metric) => METRICS[metric].name),
     cost: select("Against", costs, (cost) => COSTS[cost].label),

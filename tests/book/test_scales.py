@@ -1,0 +1,60 @@
+"""The chapters' CIFAR sections say their scale, and take records at the paper's with no edit."""
+
+import ast
+import shutil
+
+import IPython.display
+import jupytext
+import matplotlib.pyplot as plt
+import pandas as pd
+import pytest
+from toys import ROOT
+
+from bdlsparse.study import records
+
+CHAPTERS = ["optimized_masks", "random_masks", "mixing", "sampling_or_optimizing", "scorecard"]
+
+
+@pytest.fixture
+def cifar10_at_the_papers_scale(tmp_path, monkeypatch):
+    """Fashion-MNIST's rows stand in for what someone with a GPU would record."""
+    shutil.copytree(records.RECORDS_FOLDER, tmp_path, dirs_exist_ok=True)
+    for name in ("metrics", "traces", "mixing"):
+        table = pd.read_csv(tmp_path / f"{name}.csv", dtype=str)
+        added = table.query("dataset == 'fmnist' and seed == '0'").assign(dataset="cifar10")
+        pd.concat([table, added]).to_csv(tmp_path / f"{name}.csv", index=False)
+    monkeypatch.setattr(records, "RECORDS_FOLDER", tmp_path)
+
+
+def shown_about_cifar(chapter, monkeypatch):
+    """The texts and figure titles of the recorded cells that speak of CIFAR."""
+    shown, names, is_live = [], {}, chapter != "scorecard"
+
+    def show_figure():
+        shown.append(plt.gcf().get_suptitle())
+        plt.close()
+
+    def display(output, **_):
+        shown.append(output["text/plain"] if isinstance(output, dict) else output.data)
+
+    monkeypatch.setattr(plt, "show", show_figure)
+    monkeypatch.setattr(IPython.display, "display", display)
+    for cell in jupytext.read(ROOT / "notebooks" / f"{chapter}.py").cells:
+        is_live &= "recorded" not in cell.metadata.get("tags", [])
+        if cell.cell_type == "code":
+            tree = ast.parse(cell.source)
+            if is_live or "cifar" not in cell.source.lower():
+                definitions = ast.Import | ast.ImportFrom | ast.FunctionDef
+                tree.body = [node for node in tree.body if isinstance(node, definitions)]
+            exec(compile(tree, chapter, "exec"), names)
+    return "\n".join(shown)
+
+
+@pytest.mark.usefixtures("cifar10_at_the_papers_scale")
+@pytest.mark.parametrize("chapter", CHAPTERS)
+def test_records_at_the_papers_scale_replace_the_reduced_ones(chapter, monkeypatch):
+    shown = shown_about_cifar(chapter, monkeypatch)
+    assert "CIFAR-10, paper profile" in shown
+    assert "CIFAR-10, at reduced scale" not in shown
+    assert "CIFAR-100, at reduced scale" in shown
+    assert "**Reduced scale.** The runs on CIFAR-100 use" in shown
