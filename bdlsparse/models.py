@@ -111,8 +111,12 @@ def describe_model(model: nn.Module) -> dict[str, Any] | None:
         return None
     with torch.device("meta"):
         fresh = build_model(description)
-    same_parameters = dict(fresh.named_parameters()).keys() == dict(model.named_parameters()).keys()
-    return description if same_parameters and repr(fresh) == repr(model) and not has_hooks(model) else None
+    is_same = _shapes(fresh) == _shapes(model) and repr(fresh) == repr(model) and not has_hooks(model)
+    return description if is_same else None
+
+
+def _shapes(model: nn.Module) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in (*model.named_parameters(), *model.named_buffers())}
 
 
 def has_hooks(model: nn.Module) -> bool:

@@ -65,7 +65,7 @@ class Trajectory:
         self.data = self._checked(data)
         self.monitor = None if monitor is None else self._checked(monitor)
         self.backend, layers = choose_for_training(
-            backend, model, self.support, self.data, settings.batch_size
+            backend, model, self.support, self.data, self.monitor, settings.batch_size
         )
         self.engine: Engine
         if self.backend.name in FUSED_BACKENDS:

@@ -666,10 +666,9 @@ show_speed_ups(recorded[is_ours], ["ResNet20 SGD"])
 gain = ratio["ResNet20 SGD", "bdlsparse"]
 assert 1.5 < gain["pruned", 83] < gain["random", 83] < gain["random", 95] < 10
 viz.say(f"""
-Without a mask, the kernels run at {gain["none", 0]:.1f} times the speed of PyTorch. With one they gain less than in the
-MLP, because BatchNorm and the ReLUs visit every activation however few weights are left, and because
-setting up weighs on a call of only four steps. It is this gain that makes
-[our CIFAR runs](../book/manual/cifar.md) possible on two cores.
+A mask speeds ResNet20 up less than the MLP: BatchNorm and the ReLUs visit every activation however few weights are
+left, and setting up weighs on a call of only four steps. Still, it is what makes [our CIFAR runs](../book/manual/cifar.md)
+possible on two cores. With no mask at all, the kernels run at {gain["none", 0]:.1f} times the speed of PyTorch.
 """)
 show_resnet_epochs(every_machine)
 

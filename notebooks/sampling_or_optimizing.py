@@ -133,7 +133,7 @@ viz.plot_against_sparsity(results)
 # %% tags=["hide-input"]
 shown = on_record("metrics")
 shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N", ""])]
-most = shown.groupby("dataset")["chains"].transform("max")
+most = shown.groupby(["dataset", "method"])["chains"].transform("max")
 shown = shown.query(
     "method in ['Full', 'IP', 'IPR'] or (method == 'RLM(IPR)' and chains == @most)"
 )

@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import nn
@@ -58,25 +59,27 @@ def _fused_obstacle(model: nn.Module, backend: str) -> str | None:
     return None
 
 
-def _resnet_obstacle(model: nn.Module, support: Support, data: Split) -> str | None:
+def _resnet_obstacle(model: nn.Module, support: Support, splits: Sequence[Split]) -> str | None:
     if obstacle := general_obstacle(model, support, next(model.parameters()).device):
         return obstacle
-    if data.x.shape[1:] != (3, 32, 32):
+    if any(split.x.shape[1:] != (3, 32, 32) for split in splits):
         return "the kernels train ResNet20 only on images of 3 × 32 × 32"
     if not support.positions.keys() <= maskable_weights(model).keys():
         return "the mask covers biases or BatchNorm"
     return None
 
 
-def _choose_for_resnet(requested: str, model: nn.Module, support: Support, data: Split) -> Backend:
+def _choose_for_resnet(
+    requested: str, model: nn.Module, support: Support, splits: Sequence[Split]
+) -> Backend:
     # The kernels train on one core, where PyTorch's convolutions use all of its threads.
     limit = MAX_DENSITY / torch.get_num_threads()
-    backend = decide(requested, _resnet_obstacle(model, support, data), support.density, limit)
+    backend = decide(requested, _resnet_obstacle(model, support, splits), support.density, limit)
     return backend if backend.name == "sparse" else Backend("fused", backend.reason)
 
 
 def choose_for_training(
-    requested: str, model: nn.Module, support: Support, data: Split, batch_size: int
+    requested: str, model: nn.Module, support: Support, data: Split, monitor: Split | None, batch_size: int
 ) -> tuple[Backend, list[Layer] | None]:
     """The path for SGD or SGHMC and, if it is the sparse one for an MLP, the model's layers."""
     check_choice("backend", requested, BACKENDS + FUSED_BACKENDS)
@@ -85,7 +88,7 @@ def choose_for_training(
             raise ValueError(f"backend={requested!r} is not possible: {obstacle}. Use backend='auto'.")
         return Backend(requested, "asked for"), None
     if requested != "torch" and not _fused_obstacle(model, "fused"):
-        return _choose_for_resnet(requested, model, support, data), None
+        return _choose_for_resnet(requested, model, support, [data, monitor or data]), None
     obstacle = general_obstacle(model, support, next(model.parameters()).device)
     found = None if obstacle or requested == "torch" else recognise_mlp(model, training=True)
     if found is None:

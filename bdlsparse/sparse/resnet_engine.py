@@ -115,11 +115,6 @@ class SparseResNetEngine:
         return weight, self.values[self.support.slices["head.bias"]]
 
     def mean_loss(self, data: Split) -> float:
-        if data.x.shape[1:] != self.data.x.shape[1:]:
-            raise ValueError(
-                f"The monitored images are {tuple(data.x.shape[1:])}, but the training images are "
-                f"{tuple(self.data.x.shape[1:])}. Resize them, or pass backend='fused'."
-            )
         # One group at a time stays in the cache.
         pooled = torch.cat([self._pooled(x, training=False) for x in data.x.cpu().split(OCTET)])
         return float(cross_entropy(linear(pooled, *self._head()), data.y.cpu()))

@@ -147,7 +147,8 @@ def _layer_rates_matter(e: Evidence) -> Checks:
 @_claim("Ten random chains cost about as much training as IPR-SGHMC at 89% (shown for CIFAR-10 only).")
 def _equal_training_cost(e: Evidence) -> Checks:
     # In epochs, since under the paper's masking an epoch costs the same at any sparsity.
-    # The count is a property of the paper's schedule, so fewer chains and rounds cannot stand in for it.
+    # The count is a property of the paper's schedule, so no other profile can stand in for it.
+    e = e.at("paper")
     ratio = e.measure("train_epochs", "RLM(F)", 89, chains=10) / e.measure("train_epochs", "IPR", 89)
     yield Check("epochs of 10 RLM(F) chains ÷ IPR, at 89%", ratio, SIMILAR)
 

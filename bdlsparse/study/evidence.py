@@ -53,8 +53,12 @@ class Evidence:
 
     def on(self, dataset: str) -> "Evidence":
         """Another data set at the same scale, since no other compares."""
-        tables = {name: rows[rows["profile"] == self.profile(name)] for name, rows in self.tables.items()}
-        return replace(self, tables=tables, dataset=dataset)
+        return replace(self.at(self.profile()), dataset=dataset)
+
+    def at(self, profile: str) -> "Evidence":
+        return replace(
+            self, tables={name: rows[rows["profile"] == profile] for name, rows in self.tables.items()}
+        )
 
     def profile(self, table: str = "metrics") -> str:
         """The scale of what is looked up in a table."""

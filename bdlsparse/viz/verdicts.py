@@ -27,7 +27,8 @@ def say_scale(results: pd.DataFrame) -> None:
             notice = (
                 f"**Reduced scale.** The runs on {{}} use {rows['train_cases'].iloc[0]:,} of the "
                 f"{SOURCES[dataset].cases[0]:,} training images, {ours.sgd.epochs} epochs of SGD instead of "
-                f"{papers.sgd.epochs}, and {ours.sghmc.samples} samples instead of {papers.sghmc.samples}. "
+                f"{papers.sgd.epochs}, {ours.sghmc.samples} samples instead of {papers.sghmc.samples}, and "
+                f"{max(ours.chain_counts)} chains wherever the paper has {max(papers.chain_counts)}. "
                 "They show what happens to ResNet20 on a small budget, and cannot confirm or refute the "
                 "paper at its own scale. The manual lists [all that was cut](../book/manual/cifar.md)."
             )

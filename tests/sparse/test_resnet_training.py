@@ -89,16 +89,28 @@ def test_a_tiny_run_learns_and_a_wild_one_leaves_the_model_alone():
 
 
 def test_auto_takes_the_kernels_only_where_they_are_possible_and_faster():
-    def backend(data=IMAGES, mask=MASK, asked="auto"):
+    def backend(data=IMAGES, mask=MASK, asked="auto", **options):
         with reproducibly():
-            return Trajectory(bs.ResNet20(3), data, SGHMCSettings(), mask=mask, seed=0, backend=asked).backend
+            return Trajectory(
+                bs.ResNet20(3), data, SGHMCSettings(), mask=mask, seed=0, backend=asked, **options
+            ).backend
 
     assert (backend().name, backend(mask=None).name) == ("sparse", "fused")
     obstacles = {
         "3 × 32 × 32": {"data": cases(4, (3, 8, 8))},
+        "32 × 32": {"monitor": cases(4, (3, 8, 8))},
         "biases": {"mask": MASK | {"head.bias": torch.tensor([True, False, True])}},
     }
     for cause, changes in obstacles.items():
         assert backend(**changes).name == "fused"
         with pytest.raises(ValueError, match=cause):
             backend(**changes, asked="sparse")
+
+
+def test_a_resnet_with_other_tensors_is_kept_from_the_kernels():
+    resized, without_statistics = bs.ResNet20(3), bs.ResNet20(3)
+    resized.head.weight.data, resized.head.bias.data = torch.zeros(5, 64), torch.zeros(5)
+    without_statistics.stem.norm.running_mean = without_statistics.stem.norm.running_var = None
+    for model in (resized, without_statistics):
+        with pytest.raises(ValueError, match="unaltered"):
+            bs.train_sgd(model, IMAGES, backend="sparse")
