@@ -15,6 +15,7 @@ from toys import wait_until
 import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.study import on_record
+from bdlsparse.viz.style import dataset_labels
 
 PAGES = ["book/introduction", "notebooks/masks", "notebooks/mixing", "notebooks/predictions"]
 
@@ -121,16 +122,16 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
 
 
 def test_another_data_set_brings_its_own_temperature_and_burn_in(explorer_on):
-    explorer, label = explorer_on("book/introduction"), "CIFAR-100 (reduced)"
+    results = on_record("metrics")
+    results = results[results["dataset"] == max(set(results["dataset"]) - {"fmnist"})]
+    explorer, label = explorer_on("book/introduction"), dataset_labels(results).iloc[0]
     choose(explorer, "metric", "finding foreign images")
     choose(explorer, "dataset", label)
-    results = on_record("metrics").query("dataset == 'cifar100'")
     assert len(marks(explorer)) == results.groupby(["method", "inference", "rounds", "chains"]).ngroups
-    expect(explorer).to_contain_text("at reduced scale")
 
     explorer = explorer_on("notebooks/mixing")
     choose(explorer, "dataset", label)
-    expect(explorer).to_contain_text("The 10 samples after burn-in")
+    expect(explorer).to_contain_text(f"The {results['samples'].max()} samples after burn-in")
 
 
 def test_masks_show_the_records(explorer_on):

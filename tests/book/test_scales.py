@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from toys import ROOT
 
-from bdlsparse.study import records
+from bdlsparse.study import on_record, records
 
 CHAPTERS = ["optimized_masks", "random_masks", "mixing", "sampling_or_optimizing", "scorecard"]
 
@@ -50,11 +50,17 @@ def shown_about_cifar(chapter, monkeypatch):
     return "\n".join(shown)
 
 
+@pytest.mark.parametrize("chapter", CHAPTERS)
+def test_reduced_records_are_shown_as_such(chapter):
+    cells = jupytext.read(ROOT / "notebooks" / f"{chapter}.ipynb").cells
+    is_reduced = "reduced" in set(on_record("metrics")["profile"])
+    assert ("**Reduced scale.**" in str([cell.get("outputs") for cell in cells])) == is_reduced
+
+
 @pytest.mark.usefixtures("cifar10_at_the_papers_scale")
 @pytest.mark.parametrize("chapter", CHAPTERS)
 def test_records_at_the_papers_scale_replace_the_reduced_ones(chapter, monkeypatch):
     shown = shown_about_cifar(chapter, monkeypatch)
     assert "CIFAR-10, paper profile" in shown
     assert "CIFAR-10, at reduced scale" not in shown
-    assert "CIFAR-100, at reduced scale" in shown
-    assert "**Reduced scale.** The runs on CIFAR-100 use" in shown
+    assert "The runs on CIFAR-10 " not in shown

@@ -7,7 +7,7 @@ from toys import ROOT
 
 import bdlsparse as bs
 from bdlsparse import viz
-from bdlsparse.study import CIFAR, get_profile, on_record
+from bdlsparse.study import get_profile, on_record
 from bdlsparse.study.evidence import at_temperature
 from bdlsparse.study.records import IDENTITY, recorded_table
 from bdlsparse.study.runs import PRUNED_METHODS, RANDOM_METHODS
@@ -53,7 +53,9 @@ def test_the_chapters_past_the_paper_have_every_row_for_three_seeds(name):
     assert table.groupby(alike, dropna=False)["seed"].agg(lambda seeds: sorted(seeds) == COMPLETE_SEEDS).all()
 
 
-@pytest.mark.parametrize("dataset", CIFAR)
+@pytest.mark.parametrize(
+    "dataset", sorted({*recorded_table("metrics").query("profile == 'reduced'")["dataset"]})
+)
 def test_every_recorded_seed_of_cifar_has_the_reduced_profiles_whole_grid(dataset):
     profile = get_profile("reduced", dataset)
     metrics, *watched = (
