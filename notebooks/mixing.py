@@ -335,6 +335,22 @@ viz.plot_traces(cifar[~cifar["sparsity"].between(0.01, 0.92)])
 show_mixing(every_ess.query("dataset == 'cifar10'"), chains=1)
 viz.show_verdicts(judge(claims=(12, 13), datasets=CIFAR))
 
+# %% tags=["remove-input"]
+reduced = every_ess.query("dataset == 'cifar10' and profile == 'reduced'")
+if len(reduced):
+    inlls = cifar.query("profile == 'reduced'")["inll"]
+    assert inlls.map(lambda inll: sum(inll[-5:]) < sum(inll[-10:-5])).all()
+    medians = reduced["median_ess_weights"]
+    assert medians.max() < 1.25 * medians.min()
+    viz.say(f"""
+**These short chains are not stationary.** In every one, the last five samples are better than the first five, and that
+trend is most of the autocorrelation on the right.
+
+**Read the medians, not the means.** From ten samples, Pyro's estimate is wild for a few quantities, and those decide the
+mean. The median ESS of a weight lies between {medians.min():.1f} and {medians.max():.1f} whatever the mask and the
+temperature. That agrees with the paper, but ten samples could hardly have shown a difference.
+""")
+
 # %% [markdown]
 # ## What we learned
 #

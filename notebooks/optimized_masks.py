@@ -177,6 +177,30 @@ viz.say_scale(cifar)
 viz.plot_against_sparsity(cifar)
 viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR))
 
+# %% tags=["remove-input"]
+reduced = cifar.query("profile == 'reduced'")
+if "cifar10" in set(reduced["dataset"]):
+    ten = partial(viz.mean_of, reduced, dataset="cifar10", T="1/N")
+    right = partial(ten, "accuracy")
+    assert all(
+        right(method=method, level=level, T=T) > right(method="Full", T=T)
+        for method in ("IP", "IPR")
+        for level in (83, 89, 95)
+        for T in (1, "1/N")
+    )
+    assert ten("nll", method="IPR", level=95) < ten("nll", method="IP", level=95)
+    assert right(method="Full", T=1) < right(method="Full") - 0.1
+    viz.say(f"""
+**At this scale pruning loses nothing on CIFAR-10: it gains.** At T = 1/N the dense chain is right on
+{right(method="Full"):.0%} of the images, and at 95% IP on {right(method="IP", level=95):.0%} and IPR on
+{right(method="IPR", level=95):.0%}. That is no support for the paper's small losses. Our dense network is far from
+converged, and each round of pruning hands on what the rounds before it learned: IP in its weights, and IPR through the
+mask alone.
+
+**T = 1 costs much more here than on Fashion-MNIST.** It takes the dense chain down to {right(method="Full", T=1):.0%}.
+With so few images, they hold the weights only loosely against the noise.
+""")
+
 # %% [markdown]
 # ## What we learned
 #

@@ -218,6 +218,30 @@ for chains in sorted(set(cifar["chains"]), reverse=True):
     viz.plot_against_sparsity(with_chains(cifar[has_them], chains))
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
 
+# %% tags=["remove-input"]
+reduced = cifar.query("profile == 'reduced'")
+if "cifar10" in set(reduced["dataset"]):
+    cold = partial(viz.mean_of, reduced, "nll", dataset="cifar10", T="1/N")
+    five = partial(cold, chains=5)
+    assert all(
+        five(method=method, level=level, T=T)
+        > 1.02 * cold(method="IPR", level=level, T=T)
+        for method in ("RLM(F)", "RGM", "RLM(IPR)")
+        for level in (83, 89, 95)
+        for T in (1, "1/N")
+    )
+    assert abs(five(method="RLM(F)", level=83) / cold(method="Full") - 1) < 0.05
+    assert five(method="RLM(IPR)", level=95) < five(method="RLM(F)", level=95)
+    viz.say(f"""
+**At this scale the headline does not appear on CIFAR-10, at either temperature.** At 83% and T = 1/N, five RLM(F) chains
+score {five(method="RLM(F)", level=83):.2f} and IPR {cold(method="IPR", level=83):.2f}. Short schedules favour IPR, whose mask
+sums up several trainings, while a random mask gets one. The fairer rival is the dense chain, which trained no longer
+than they did, and at {cold(method="Full"):.2f} they are about level with it.
+
+At 95% the layers' rates matter, as the paper says: {five(method="RLM(IPR)", level=95):.2f} with IPR's, against
+{five(method="RLM(F)", level=95):.2f} with equal ones.
+""")
+
 # %% [markdown]
 # ## Recorded: the cost of training (Table 2)
 #

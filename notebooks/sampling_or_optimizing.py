@@ -177,6 +177,28 @@ viz.say_scale(cifar)
 viz.plot_against_sparsity(cifar)
 viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))
 
+# %% tags=["remove-input"]
+reduced = cifar.query("profile == 'reduced'")
+if "cifar10" in set(reduced["dataset"]):
+    ten = partial(viz.mean_of, reduced, dataset="cifar10", T="1/N")
+    chain, point = partial(ten, "nll"), partial(ten, "nll", inference="OPT")
+    for mask in (
+        {"method": "Full"},
+        *({"method": "IPR", "level": x} for x in (83, 89, 95)),
+    ):
+        assert chain(**mask) < point(**mask) < chain(**mask, T=1)
+    overconfident = partial(ten, "ece", method="IP", level=83)
+    assert overconfident(inference="OPT") > 2 * overconfident()
+    viz.say(f"""
+**On CIFAR-10 at this scale, sampling wins when it is cold and loses at T = 1.** In the dense network SGD scores
+{point(method="Full"):.2f}, and the chain {chain(method="Full"):.2f} or {chain(method="Full", T=1):.2f}. Part of that gain is
+only more training. In the IPR mask at 95% the three are {point(method="IPR", level=95):.2f},
+{chain(method="IPR", level=95):.2f} and {chain(method="IPR", level=95, T=1):.2f}.
+
+As on Fashion-MNIST, IP-OPT is badly calibrated and a chain repairs it: at 83%, from an ECE of
+{overconfident(inference="OPT"):.0%} to {overconfident():.0%}.
+""")
+
 # %% [markdown]
 # ## What we learned
 #

@@ -56,15 +56,7 @@ recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N"])]
 def show_card(datasets: tuple[str, ...]) -> None:
     results = recorded[recorded["dataset"].isin(datasets)]
     sources = "; ".join(viz.source_of(rows) for _, rows in results.groupby("dataset"))
-    own = checks[checks["dataset"].isin(datasets)]
-    viz.show_verdicts(own, sources)
-    if (
-        own.query("claim not in [6, 7, 11]")["seeds"] == 1
-    ).any():  # those need no second
-        viz.say(
-            "Some comparisons have only one seed on record. The rules then give no interval, so they are "
-            "*inconclusive* however large the difference. The [evidence](#the-evidence) shows which way each points."
-        )
+    viz.show_verdicts(checks[checks["dataset"].isin(datasets)], sources)
 
 
 # %% [markdown]

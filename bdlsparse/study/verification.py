@@ -8,6 +8,7 @@ from .study import Study
 
 # Another processor rounds differently, and training amplifies that into something like another seed.
 TOLERANCES = {"accuracy": 0.005, "nll": 0.01, "ece": 0.01}
+REDUCED_WIDENING = 6  # its short runs on few images differ far more from seed to seed
 
 
 def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataFrame:
@@ -32,7 +33,8 @@ def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataF
             raise ValueError(f"The row was recorded with other {column}: {row[column]}, but here {value}.")
     fresh = study.evaluate([runs]).iloc[0]
     metrics = list(TOLERANCES)
+    tolerances = pd.Series(TOLERANCES) * (REDUCED_WIDENING if row["profile"] == "reduced" else 1)
     table = pd.DataFrame(
-        {"recorded": row[metrics], "recomputed": fresh[metrics], "tolerance": TOLERANCES}, dtype=float
+        {"recorded": row[metrics], "recomputed": fresh[metrics], "tolerance": tolerances}, dtype=float
     )
     return table.assign(agrees=(table["recorded"] - table["recomputed"]).abs() <= table["tolerance"])

@@ -55,6 +55,11 @@ def show_verdicts(checks: pd.DataFrame, caption: str = "Recorded") -> None:
     dash = " A dash: the paper makes no such claim for that data set." * int(card.isna().any(axis=None))
     card.insert(0, "The paper says", card.index.map(_SAYS))
     show_table(card, f"{caption}.{dash}", mark=_COLOURED)
+    if ((run["seeds"] == 1) & (run["verdict"] == "inconclusive")).any():
+        say(
+            "Some of these comparisons have only one seed on record. That gives no interval, so they are "
+            "*inconclusive* however large the difference. The scorecard's evidence shows which way each points."
+        )
 
 
 def show_evidence(checks: pd.DataFrame) -> None:
