@@ -58,7 +58,7 @@ def show_verdicts(checks: pd.DataFrame, caption: str = "Recorded") -> None:
     if ((run["seeds"] == 1) & (run["verdict"] == "inconclusive")).any():
         say(
             "Some of these comparisons have only one seed on record. That gives no interval, so they are "
-            "*inconclusive* however large the difference. The scorecard's evidence shows which way each points."
+            "*inconclusive* however large the difference. The scorecard shows which way each points."
         )
 
 
