@@ -663,7 +663,7 @@ viz.show_table(
 
 # %% tags=["hide-input"]
 show_speed_ups(recorded[is_ours], ["ResNet20 SGD"])
-gain = ratio["ResNet20 SGD", "bdlsparse"]
+gain = ratio.sort_index()["ResNet20 SGD", "bdlsparse"]
 assert 1.5 < gain["pruned", 83] < gain["random", 83] < gain["random", 95] < 10
 viz.say(f"""
 A mask speeds ResNet20 up less than the MLP: BatchNorm and the ReLUs visit every activation however few weights are

@@ -1,6 +1,7 @@
 """The chapters' CIFAR sections say their scale, and take records at the paper's with no edit."""
 
 import ast
+import re
 import shutil
 
 import IPython.display
@@ -13,6 +14,7 @@ from toys import ROOT
 from bdlsparse.study import on_record, records
 
 CHAPTERS = ["optimized_masks", "random_masks", "mixing", "sampling_or_optimizing", "scorecard"]
+NEEDED = re.compile(r"cifar|CIFAR(?!-)|on_record|papers_seconds")  # the cells on CIFAR, and what they use
 
 
 @pytest.fixture
@@ -43,7 +45,7 @@ def shown_about_cifar(chapter, monkeypatch):
         is_live &= "recorded" not in cell.metadata.get("tags", [])
         if cell.cell_type == "code":
             tree = ast.parse(cell.source)
-            if is_live or "cifar" not in cell.source.lower():
+            if is_live or not NEEDED.search(cell.source):
                 definitions = ast.Import | ast.ImportFrom | ast.FunctionDef
                 tree.body = [node for node in tree.body if isinstance(node, definitions)]
             exec(compile(tree, chapter, "exec"), names)
