@@ -198,7 +198,7 @@ converged, and each round of pruning hands on what the rounds before it learned:
 mask alone.
 
 **T = 1 costs much more here than on Fashion-MNIST.** It takes the dense chain down to {right(method="Full", T=1):.0%}.
-With so few images, they hold the weights only loosely against the noise.
+Our reading is that so few images hold the weights only loosely against the noise.
 """)
 
 # %% [markdown]

@@ -3,8 +3,8 @@
     python scripts/choose_rates.py [DATA_DIR]
 
 SGD's rate is the candidate with the lowest mean NLL over the dense network and a random mask at 83%.
-SGHMC's is the best in that mask at T = 1/N. T = 1 is printed but does not decide: there a rate scores the
-better the less the chain leaves its start, which is no virtue in a sampler. The test images play no part.
+SGHMC's is the best in that mask at T = 1/N. T = 1 is printed but does not decide: there a smaller rate scores
+better by injecting less noise, which is no virtue in a sampler. The test images play no part.
 """
 
 import sys

@@ -42,7 +42,7 @@ def _scale_of(checks: pd.DataFrame) -> pd.Series:
     return (" (" + checks["profile"] + ")").where(is_marked, "")
 
 
-def show_verdicts(checks: pd.DataFrame, caption: str = "Recorded") -> None:
+def show_verdicts(checks: pd.DataFrame, caption: str = "Verdicts by the scorecard's rules") -> None:
     """From the table that `judge` makes: a row for each claim, and a column for each setting that was run."""
     checks = checks.assign(
         column=checks["dataset"].map(DATASET_NAMES) + ", T = " + checks["temperature"],
@@ -58,7 +58,8 @@ def show_verdicts(checks: pd.DataFrame, caption: str = "Recorded") -> None:
     if ((run["seeds"] == 1) & (run["verdict"] == "inconclusive")).any():
         say(
             "Some of these comparisons have only one seed on record. That gives no interval, so they are "
-            "*inconclusive* however large the difference. The scorecard shows which way each points."
+            "*inconclusive* however large the difference. The scorecard's tables of evidence show which "
+            "way each points."
         )
 
 
