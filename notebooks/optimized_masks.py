@@ -200,6 +200,19 @@ mask alone.
 **T = 1 costs much more here than on Fashion-MNIST.** It takes the dense chain down to {right(method="Full", T=1):.0%}.
 Our reading is that so few images hold the weights only loosely against the noise.
 """)
+if "cifar100" in set(reduced["dataset"]):
+    hundred = partial(viz.mean_of, reduced, dataset="cifar100", T="1/N")
+    ip, ipr = (partial(hundred, method=m, level=83) for m in ("IP", "IPR"))
+    dense = partial(hundred, method="Full")
+    assert dense("accuracy") < min(ip("accuracy"), ipr("accuracy"))
+    assert ipr("nll") < dense("nll") < ip("nll")
+    assert dense("ece") < ipr("ece") < ip("ece")
+    viz.say(f"""
+**On CIFAR-100, IP is the worst calibrated, as in the paper.** At 83% its ECE is {ip("ece"):.0%}, against IPR's
+{ipr("ece"):.0%} and the dense chain's {dense("ece"):.0%}. So it has a worse NLL than the dense chain, although it is right on
+{ip("accuracy"):.0%} of the images instead of {dense("accuracy"):.0%}. With {dense("train_cases") / 100:.0f} training images a
+class, these runs cannot show the large losses that the paper finds here.
+""")
 
 # %% [markdown]
 # ## What we learned

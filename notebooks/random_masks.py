@@ -241,6 +241,19 @@ than they did, and at {cold(method="Full"):.2f} they are about level with it.
 At 95% the layers' rates matter, as the paper says: {five(method="RLM(IPR)", level=95):.2f} with IPR's, against
 {five(method="RLM(F)", level=95):.2f} with equal ones.
 """)
+if "cifar100" in set(reduced["dataset"]):
+    hundred = partial(viz.mean_of, reduced, "nll", dataset="cifar100", T="1/N")
+    uniform, copied = (
+        partial(hundred, method=m, chains=5) for m in ("RLM(F)", "RLM(IPR)")
+    )
+    assert all(
+        hundred(method="IPR", level=x) < copied(level=x) < uniform(level=x)
+        for x in (83, 89, 95)
+    )
+    viz.say(f"""
+**CIFAR-100 has the same order at every level.** At 83%, IPR scores {hundred(method="IPR", level=83):.2f}, five RLM(IPR)
+chains {copied(level=83):.2f}, and five RLM(F) chains {uniform(level=83):.2f}.
+""")
 
 # %% [markdown]
 # ## Recorded: the cost of training (Table 2)

@@ -198,6 +198,21 @@ only more training. In the IPR mask at 95% the three are {point(method="IPR", le
 As on Fashion-MNIST, IP-OPT is badly calibrated and a chain repairs it: at 83%, from an ECE of
 {overconfident(inference="OPT"):.0%} to {overconfident():.0%}.
 """)
+if "cifar100" in set(reduced["dataset"]):
+    hundred = partial(viz.mean_of, reduced, "nll", dataset="cifar100", T="1/N")
+    assert all(
+        hundred(method=m, level=x) < hundred(method=m, level=x, inference="OPT")
+        for m, x in (
+            ("Full", 0),
+            *((m, x) for m in ("IP", "IPR") for x in (83, 89, 95)),
+        )
+    )
+    assert hundred(method="IPR", level=95) < hundred(method="Full", inference="OPT")
+    viz.say(f"""
+**On CIFAR-100, every cold chain beats SGD in its own mask.** The paper has IPR's chains behind one dense network here.
+Ours are ahead, with {hundred(method="IPR", level=95):.2f} at 95% against {hundred(method="Full", inference="OPT"):.2f}, but our dense
+network is undertrained.
+""")
 
 # %% [markdown]
 # ## What we learned

@@ -55,10 +55,11 @@ def show_verdicts(checks: pd.DataFrame, caption: str = "Verdicts by the scorecar
     dash = " A dash: the paper makes no such claim for that data set." * int(card.isna().any(axis=None))
     card.insert(0, "The paper says", card.index.map(_SAYS))
     show_table(card, f"{caption}.{dash}", mark=_COLOURED)
-    if ((run["seeds"] == 1) & (run["verdict"] == "inconclusive")).any():
+    lone = run.query("seeds == 1 and verdict == 'inconclusive'")["dataset"].map(DATASET_NAMES).unique()
+    if len(lone):
         say(
-            "Some of these comparisons have only one seed on record. That gives no interval, so they are "
-            "*inconclusive* however large the difference. The scorecard's tables of evidence show which "
+            f"On {' and '.join(lone)}, comparisons rest on only one seed. That gives no interval, so they "
+            "are *inconclusive* however large the difference. The scorecard's tables of evidence show which "
             "way each points."
         )
 
