@@ -82,6 +82,24 @@ viz.say(
 viz.say_scale(recorded)
 show_card(CIFAR)
 
+# %% tags=["remove-input"]
+reduced = checks.query("dataset == 'cifar10' and profile == 'reduced'")
+if len(reduced):
+    at_cold = reduced.query("temperature == '1/N'")
+    counts = at_cold.groupby("claim")["claim_verdict"].first().value_counts()
+    behind = at_cold.query("claim == 8")["estimate"] - 1
+    assert behind.min() > claims.SAME_NLL[1] - 1
+    assert (reduced.query("claim in (1, 2)")["estimate"] < 0).all()
+    viz.say(f"""
+Of the {counts.sum() - counts.get("not run", 0)} claims that we test on CIFAR-10 at reduced scale, {counts.get("holds", 0)} hold
+at T = 1/N and {counts.get("fails", 0)} fail. **The evidence points against the headline:** at 83%, the NLL of the random
+chains is {behind.min():.0%} to {behind.max():.0%} above IPR's.
+
+Take neither that nor claims 1 and 2 as a test of the paper at its own scale. No run has converged, and pruning trains
+many times over, which favours it in all three. The pruned chains do not merely lose little against the dense one: they
+beat it.
+""")
+
 # %% [markdown]
 # ## The rules
 #
