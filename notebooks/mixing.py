@@ -346,8 +346,8 @@ if len(reduced):
 **These short chains are not stationary.** In every one, the last five samples are better than the first five, and that
 trend is most of the autocorrelation on the right.
 
-**Read the medians, not the means.** From ten samples, Pyro's estimate is wild for a few quantities, and those decide the
-mean. The median ESS of a weight lies between {medians.min():.1f} and {medians.max():.1f} whatever the mask and the
+**Read the medians, not the means.** From ten samples, Pyro's estimate is wild, even negative, for a few quantities, and those
+decide the mean. The median ESS of a weight lies between {medians.min():.1f} and {medians.max():.1f} whatever the mask and the
 temperature. That agrees with the paper, but ten samples could hardly have shown a difference.
 """)
 

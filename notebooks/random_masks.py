@@ -259,8 +259,8 @@ chains {copied(level=83):.2f}, and five RLM(F) chains {uniform(level=83):.2f}.
 # ## Recorded: the cost of training (Table 2)
 #
 # An ensemble is charged for every run that it needs, so RLM(IP) and RLM(IPR) pay for their pruning. *Compute* is the
-# time on one core. *Wall clock* is the time if every chain has a core of its own. Seconds come from a shared machine, so
-# read them as rough; epochs are exact.
+# time on one core. *Wall clock* is the time if every chain has a core of its own. Seconds are means over seeds that ran on
+# shared machines, not all alike, so read them as rough; epochs are exact.
 
 # %% tags=["hide-input"]
 papers_seconds = {

@@ -85,19 +85,22 @@ show_card(CIFAR)
 # %% tags=["remove-input"]
 reduced = checks.query("dataset == 'cifar10' and profile == 'reduced'")
 if len(reduced):
-    at_cold = reduced.query("temperature == '1/N'")
-    counts = at_cold.groupby("claim")["claim_verdict"].first().value_counts()
-    behind = at_cold.query("claim == 8")["estimate"] - 1
+    ten = reduced.query("claim_verdict != 'not run'").pivot_table(
+        "claim_verdict", "claim", "temperature", aggfunc="first"
+    )
+    cold, warm = (ten[T].value_counts() for T in ("1/N", "1"))
+    behind = reduced.query("claim == 8")["estimate"] - 1
     assert behind.min() > claims.SAME_NLL[1] - 1
     assert (reduced.query("claim in (1, 2)")["estimate"] < 0).all()
     viz.say(f"""
-Of the {counts.sum() - counts.get("not run", 0)} claims that we test on CIFAR-10 at reduced scale, {counts.get("holds", 0)} hold
-at T = 1/N and {counts.get("fails", 0)} fail. **The evidence points against the headline:** at 83%, the NLL of the random
-chains is {behind.min():.0%} to {behind.max():.0%} above IPR's.
+Of the {len(ten)} claims that we test on CIFAR-10 at reduced scale, {cold["holds"]} hold at T = 1/N and {cold["fails"]} fail;
+at T = 1, {warm["holds"]} hold and {warm["fails"]} fail. **The evidence points against the headline** at both: at 83%, the NLL
+of the random chains is {behind.min():.0%} to {behind.max():.0%} above IPR's. Its verdict is *{ten.loc[8, "1"]}* at T = 1
+and *{ten.loc[8, "1/N"]}* at T = 1/N.
 
-Take neither that nor claims 1 and 2 as a test of the paper at its own scale. No run has converged, and pruning trains
-many times over, which favours it in all three. The pruned chains do not merely lose little against the dense one: they
-beat it.
+Do not take these as a test of the paper at its own scale. No run has converged, and pruning trains many times over.
+That helps claims 1, 2, 9 and 16, and hurts 4 and 8: the pruned chains do not merely lose little against the dense one,
+they beat it.
 """)
 
 # %% [markdown]
@@ -154,6 +157,8 @@ viz.show_evidence(checks.query("dataset in @CIFAR"))
 #   [temperature](temperature.ipynb#which-conclusions-depend-on-it) lists those.
 # - Claim 11 counts epochs. The paper makes it for CIFAR-10, where SGD runs much longer, so a failure on
 #   Fashion-MNIST says only that it does not carry over.
+# - On a short schedule, a comparison with pruning also measures who trained longer. Whether the headline holds for
+#   ResNet20 stays open until someone [runs it at the paper's scale](../book/manual/cifar.md#the-papers-scale-on-a-gpu).
 #
 # ## Exercises
 #

@@ -53,10 +53,8 @@ def test_the_chapters_past_the_paper_have_every_row_for_three_seeds(name):
     assert table.groupby(alike, dropna=False)["seed"].agg(lambda seeds: sorted(seeds) == COMPLETE_SEEDS).all()
 
 
-@pytest.mark.parametrize(
-    "dataset", sorted({*recorded_table("metrics").query("profile == 'reduced'")["dataset"]})
-)
-def test_every_recorded_seed_of_cifar_has_the_reduced_profiles_whole_grid(dataset):
+@pytest.mark.parametrize(("dataset", "seeds"), [("cifar10", {0, 1}), ("cifar100", {0})])
+def test_every_recorded_seed_of_cifar_has_the_reduced_profiles_whole_grid(dataset, seeds):
     profile = get_profile("reduced", dataset)
     metrics, *watched = (
         recorded_table(name).query(
@@ -71,6 +69,7 @@ def test_every_recorded_seed_of_cifar_has_the_reduced_profiles_whole_grid(datase
         (*profile.cases, 0)
     }
     assert metrics["data"].nunique() == 1
+    assert set(metrics["seed"]) >= seeds
     for seed, temperature in product(set(metrics["seed"]), profile.temperatures):
         own, *others = (
             at_temperature(rows[rows["seed"] == seed], temperature) for rows in (metrics, *watched)
