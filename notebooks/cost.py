@@ -454,7 +454,7 @@ def with_spread(rows: pd.DataFrame) -> pd.Series:
     )
 
 
-def show_speed_ups(table: pd.DataFrame, works: list[str]) -> None:
+def show_speed_ups(table: pd.DataFrame, works: list[str], caption: str = "") -> None:
     rows = table[table["work"].isin(works) & (table["level"] > 0)]
     if rows.empty:
         return
@@ -464,7 +464,8 @@ def show_speed_ups(table: pd.DataFrame, works: list[str]) -> None:
     )
     viz.show_table(
         wide,
-        f"{viz.source_of(rows)}; {rows['hardware'].iloc[0]}; {rows['settings'].iloc[0]}",
+        caption
+        or f"{viz.source_of(rows)}; {rows['hardware'].iloc[0]}; {rows['settings'].iloc[0]}",
     )
 
 
@@ -662,7 +663,11 @@ viz.show_table(
 # ## Recorded: training ResNet20
 
 # %% tags=["hide-input"]
-show_speed_ups(recorded[is_ours], ["ResNet20 SGD"])
+show_speed_ups(
+    recorded[is_ours],
+    ["ResNet20 SGD"],
+    f"Recorded on {recorded['hardware'].iloc[0]}: SGD on {scales['paper'][-1]} padded Fashion-MNIST images, against dense PyTorch",
+)
 gain = ratio.sort_index()["ResNet20 SGD", "bdlsparse"]
 assert 1.5 < gain["pruned", 83] < gain["random", 83] < gain["random", 95] < 10
 viz.say(f"""

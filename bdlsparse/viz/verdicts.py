@@ -45,7 +45,7 @@ def _scale_of(checks: pd.DataFrame) -> pd.Series:
 def show_verdicts(checks: pd.DataFrame, caption: str = "Verdicts by the scorecard's rules") -> None:
     """From the table that `judge` makes: a row for each claim, and a column for each setting that was run."""
     checks = checks.assign(
-        column=checks["dataset"].map(DATASET_NAMES) + ", T = " + checks["temperature"],
+        column=checks["dataset"].map(DATASET_NAMES) + ", T\N{NBSP}=\N{NBSP}" + checks["temperature"],
         cell=checks["claim_verdict"] + _scale_of(checks),
     )
     run = checks.groupby("column").filter(lambda rows: (rows["verdict"] != "not run").any())
