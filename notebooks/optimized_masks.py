@@ -198,7 +198,8 @@ converged, and each round of pruning hands on what the rounds before it learned:
 mask alone.
 
 **T = 1 costs much more here than on Fashion-MNIST.** It takes the dense chain down to {right(method="Full", T=1):.0%}.
-Our reading is that so few images hold the weights only loosely against the noise.
+Our reading is that so few images hold the weights only loosely against the noise. The sampler's rate adds to it:
+it was [chosen for the cold chain](../book/manual/cifar.md), and a smaller one does better at T = 1.
 """)
 if "cifar100" in set(reduced["dataset"]):
     hundred = partial(viz.mean_of, reduced, dataset="cifar100", T="1/N")
