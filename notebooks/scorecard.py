@@ -158,7 +158,7 @@ viz.show_evidence(checks.query("dataset in @CIFAR"))
 # - Claim 11 counts epochs. The paper makes it for CIFAR-10, where SGD runs much longer, so a failure on
 #   Fashion-MNIST says only that it does not carry over.
 # - On a short schedule, a comparison with pruning also measures who trained longer. Whether the headline holds for
-#   ResNet20 stays open until someone [runs it at the paper's scale](../book/manual/cifar.md#the-papers-scale-on-a-gpu).
+#   ResNet20 can be decided only [at the paper's scale](../book/manual/cifar.md#the-papers-scale-on-a-gpu).
 #
 # ## Exercises
 #
