@@ -162,13 +162,13 @@ def flip_and_crop(images: Tensor, fill: tuple[float, ...]) -> Tensor:
     """Flip each image with probability 1/2 and shift it by up to 4 pixels, all in one gather."""
     cases, channels, height, width = images.shape
     pad, device = CROP_PADDING, images.device
-    padded = images.new_empty(cases, height + 2 * pad, width + 2 * pad, channels)
+    padded = images.new_empty(cases, channels, height + 2 * pad, width + 2 * pad)
     for channel, value in enumerate(fill):
-        padded[..., channel] = value
-    padded[:, pad:-pad, pad:-pad] = images.permute(0, 2, 3, 1)
+        padded[:, channel] = value
+    padded[..., pad:-pad, pad:-pad] = images
     top, left = torch.randint(2 * pad + 1, (2, cases, 1), device=device)
     rows = top + torch.arange(height, device=device)
     columns = left + torch.arange(width, device=device)
     columns = torch.where(torch.rand(cases, 1, device=device) < 0.5, columns.flip(1), columns)
-    case = torch.arange(cases, device=device)[:, None, None]
-    return padded[case, rows[:, :, None], columns[:, None, :]].permute(0, 3, 1, 2)
+    pixels = (rows[:, :, None] * padded.shape[3] + columns[:, None, :]).view(cases, 1, -1)
+    return padded.flatten(2).gather(2, pixels.expand(-1, channels, -1)).view(images.shape)

@@ -10,17 +10,22 @@ import numba
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, and cache beside the source or, if that is read-only, in the user's cache."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:
         warnings.warn(
             "There is no writable folder for compiled code, so each process compiles it again. "
             "Set NUMBA_CACHE_DIR to one.",
             stacklevel=1,
         )
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**_OPTIONS, **options)(function)
+
+
+def bare_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no array. It counts no references, and neither do its helpers."""
+    return kernel(function, _nrt=False)
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .compiling import helper, kernel
 from .mlp_prediction import apply_layer
-from .simd import OCTET, TILE, fma, item, load, load_octets, splat, store
+from .simd import OCTET, TILE, fma, item, load, load_runs, splat, store
 from .tiles import add_probabilities, relu
 
 FIRST_ROW, CHANNELS, SIDE, STRIDE, SOURCE, TARGET, RESIDUAL, RECTIFY = range(8)
@@ -52,7 +52,7 @@ def _convolve(
                         )
                 else:
                     for index in weights:
-                        pixels = load_octets(arena, source + item(columns, index), 2 * OCTET, TILE)
+                        pixels = load_runs(arena, source + item(columns, index), 2 * OCTET, OCTET, TILE)
                         total = fma(item(values, index), pixels, total)
                 total = fma(item(norms, 2 * unit), total, splat(item(norms, 2 * unit + 1), TILE))
                 place = _pixel(side, channel, row, column)

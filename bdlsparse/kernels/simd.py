@@ -10,13 +10,22 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
 
 TILE = 64  # cases side by side: eight AVX2 registers, enough to hide the latency of a multiply-add
-HALF_TILE = 32  # where two tiles must be in registers at once
 OCTET = 8
+
+
+def _vector_unit() -> tuple[int, int]:
+    features = config.CPU_FEATURES if config.CPU_FEATURES is not None else codegen.get_host_cpu_features()
+    present = features.split(",")
+    return (16, 32) if "+avx512f" in present else (8, 16) if "+avx" in present else (4, 32)
+
+
+# The float32s in one register, and the registers, of the processor that numba compiles for. The last is NEON.
+LANES, REGISTERS = _vector_unit()
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
@@ -53,8 +62,14 @@ class _Emitter:
         lanes = list(lanes)
         return self.ir.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, len(lanes)), lanes))
 
-    def octets(self, vector: Any) -> list[Any]:
-        return [self.pick(vector, vector, range(i, i + OCTET)) for i in range(0, vector.type.count, OCTET)]
+    def runs(self, vector: Any, run: int) -> list[Any]:
+        return [self.pick(vector, vector, range(i, i + run)) for i in range(0, vector.type.count, run)]
+
+    def joined(self, parts: list[Any]) -> Any:
+        while len(parts) > 1:
+            lanes = range(2 * parts[0].type.count)
+            parts = [self.pick(*pair, lanes) for pair in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
 
     def splat(self, scalar: Any, width: int) -> Any:
         single = self.ir.insert_element(ir.Constant(ir.VectorType(_FLOAT, 1), None), scalar, _INT(0))
@@ -161,7 +176,7 @@ def partial_dot(_: Any, a: Any, b: Any) -> Any:
     """Eight numbers whose sum is the dot product of two tile rows."""
 
     def body(e: _Emitter, x: Any, y: Any) -> Any:
-        pairs = list(zip(e.octets(x), e.octets(y), strict=True))
+        pairs = list(zip(e.runs(x, OCTET), e.runs(y, OCTET), strict=True))
         sums = [e.ir.fmul(*pair) for pair in pairs[:2]]  # two chains halve the latency
         for index, pair in enumerate(pairs[2:]):
             sums[index % 2] = e.fma(*pair, sums[index % 2])
@@ -172,15 +187,37 @@ def partial_dot(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def add_dot(_: Any, array: Any, offset: Any, a: Any, b: Any) -> Any:
-    """Add eight numbers, whose sum is the dot product of `a` and `b`, to those at `offset`."""
+    """Add LANES numbers, whose sum is the dot product of `a` and `b`, to those at `offset`."""
 
     def body(e: _Emitter, sums: Any, at: Any, x: Any, y: Any) -> None:
-        total = e.load(sums, at, OCTET)
-        for pair in zip(e.octets(x), e.octets(y), strict=True):
+        total = e.load(sums, at, LANES)
+        for pair in zip(e.runs(x, LANES), e.runs(y, LANES), strict=True):
             total = e.fma(*pair, total)
-        e.ir.store(total, e.address(sums, at, OCTET), align=4)
+        e.ir.store(total, e.address(sums, at, LANES), align=4)
 
     return _emit(types.void(array, types.intp, a, b), body)
+
+
+@intrinsic
+def register_sums(_: Any, vectors: Any) -> Any:
+    """The sum of each run of LANES in a tuple of vectors, as one vector."""
+    count = len(vectors) * vectors.dtype.width // LANES
+
+    def body(e: _Emitter, given: Any) -> Any:
+        parts = [part for vector in cgutils.unpack_tuple(e.ir, given) for part in e.runs(vector, LANES)]
+        half = LANES // 2
+        while half:  # each round halves the runs, and packs those of two registers into one
+            pairs = list(zip(parts[::2], parts[1::2], strict=False))
+            size = parts[0].type.count * (2 if pairs else 1)
+            low = [lane for lane in range(size) if not lane & half]
+            parts = [
+                e.ir.fadd(e.pick(*pair, low), e.pick(*pair, [lane + half for lane in low]))
+                for pair in pairs or [(parts[0], parts[0])]
+            ]
+            half //= 2
+        return e.joined(parts)
+
+    return _emit(Vector(count)(vectors), body)
 
 
 @intrinsic
@@ -218,29 +255,26 @@ def power_of_two(_: Any, exponents: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def load_octets(_: Any, array: Any, offset: Any, stride: Any, width: Any) -> Any:
-    """A vector made of runs of eight, `stride` apart."""
-    size = width.literal_value
+def load_runs(_: Any, array: Any, offset: Any, stride: Any, run: Any, width: Any) -> Any:
+    """A vector of `width` made of runs of `run`, which start `stride` apart."""
+    length, size = run.literal_value, width.literal_value
 
-    def body(e: _Emitter, a: Any, at: Any, apart: Any, _: Any) -> Any:
-        parts = [e.load(a, e.step(at, apart, index), OCTET) for index in range(size // OCTET)]
-        while len(parts) > 1:
-            lanes = range(2 * parts[0].type.count)
-            parts = [e.pick(parts[index], parts[index + 1], lanes) for index in range(0, len(parts), 2)]
-        return parts[0]
+    def body(e: _Emitter, a: Any, at: Any, apart: Any, *_: Any) -> Any:
+        return e.joined([e.load(a, e.step(at, apart, index), length) for index in range(size // length)])
 
-    return _emit(Vector(size)(array, types.intp, types.intp, width), body)
+    return _emit(Vector(size)(array, types.intp, types.intp, run, width), body)
 
 
-@intrinsic
-def store_octets(_: Any, array: Any, offset: Any, stride: Any, vector: Any) -> Any:
-    """The inverse of `load_octets`."""
+@intrinsic(prefer_literal=True)
+def store_runs(_: Any, array: Any, offset: Any, stride: Any, run: Any, vector: Any) -> Any:
+    """The inverse of `load_runs`."""
+    length = run.literal_value
 
-    def body(e: _Emitter, a: Any, at: Any, apart: Any, value: Any) -> None:
-        for index, octet in enumerate(e.octets(value)):
-            e.ir.store(octet, e.address(a, e.step(at, apart, index), OCTET), align=4)
+    def body(e: _Emitter, a: Any, at: Any, apart: Any, _: Any, value: Any) -> None:
+        for index, part in enumerate(e.runs(value, length)):
+            e.ir.store(part, e.address(a, e.step(at, apart, index), length), align=4)
 
-    return _emit(types.void(array, types.intp, types.intp, vector), body)
+    return _emit(types.void(array, types.intp, types.intp, run, vector), body)
 
 
 @intrinsic

@@ -1,39 +1,44 @@
-"""One convolution of ResNet20 with its BatchNorm, laid out for the training kernels."""
+"""One convolution of ResNet20 with its BatchNorm, and the maps that pass between two of them."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from torch import nn
 
-from ..kernels import resnet_training
-from ..kernels.simd import OCTET
+from ..kernels import batch_norm
+from ..kernels.resnet_maps import Blend, Shape, Sums, Upstream
+from ..kernels.simd import LANES
 from ..kernels.tiles import aligned_zeros
 from ..support import Support
+from .products import Workspace, choose_product
 
-_NOTHING = np.zeros(0, np.float32)
+NOTHING = np.zeros(0, np.float32)
 
 
-class Maps:
-    """The feature maps of a batch: `flat` for the kernels, and `pixels` to see them without the borders."""
+def zero_sums(channels: int) -> Sums:
+    return Sums(aligned_zeros(2 * channels * LANES), np.zeros(2 * channels))
 
-    def __init__(self, groups: int, channels: int, side: int) -> None:
-        self.groups, self.channels, self.side = groups, channels, side
-        # Past the left border, rows then start on a cache line.
-        self.flat = aligned_zeros((groups * channels * (side + 2) ** 2 + 1) * OCTET)[OCTET:]
-        bordered = self.flat.reshape(groups, side + 2, channels, side + 2, OCTET)
-        self.pixels = bordered[:, 1:-1, :, 1:-1].transpose(
-            0, 4, 2, 1, 3
-        )  # group, image, channel, row, column
 
-    def like(self) -> "Maps":
-        return Maps(self.groups, self.channels, self.side)
+def unchanged(maps: np.ndarray, channels: int) -> Blend:
+    return Blend(maps, NOTHING, np.tile(np.float32([1, 0, 0]), channels), -np.inf, NOTHING)
 
-    def offsets(self, channel: np.ndarray, row: np.ndarray, column: np.ndarray) -> np.ndarray:
-        return (((row * self.channels + channel) * (self.side + 2) + column) * OCTET).astype(np.uint32)
+
+@dataclass(frozen=True)
+class Source:
+    """What a convolution reads: how the forward pass makes it, and what the backward pass does with it."""
+
+    side: int
+    channels: int
+    blend: Blend
+    upstream: Upstream
 
 
 class Convolution:
-    """Reads `source` and writes `output`. Its parameters and their gradients are views of two vectors."""
+    """Convolves `source` into `raw`. Its parameters and their gradients are views of two vectors.
+
+    It leaves BatchNorm to the reader of `raw`, as `terms`. That reader's backward pass fills `delta_sums`.
+    """
 
     def __init__(
         self,
@@ -42,80 +47,41 @@ class Convolution:
         support: Support,
         values: np.ndarray,
         gradient: np.ndarray,
-        source: Maps,
+        source: Source,
+        space: Workspace,
     ) -> None:
         unit: Any = model.get_submodule(name)
-        self.batch_norm, self.source = unit.norm, source
-        self.running = unit.norm.running_mean.numpy(), unit.norm.running_var.numpy()
-        channels, stride = unit.conv.out_channels, unit.conv.stride[0]
-        self.output = Maps(source.groups, channels, source.side // stride)
-        self.raw, self.scratch = self.output.like(), Maps(1, channels, self.output.side)
-        self.shape = np.array([0, self.output.side, channels, source.channels, stride])
-        self.moments, self.norm = np.zeros(2 * channels), np.zeros(2 * channels, np.float32)
+        self.source, self.channels, stride = source, unit.conv.out_channels, unit.conv.stride[0]
+        self.side = source.side // stride
+        self.sizes = self.side, self.channels, source.channels, stride
+        self.raw = space.zeros(len(space.live) * self.channels * self.side**2)
         places = [support.slices[f"{name}.{part}"] for part in ("conv.weight", "norm.weight", "norm.bias")]
-        self.weights, self.gains, self.biases = (values[place] for place in places)
+        self.weights, gains, biases = (values[place] for place in places)
         self.weight_gradient, *self.norm_gradients = (gradient[place] for place in places)
-
+        running = unit.norm.running_mean.numpy(), unit.norm.running_var.numpy()
+        self.norm = batch_norm.Norm(
+            gains, biases, *running, unit.norm.momentum, unit.norm.eps, *np.zeros((2, self.channels))
+        )
+        self.terms, self.delta_terms = np.zeros((2, 3 * self.channels), np.float32)
+        self.raw_sums, self.delta_sums = zero_sums(self.channels), zero_sums(self.channels)
         outputs, taps = support.rows_and_columns(f"{name}.conv.weight")
-        inputs, row, column = np.unravel_index(taps, unit.conv.weight.shape[1:])
-        row, column = (tap - unit.conv.padding[0] for tap in (row, column))  # from the kernel's centre
-        self.by_output = (
-            np.searchsorted(outputs, np.arange(channels + 1)),
-            source.offsets(inputs, row + 1, column + 1),
-        )
-        segments = (row % stride * stride + column % stride) * source.channels + inputs
-        order = np.argsort(segments, kind="stable")
-        self.by_input = (
-            np.searchsorted(segments[order], np.arange(stride**2 * source.channels + 1)),
-            self.scratch.offsets(outputs, 1 - row // stride, 1 - column // stride)[order],
-            order,
-        )
-        self.lanes = aligned_zeros(len(order) * OCTET)
+        positions = outputs * unit.conv.weight[0].numel() + taps
+        self.product = choose_product(unit.conv, self.shape(0), positions, space)
 
-    def forward(
-        self, live: np.ndarray, cases: int, training: bool, residual: Maps | None = None, rectify: bool = True
-    ) -> Maps:
-        self.shape[0] = -(-cases // OCTET)
-        resnet_training.convolve(
-            self.shape, *self.by_output, self.weights, self.source.flat, self.raw.flat, self.moments
-        )
-        if training:
-            count = cases * self.output.side**2
-            resnet_training.track(self.moments, count, self.batch_norm.momentum, *self.running)
-        else:
-            self.moments[::2], self.moments[1::2] = self.running
-        resnet_training.normalise(
-            self.shape,
-            self.moments,
-            self.batch_norm.eps,
-            self.gains,
-            self.biases,
-            self.raw.flat,
-            residual.flat if residual else _NOTHING,
-            rectify,
-            live,
-            self.output.flat,
-            self.norm,
-        )
-        return self.output
+    def shape(self, cases: int) -> Shape:
+        return Shape(-(-cases // LANES), *self.sizes)
 
-    def backward(self, live: np.ndarray, delta: Maps, source_delta: Maps, accumulate: bool = False) -> None:
-        """From the gradient before this unit's ReLU to the one before its source's."""
-        resnet_training.norm_gradient(self.shape, self.norm, self.raw.flat, delta.flat, *self.norm_gradients)
-        resnet_training.backpropagate(
-            self.shape,
-            *self.by_input,
-            self.weights,
-            self.norm,
-            self.gains,
-            *self.norm_gradients,
-            live,
-            self.raw.flat,
-            delta.flat,
-            self.source.flat,
-            source_delta.flat,
-            accumulate,
-            self.scratch.flat,
-            self.lanes,
-            self.weight_gradient,
+    def forward(self, cases: int, training: bool) -> None:
+        self.raw_sums.totals[:] = 0
+        self.product.forward(self.shape(cases), self.weights, self.source.blend, self.raw, self.raw_sums)
+        batch_norm.forward_terms(self.norm, self.raw_sums.totals, cases * self.side**2, training, self.terms)
+
+    def backward(self, cases: int, delta: np.ndarray) -> None:
+        """`delta` is the loss's gradient for what BatchNorm put out."""
+        count, upstream = cases * self.side**2, self.source.upstream
+        batch_norm.backward_terms(
+            self.norm, self.delta_sums.totals, count, *self.norm_gradients, self.delta_terms
         )
+        upstream.sums.totals[:] = 0
+        deltas = Blend(delta, self.raw, self.delta_terms, -np.inf, NOTHING)
+        self.product.backward(self.shape(cases), self.weights, deltas, upstream, self.weight_gradient)

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 from toys import cases
 
 import bdlsparse as bs
+from bdlsparse.kernels.simd import LANES
 from bdlsparse.settings import SGHMCSettings
 from bdlsparse.sparse.resnet_engine import SparseResNetEngine
 from bdlsparse.study.worker import reproducibly
@@ -18,6 +19,7 @@ from bdlsparse.support import Support
 from bdlsparse.trajectory import Trajectory
 
 IMAGES = replace(cases(21, (3, 32, 32)), crop_fill=(0.0,) * 3)  # a whole batch of 16, and a short one
+SPARSITIES = [0, 0.5, 0.7, 0.83, 0.96, 0.999]  # the first two multiply by Winograd's method
 MASK = bs.random_global_mask(bs.ResNet20(3), 0.8, seed=0)
 
 
@@ -27,9 +29,27 @@ def trajectory(backend="sparse", **changes):
     return Trajectory(model, IMAGES, chain, mask=MASK, seed=0, backend=backend, monitor=IMAGES)
 
 
+def with_the_gates_of(engine, model, x):
+    """The logits, with each ReLU open where the engine's is. Rounding can tip one that is at zero."""
+
+    def relu(values, source):
+        maps = torch.from_numpy(source.upstream.inputs.first).double()
+        maps = maps.view(-1, source.side, source.channels, source.side, LANES).permute(0, 4, 2, 1, 3)
+        scale, _, shift = torch.from_numpy(source.upstream.inputs.terms).view(-1, 3, 1, 1).unbind(1)
+        gate = (maps.flatten(0, 1)[: len(x)] * scale + shift) > 0
+        assert (values.abs() * (gate != (values > 0))).max() < 1e-3
+        return values * gate
+
+    maps = relu(model.stem(x), engine.passes.blocks[0].first.source)
+    for block, twin in zip(model.blocks, engine.passes.blocks, strict=True):
+        inner = relu(block.first(maps), twin.second.source)
+        maps = relu(block.second(inner) + block.shortcut(maps), twin.output)
+    return model.head(maps.mean(dim=(2, 3)))
+
+
 @pytest.mark.filterwarnings("ignore::bdlsparse.masks.EmptyLayerWarning")
-@settings(max_examples=6, deadline=None, derandomize=True)
-@given(seed=st.integers(0, 99), size=st.integers(2, 11), sparsity=st.sampled_from([0, 0.8, 0.96, 0.999]))
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 99), size=st.integers(2, 19), sparsity=st.sampled_from(SPARSITIES))
 def test_loss_gradient_and_statistics_are_those_of_autograd(seed, size, sparsity):
     model, generator = bs.ResNet20(3, seed=seed), torch.Generator().manual_seed(seed)
     mask = bs.random_global_mask(model, sparsity, seed=seed)
@@ -39,15 +59,17 @@ def test_loss_gradient_and_statistics_are_those_of_autograd(seed, size, sparsity
         else:
             parameter.data += 0.2 * torch.randn(parameter.shape, generator=generator)
     support, exact = Support.of(model, mask), copy.deepcopy(model).double()
-    engine = SparseResNetEngine(model, IMAGES, support, SGHMCSettings(batch_size=16))
-    for x, y in ((IMAGES.x[5:], IMAGES.y[5:]), (IMAGES.x[:size], IMAGES.y[:size])):  # the first leaves traces
+    engine = SparseResNetEngine(model, IMAGES, support, SGHMCSettings(batch_size=21))
+    for x, y in ((IMAGES.x.flip(0), IMAGES.y), (IMAGES.x[:size], IMAGES.y[:size])):  # the first leaves traces
         exact.zero_grad()
-        expected = cross_entropy(exact(x.double()), y)
-        assert engine.loss_and_gradient(x, y) == pytest.approx(expected.item(), rel=1e-4)
+        loss = engine.loss_and_gradient(x, y)
+        expected = cross_entropy(with_the_gates_of(engine, exact, x.double()), y)
+        assert loss == pytest.approx(expected.item(), rel=1e-4)
     expected.backward()
     gradient = support.gather({name: parameter.grad for name, parameter in exact.named_parameters()})
-    # Rounding can tip a ReLU that is at zero, which changes the gradient a little in many places.
-    assert (engine.gradient - gradient).norm() < 0.01 * gradient.norm()
+    for place in support.slices.values():
+        error = (engine.gradient - gradient)[place].norm()
+        assert error <= 1e-3 * gradient[place].norm() + 1e-5 * gradient.norm()
     for name, statistic in model.named_buffers():
         if "running" in name:
             torch.testing.assert_close(statistic, exact.get_buffer(name).float(), atol=1e-4, rtol=1e-4)
