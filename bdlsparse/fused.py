@@ -10,7 +10,7 @@ from .data.split import Split
 from .masks import Mask
 from .modules import in_mode
 from .reference import DenseEngine, batches_of
-from .settings import Settings, SGHMCSettings
+from .settings import Settings, SGHMCSettings, updates_in
 from .support import Support
 
 WARM_UP_STEPS = 3
@@ -42,12 +42,14 @@ class FusedEngine(DenseEngine):
         if can_record(self.device) and len(data) >= settings.batch_size:
             self.replay = self._recorded_step()
 
-    def run_epoch(self, order: Tensor, lr: float, noise_seed: int) -> float:
+    def run_epoch(self, order: Tensor, epoch: int, noise_seed: int) -> float:
         """One pass over the cases in `order`. The host waits for the device only for the mean loss."""
-        self.rule.copy_(torch.tensor(self.settings.update(lr, len(self.data))))
+        batches = batches_of(order.to(self.device), self.settings.batch_size, batch_norm=True)
+        rules = self.rule.new_tensor(updates_in(self.settings, epoch, len(batches), len(self.data)))
         self.total.zero_()
         with in_mode(self.model, training=True):
-            for cases in batches_of(order.to(self.device), self.settings.batch_size, batch_norm=True):
+            for cases, rule in zip(batches, rules, strict=True):
+                self.rule.copy_(rule)
                 # Random numbers are drawn outside the graph, so that a seed means the same with and without.
                 x, y = self.data.batch(cases)
                 if self.is_noisy:

@@ -12,7 +12,7 @@ from .data.split import Split, check_finite
 from .masks import Mask
 from .modules import clone, explaining_misfit, first_parameter, in_mode
 from .sampler import SGHMC
-from .settings import Settings, SGDSettings
+from .settings import Settings, SGDSettings, rates_in
 from .support import Support
 
 EVALUATION_BATCH = 500
@@ -62,7 +62,7 @@ class TorchEngine(DenseEngine):
         self, model: nn.Module, data: Split, mask: Mask, support: Support, settings: Settings
     ) -> None:
         super().__init__(model, data, support)
-        self.batch_size = settings.batch_size
+        self.settings = settings
         self.has_batch_norm = any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in model.modules())
         self.gradient_masks: list[tuple[Tensor, Tensor]] = []
         self.optimizer: torch.optim.Optimizer
@@ -92,13 +92,13 @@ class TorchEngine(DenseEngine):
         for name, parameter in self.parameters.items():
             self.optimizer.state[parameter]["momentum_buffer"] = self.momenta[name]
 
-    def run_epoch(self, order: Tensor, lr: float, noise_seed: int) -> float:
+    def run_epoch(self, order: Tensor, epoch: int, noise_seed: int) -> float:
         """One pass over the cases in `order`; returns the mean loss. The caller has seeded torch's noise."""
-        self.optimizer.param_groups[0]["lr"] = lr
-        batches = batches_of(order.to(self.device), self.batch_size, batch_norm=self.has_batch_norm)
+        batches = batches_of(order.to(self.device), self.settings.batch_size, batch_norm=self.has_batch_norm)
         total = torch.zeros((), device=self.device)
         with in_mode(self.model, training=True), torch.enable_grad():
-            for cases in batches:
+            for cases, lr in zip(batches, rates_in(self.settings, epoch, len(batches)), strict=True):
+                self.optimizer.param_groups[0]["lr"] = lr
                 x, y = self.data.batch(cases)
                 self.optimizer.zero_grad()
                 loss = cross_entropy(self.model(x), y)

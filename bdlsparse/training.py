@@ -20,6 +20,7 @@ def train_sgd(
     lr: float = SGDSettings.lr,
     momentum: float = SGDSettings.momentum,
     weight_decay: float = SGDSettings.weight_decay,
+    schedule: str = SGDSettings.schedule,
     milestones: Sequence[int] | None = None,
     batch_size: int = SGDSettings.batch_size,
     seed: int | None = None,
@@ -35,6 +36,8 @@ def train_sgd(
     Args:
         data: a split such as `data.train`, or a pair (x, y).
         mask: the weights to keep. The others become exactly zero.
+        schedule: "step" lowers the rate at `milestones`. "one-cycle", for few epochs, changes it with every
+            batch: in straight lines from `lr` / 25 up to `lr` after a quarter of the run, and down to zero.
         milestones: the epochs after which the rate falls tenfold; by default the thirds of the run.
         seed: fixes the batches, augmentation and dropout, and leaves the global random state alone.
         monitor: data on which to trace the NLL after each epoch. It does not affect the run.
@@ -48,9 +51,8 @@ def train_sgd(
         DivergenceError: if the run blows up. The model is then left as it was.
     """
     first_parameter(model)
-    settings = SGDSettings(
-        epochs, lr, momentum, weight_decay, None if milestones is None else tuple(milestones), batch_size
-    )
+    milestones = None if milestones is None else tuple(milestones)
+    settings = SGDSettings(epochs, lr, momentum, weight_decay, milestones, batch_size, schedule)
     before = copy.deepcopy(model.state_dict())
     trajectory = Trajectory(model, data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor)
     try:

@@ -33,7 +33,7 @@ class DivergenceError(RuntimeError):
 
 
 class Engine(Protocol):
-    def run_epoch(self, order: Tensor, lr: float, noise_seed: int) -> float: ...
+    def run_epoch(self, order: Tensor, epoch: int, noise_seed: int) -> float: ...
     def mean_loss(self, data: Split) -> float: ...
     def get_state(self) -> tuple[Tensor, Tensor]: ...
     def set_state(self, values: Tensor, momenta: Tensor) -> None: ...
@@ -125,7 +125,7 @@ class Trajectory:
         with seeded(self.seed, self.method, epoch, device=self.device):
             noise_seed = derive_seed(self.seed, "noise", epoch)
             with Stopwatch(self.device) as watch:
-                loss = self.engine.run_epoch(torch.randperm(len(self.data)), lr, noise_seed)
+                loss = self.engine.run_epoch(torch.randperm(len(self.data)), epoch, noise_seed)
             values, momenta = self.engine.get_state()
             if not (loss < DIVERGED_LOSS and values.isfinite().all()):
                 raise DivergenceError(

@@ -1,54 +1,73 @@
-"""Choose the learning rates of the `reduced` profile, on CIFAR-10 training images that it does not use.
+"""Choose the learning rates of the `short` profile, on 2,000 CIFAR-10 training images that are held out.
 
     python scripts/choose_rates.py [DATA_DIR]
 
-SGD's rate is the candidate with the lowest mean NLL over the dense network and a random mask at 83%.
-SGHMC's is the best in that mask at T = 1/N. T = 1 is printed but does not decide: there a smaller rate scores
-better by injecting less noise, which is no virtue in a sampler. The test images play no part.
+There are three choices: SGD's peak rate, and then SGHMC's first rate at T = 1 and at T = 1/N. Each follows
+one rule. Runs have the profile's full length, in one RLM(F) mask at 83%; a chain starts from the network
+that the chosen SGD rate gave, and pools its ten samples. Score the two middle candidates. While the best so
+far has a neighbour without a score, score that. The lowest held-out NLL wins, and a diverged run loses.
+
+The scores go into the recorded table "rates". The test images play no part.
 """
 
+import math
 import sys
+from collections.abc import Callable
 from dataclasses import replace
-
-import pandas as pd
+from functools import partial
 
 from bdlsparse.data import Data
-from bdlsparse.study import Profile, Study, get_profile
+from bdlsparse.study import Profile, Run, Study, get_profile, offer
+from bdlsparse.study.records import RECORDS_FOLDER, recording
 
-SGD_RATES = (0.01, 0.03, 0.1)
-SGHMC_RATES = (0.0125, 0.05, 0.2)
+HELD_OUT = 0.04
+SGD_RATES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+SGHMC_RATES = (0.003125, 0.0125, 0.05, 0.2)  # from the paper's, down by factors of four
 
-
-def with_held_out_images(profile: Profile, data_dir: str | None) -> Data:
-    """The profile's training images and, in place of its test images, as many other training images."""
-    assert profile.cases
-    used, held = profile.cases
-    data = profile.load("cifar10", data_dir)
-    # A larger balanced subset holds the smaller one.
-    larger = replace(profile, cases=(used + held, held)).load("cifar10", data_dir).train
-    seen = {image.tobytes() for image in data.train.x.numpy()}
-    others = larger.select([image.tobytes() not in seen for image in larger.x.numpy()])
-    return replace(data, test=replace(others, crop_fill=None))
+Candidate = Callable[[float], tuple[Study, Run]]
 
 
-def best(name: str, scores: dict[float, pd.DataFrame]) -> float:
-    table = pd.concat(scores, names=["rate"]).droplevel(1)
-    print(name, table[["method", "temperature", "accuracy", "nll", "ece"]].round(4), sep="\n", flush=True)
-    return table.query("temperature != 1").groupby("rate")["nll"].mean().idxmin()
+def choose(rates: tuple[float, ...], candidate: Candidate) -> float:
+    scores: dict[int, float] = {}
+    wanted = {len(rates) // 2 - 1, len(rates) // 2}
+    while wanted:
+        trials = {index: candidate(rates[index]) for index in sorted(wanted)}
+        study = trials[min(wanted)][0]
+        study.compute([run for _, run in trials.values()])  # side by side
+        for index, (study, run) in trials.items():
+            row = study.evaluate([run]).assign(lr=rates[index])
+            offer("rates", row.filter(regex="^(?!.*_jackknife)"))
+            print(f"{run} at {rates[index]}: NLL {row['nll'][0]:.4f}", flush=True)
+            scores[index] = math.inf if study.diverged(run) else row["nll"][0]
+        best = min(scores, key=scores.__getitem__)
+        wanted = {best - 1, best + 1} & {*range(len(rates))} - {*scores}
+    return rates[best]
+
+
+def sgd(profile: Profile, data: Data, rate: float) -> tuple[Study, Run]:
+    study = Study("cifar10", replace(profile, sgd=replace(profile.sgd, lr=rate)), data=data)
+    return study, study.sgd("RLM(F)", profile.rounds[0])
+
+
+def sghmc(
+    profile: Profile, data: Data, peak: float, temperature: float | str, rate: float
+) -> tuple[Study, Run]:
+    study, start = sgd(replace(profile, sghmc=replace(profile.sghmc, lr=rate), cold_lr=None), data, peak)
+    return study, study.sghmc(start, temperature)
 
 
 def main(data_dir: str | None = None) -> None:
-    profile = get_profile("reduced", "cifar10")
-    data, level, scores = with_held_out_images(profile, data_dir), profile.rounds[0], {}
-    for rate in SGD_RATES:
-        study = Study("cifar10", replace(profile, sgd=replace(profile.sgd, lr=rate)), data=data)
-        scores[rate] = study.evaluate([study.sgd("Full"), study.sgd("RLM(F)", level)])
-    profile, scores = replace(profile, sgd=replace(profile.sgd, lr=best("SGD", scores))), {}
-    for rate in SGHMC_RATES:
-        study = Study("cifar10", replace(profile, sghmc=replace(profile.sghmc, lr=rate)), data=data)
-        start = study.sgd("RLM(F)", level)
-        scores[rate] = study.evaluate([study.sghmc(start, T) for T in profile.temperatures])
-    print(f"Chosen: {profile.sgd.lr} for SGD, and {best('SGHMC', scores)} for SGHMC.")
+    profile = get_profile("short", "cifar10")
+    data = profile.load("cifar10", data_dir)
+    train, held_out = data.train.hold_out(HELD_OUT)
+    data = replace(data, train=train, test=held_out)
+    with recording(RECORDS_FOLDER):
+        peak = choose(SGD_RATES, partial(sgd, profile, data))
+    print(f"Chosen for SGD: {peak}", flush=True)
+    for temperature in profile.temperatures:
+        with recording(RECORDS_FOLDER):
+            rate = choose(SGHMC_RATES, partial(sghmc, profile, data, peak, temperature))
+        print(f"Chosen for SGHMC at T = {temperature}: {rate}", flush=True)
 
 
 if __name__ == "__main__":

@@ -104,7 +104,7 @@ def test_an_epoch_reads_one_number_back_from_the_device():
 
     engine = trajectory("cpu").engine
     with Watch():
-        engine.run_epoch(torch.arange(20), 1e-4, 0)
+        engine.run_epoch(torch.arange(20), 0, 0)
     assert len(reads) == 1
 
 

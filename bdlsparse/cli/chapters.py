@@ -4,15 +4,14 @@ import argparse
 import importlib.util
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..checks import check_choice, check_count
 from ..progress import PROGRESS_VARIABLE
-from ..study.parameters import as_list
+from ..study.parameters import as_list, environment
 from ..study.profiles import get_profile
 
 RECORDED_TAG = "recorded"  # marks the cell at which a chapter's live part ends
@@ -82,23 +81,6 @@ class Execution:
         # papermill swallows a Ctrl-C, and returns the notebook as far as it got.
         if any(cell.metadata["papermill"]["status"] == "running" for cell in executed.cells):
             raise KeyboardInterrupt
-
-
-@contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """Kernels inherit it: papermill has no argument for their environment."""
-    changed = {
-        name: os.environ.get(name) for name, value in variables.items() if os.environ.get(name) != value
-    }
-    os.environ.update({name: variables[name] for name in changed})
-    try:
-        yield
-    finally:
-        for name, before in changed.items():
-            if before is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = before
 
 
 def plan(

@@ -69,10 +69,8 @@ def record(options: Namespace) -> bool:
     """Execute the live part of chapters, and add their results to the recorded tables."""
 
     def work(execution: Execution) -> None:
-        with tempfile.TemporaryDirectory() as offers:
-            output = options.out / f"{execution.name}.ipynb"
-            execution.execute(output, execution.live_part(), {records.OFFERS_VARIABLE: offers})
-            counts = records.add_offers(Path(offers), options.records, replace=options.replace)
+        with records.recording(options.records, replace=options.replace) as counts:
+            execution.execute(options.out / f"{execution.name}.ipynb", execution.live_part())
         for table, (new, known) in counts.items():
             print(
                 f"  {table}: {new} rows added, {known} {'replaced' if options.replace else 'already there'}"

@@ -153,11 +153,10 @@ def run_epoch(
     y: np.ndarray,
     order: np.ndarray,
     batch_size: int,
-    update: np.ndarray,
+    updates: np.ndarray,
     noise_seed: int,
 ) -> float:
-    """Step through the cases in `order`, and return their mean loss. See `settings.Update` for `update`."""
-    carry, push, decay, noise_scale, move = update[0], update[1], update[2], update[3], update[4]
+    """Step through the cases in `order`, and return their mean loss. Each step has a `settings.Update`."""
     deltas, gradient, transposed, noise = work.deltas, work.gradient, work.transposed, work.noise
     backward_weights = network.backward_weights
     outputs, end = network.unit_starts[-2] * TILE, network.unit_starts[-1] * TILE
@@ -178,6 +177,8 @@ def run_epoch(
                 _add_gradients(network, layer, work)
                 if layer > 0:
                     _propagate_deltas(network.backward, layer - 1, work)
+        update = updates[batch // batch_size]
+        carry, push, decay, noise_scale, move = update[0], update[1], update[2], update[3], update[4]
         if noise_scale > 0:
             fill_normal(noise_seed, batch // batch_size, noise)
         share = np.float32(1 / size)

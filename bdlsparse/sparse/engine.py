@@ -11,7 +11,7 @@ from ..kernels import mlp_training
 from ..kernels.mlp_training import CLOSES, OPENS, PENDING_SUMS, Network, Segments, Workspace
 from ..kernels.simd import OCTET, TILE
 from ..kernels.tiles import aligned_zeros
-from ..settings import Settings
+from ..settings import Settings, updates_in
 from ..support import Support
 from .recognition import Layer, useful_units
 
@@ -41,13 +41,14 @@ class SparseEngine:
             noise=aligned_zeros(support.size + -support.size % TILE),
         )
         # An empty epoch compiles or loads the kernel, which would otherwise count as the first epoch's time.
-        self.run_epoch(torch.arange(0), lr=0.0, noise_seed=0)
+        self.run_epoch(torch.arange(0), epoch=0, noise_seed=0)
 
-    def run_epoch(self, order: Tensor, lr: float, noise_seed: int) -> float:
-        update = np.array(self.settings.update(lr, len(self.y)), np.float32)
+    def run_epoch(self, order: Tensor, epoch: int, noise_seed: int) -> float:
         batch_size = min(int(self.settings.batch_size), len(self.y))
+        steps = -(-len(self.y) // batch_size)
+        updates = np.array(updates_in(self.settings, epoch, steps, len(self.y)), np.float32)
         state = self.network, self.work, self.values, self.momenta
-        return mlp_training.run_epoch(*state, self.x, self.y, order.numpy(), batch_size, update, noise_seed)
+        return mlp_training.run_epoch(*state, self.x, self.y, order.numpy(), batch_size, updates, noise_seed)
 
     def mean_loss(self, data: Split) -> float:
         x, y = _arrays(data)

@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy, linear
 
 from ..data import Split
 from ..reference import batches_of
-from ..settings import Settings
+from ..settings import Settings, updates_in
 from ..support import Support
 from .resnet_passes import ResNetPasses
 
@@ -32,11 +32,11 @@ class SparseResNetEngine:
         return batches_of(order, self.settings.batch_size, batch_norm=True)
 
     @torch.no_grad()
-    def run_epoch(self, order: Tensor, lr: float, noise_seed: int) -> float:
+    def run_epoch(self, order: Tensor, epoch: int, noise_seed: int) -> float:
         """One pass over the cases in `order`; returns the mean loss. The caller has seeded torch's noise."""
-        carry, push, decay, noise, move = self.settings.update(lr, len(self.data))
         total, batches = 0.0, self._batches(order)
-        for cases in batches:
+        updates = updates_in(self.settings, epoch, len(batches), len(self.data))
+        for cases, (carry, push, decay, noise, move) in zip(batches, updates, strict=True):
             total += self.loss_and_gradient(*self.data.batch(cases)) * len(cases)
             self.velocity.mul_(carry).add_(self.gradient.add_(self.values, alpha=decay), alpha=push)
             if noise:

@@ -1,9 +1,11 @@
 """Notebook parameters as papermill passes them: lists and numbers such as 1e-3 arrive as text."""
 
 import ast
+import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from ..checks import check_choice
@@ -60,3 +62,20 @@ def check_parameters() -> None:
 def _assigned_names(code: str) -> list[str]:
     names = (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name))
     return [node.id for node in names if isinstance(node.ctx, ast.Store)]
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Kernels inherit it: papermill has no argument for their environment."""
+    changed = {
+        name: os.environ.get(name) for name, value in variables.items() if os.environ.get(name) != value
+    }
+    os.environ.update({name: variables[name] for name in changed})
+    try:
+        yield
+    finally:
+        for name, before in changed.items():
+            if before is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = before

@@ -29,6 +29,8 @@ class Profile:
         random_methods: the random masks that the chapters run unless told otherwise.
         chain_counts: likewise, over how many chains they split the samples.
         repeats: likewise, how many chains in one mask they pool for the ESS.
+        retrain: whether a pruned level gets one more SGD run before its chain, as in the paper.
+        cold_lr: SGHMC's rate at T = 1/N and below, if it is not that of `sghmc`.
     """
 
     name: str
@@ -42,6 +44,8 @@ class Profile:
     random_methods: tuple[str, ...] = ("RLM(F)", "RGM", "RLM(IPR)", "RLM(IP)")
     chain_counts: tuple[int, ...] = (1, 5, 10)
     repeats: int = 5
+    retrain: bool = True
+    cold_lr: float | None = None
 
     def load(self, dataset: str, data_dir: str | None = None) -> Data:
         """The data that this profile trains and tests on."""
@@ -49,9 +53,9 @@ class Profile:
             "fmnist-subset" if dataset == "fmnist" and self.shipped_subset else dataset, data_dir
         )
         sizes, whole = (len(data.train), len(data.test)), SOURCES[dataset].cases
-        if self.name == "paper" and self.cases is None and sizes != whole:
+        if self.name in ("short", "paper") and self.cases is None and sizes != whole:
             raise ValueError(
-                f"The paper profile needs all {whole[0]:,} + {whole[1]:,} images of {dataset}, but "
+                f"The {self.name} profile needs all {whole[0]:,} + {whole[1]:,} images of {dataset}, but "
                 f"data_dir has {sizes[0]:,} + {sizes[1]:,}. Pass them all, or choose another profile."
             )
         parts = [data.train, data.test]
@@ -90,16 +94,29 @@ _RESNET = Profile(
     SGDSettings(epochs=160, weight_decay=1e-4, milestones=(80, 120)),
     SGHMCSettings(lr=0.2, friction=0.5, prior_precision=5.0, schedule="cosine"),
 )
-_SHORT_RESNET = _shortened(_RESNET, "reduced", epochs=16, burn_in=3, samples=10, cases=(2_500, 2_000))
-# Smaller batches give the few epochs more steps. scripts/choose_rates.py picks the rates on held-out images.
+_FEW_IMAGES = _shortened(_RESNET, "reduced", epochs=16, burn_in=3, samples=10, cases=(2_500, 2_000))
+# Smaller batches give the few epochs more steps. The rates were chosen on other training images.
 _REDUCED = replace(
-    _SHORT_RESNET,
-    sgd=replace(_SHORT_RESNET.sgd, lr=0.03, batch_size=32),
-    sghmc=replace(_SHORT_RESNET.sghmc, batch_size=32),
+    _FEW_IMAGES,
+    sgd=replace(_FEW_IMAGES.sgd, lr=0.03, batch_size=32),
+    sghmc=replace(_FEW_IMAGES.sghmc, batch_size=32),
     temperatures=_RESNET.temperatures,
     random_methods=_RESNET.random_methods[:3],
     chain_counts=(1, 5),
     repeats=1,
+)
+# scripts/choose_rates.py picks the three rates on held-out training images.
+_SHORT = replace(
+    _RESNET,
+    name="short",
+    sgd=replace(_RESNET.sgd, epochs=16, lr=0.2, milestones=None, schedule="one-cycle"),
+    sghmc=replace(_RESNET.sghmc, burn_in=3, samples=10),
+    fraction=_REDUCED.fraction,
+    rounds=_REDUCED.rounds,
+    random_methods=("RLM(F)",),
+    chain_counts=(1, 5),
+    repeats=1,
+    retrain=False,
 )
 _RESNET_REHEARSALS = (
     _shortened(_RESNET, "smoke", epochs=1, burn_in=0, samples=10, cases=(32, 20)),
@@ -111,10 +128,10 @@ _PROFILES = {
         _shortened(_MLP, "quick", epochs=10, burn_in=5, samples=10, cases=None),
         _MLP,
     ),
-    "cifar10": (*_RESNET_REHEARSALS, _REDUCED, _RESNET),
-    "cifar100": (*_RESNET_REHEARSALS, replace(_REDUCED, temperatures=("1/N",)), _RESNET),
+    "cifar10": (*_RESNET_REHEARSALS, _REDUCED, _SHORT, _RESNET),
+    "cifar100": (*_RESNET_REHEARSALS, replace(_REDUCED, temperatures=("1/N",)), _SHORT, _RESNET),
 }
-PROFILES = ("smoke", "quick", "reduced", "paper")  # from the smallest to the largest
+PROFILES = ("smoke", "quick", "reduced", "short", "paper")  # from the smallest to the largest
 
 
 def default_profile() -> str:
@@ -123,7 +140,7 @@ def default_profile() -> str:
 
 
 def get_profile(name: str, dataset: str = "fmnist") -> Profile:
-    """The profile "smoke", "quick", "paper" or, for CIFAR, "reduced"."""
+    """The profile "smoke", "quick", "paper" or, for CIFAR, "reduced" or "short"."""
     check_choice("data set", dataset, DATASETS)
     check_choice("profile", name, PROFILES)
     own = {profile.name: profile for profile in _PROFILES[dataset]}

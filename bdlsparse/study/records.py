@@ -2,7 +2,10 @@
 
 import json
 import os
+import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ import pandas as pd
 from ..checks import check_choice
 from ..files import write_atomically
 from ..storage import FileFormatError, NewerFormatError
+from .parameters import environment
 from .runs import hash_of
 
 RECORDS_FOLDER = Path(__file__).with_name("recorded")
@@ -29,6 +33,7 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "reports": ("dataset", "profile", "method", "sparsity", "chains", "temperature", "seed"),
     "predictions": (*_RUN, "corruption", "strength"),
     "images": ("dataset", "profile", "seed", "corruption", "strength"),
+    "rates": (*_RUN, "lr"),
     "timings": ("dataset", "profile", "hardware", "work", "mask", "level", "implementation", "seed"),
 }
 _PROVENANCE = ("settings", "version", "hardware")
@@ -93,6 +98,15 @@ def add_offers(offers: Path, folder: Path, *, replace: bool = False) -> dict[str
             )
             counts[name] = len(rows) - known, known
     return counts
+
+
+@contextmanager
+def recording(folder: Path, *, replace: bool = False) -> Iterator[dict[str, tuple[int, int]]]:
+    """Add what the block and its notebooks `offer` to the tables. Then the dict holds `add_offers`'s counts."""
+    counts: dict[str, tuple[int, int]] = {}
+    with tempfile.TemporaryDirectory() as offers, environment({OFFERS_VARIABLE: offers}):
+        yield counts
+        counts |= add_offers(Path(offers), folder, replace=replace)
 
 
 def _read_text(path: Path, name: str) -> pd.DataFrame:

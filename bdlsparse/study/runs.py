@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..settings import Settings, SGHMCSettings
+from ..settings import Settings, SGHMCSettings, stated
 
 PRUNED_METHODS = ("IP", "IPR")
 RANDOM_METHODS = ("RLM(IP)", "RLM(IPR)", "RLM(F)", "RGM")
@@ -87,7 +87,7 @@ class Run:
 
     @cached_property
     def key(self) -> str:
-        settings = asdict(self.settings)
+        settings = stated(self.settings)
         if settings.get("schedule") == "constant":
             # At a constant rate a shorter chain is the start of a longer one, so they share a file.
             del settings["samples"]
@@ -101,7 +101,9 @@ class Run:
     def rough_epoch_seconds(self) -> float:
         """On one ordinary core. It weighs progress bars and orders work, and is never reported."""
         if self.setup.architecture["name"] == "ResNet20":
-            return self.setup.train_cases * 3.5e-3 * (1.15 - self.sparsity * (self.setup.backend == "sparse"))
+            return self.setup.train_cases * (
+                min(1.6e-3, 3e-3 * (1.1 - self.sparsity)) if self.setup.backend == "sparse" else 4e-3
+            )
         return self.setup.train_cases * 1.8e-5 * (1.04 - self.sparsity) + 2e-3
 
 

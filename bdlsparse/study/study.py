@@ -17,7 +17,7 @@ from ..data import Data
 from ..ensemble import Ensemble
 from ..files import default_folder
 from ..seeding import derive_seed
-from ..settings import SGHMCSettings
+from ..settings import SGHMCSettings, stated
 from . import estimate
 from .cache import Cache
 from .parameters import as_number, as_temperature
@@ -37,7 +37,7 @@ class Study:
 
     Args:
         dataset: "fmnist" (with MLP200), "cifar10" or "cifar100" (with ResNet20).
-        profile: "smoke", "quick", "reduced" (CIFAR only), "paper", or a `Profile`.
+        profile: "smoke", "quick", "reduced" or "short" (both CIFAR only), "paper", or a `Profile`.
         seed: every run's seed derives from it.
         data_dir: where the data set is, or is downloaded to.
         cache_dir: where runs are kept; by default ~/.cache/bdlsparse/runs.
@@ -132,7 +132,9 @@ class Study:
     def sghmc(
         self, start: Run, temperature: float | str = 1.0, *, samples: int | None = None, repeat: int = 0
     ) -> Run:
-        """A chain from the weights and in the mask of `start`. A pruned level first gets one more SGD run.
+        """A chain from the weights and in the mask of `start`, at the profile's rate for that temperature.
+
+        A pruned level first gets one more SGD run, if the profile says `retrain`.
 
         Args:
             temperature: a number, or text such as "1/N".
@@ -142,11 +144,14 @@ class Study:
         if not isinstance(start, Run) or start.inference != "OPT":
             raise TypeError(f"A chain starts from a run that study.sgd describes, not from {start!r}.")
         check_count("repeat", repeat, minimum=0)
-        if start.stage == "prune":
+        if start.stage == "prune" and self.profile.retrain:
             start = replace(start, stage="continue", seed=derive_seed(start.seed, "again"), parent=start)
+        temperature = as_temperature(temperature, len(self.data.train))
+        is_cold = temperature <= 1 / len(self.data.train)
         settings = replace(
             self.profile.sghmc,
-            temperature=as_temperature(temperature, len(self.data.train)),
+            lr=self.profile.cold_lr if is_cold and self.profile.cold_lr else self.profile.sghmc.lr,
+            temperature=temperature,
             samples=self.profile.sghmc.samples if samples is None else samples,
         )
         seed = derive_seed(start.seed, "chain", repeat)
@@ -192,7 +197,7 @@ class Study:
         first, profile = members[0], self.profile
         notes = self._cache.notes(next(iter(self._scheduler.survivors(members)), first))
         chain = first.settings if isinstance(first.settings, SGHMCSettings) else None
-        settings = f"SGD{astuple(profile.sgd)} prune({profile.fraction})" + " bfloat16" * (
+        settings = f"SGD{tuple(stated(profile.sgd).values())} prune({profile.fraction})" + " bfloat16" * (
             self._setup.backend == "mixed"
         )
         return {
