@@ -3,14 +3,17 @@
 import os
 import pickle
 import re
+import shutil
 import socket
 import tarfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 
+import filelock
 import numpy as np
 import torch
 
@@ -22,7 +25,12 @@ from .split import Data, Split, check_labels
 
 SUBSET_FILE = Path(__file__).with_name("fmnist-subset.npz")
 DEBIAN_FMNIST = Path("/usr/share/datasets/fashion-mnist")
-DOWNLOAD_TIMEOUT_SECONDS = 10
+DOWNLOAD_TIMEOUT_SECONDS = 120  # of silence; a slow download may take as long as it needs
+_FETCH_ERRORS = (OSError, EOFError, RuntimeError, HTTPException, tarfile.TarError, zlib.error)
+
+
+class _UnreadableError(ValueError):
+    """Files that are cut short or missing, rather than whole ones of other data."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +124,22 @@ def read_images(name: str, data_dir: Folder = None, download: bool = True) -> tu
         )
     place, kind = found
     try:
+        return _read(name, place, kind), kind.name
+    except _UnreadableError:
+        # An archive unpacks to this place, and may have been interrupted.
+        is_downloaded = download and kind is source.formats[0]
+        archives = zip(source.formats, source.archives, strict=False)
+        has_archive = any(own is kind and (root / archive).is_file() for own, archive in archives)
+        if place == root or place != root / kind.subfolder or not (has_archive or is_downloaded):
+            raise
+        with suppress(FileNotFoundError):  # then the damage is what to report
+            _fetch(name, root, download)
+    return _read(name, place, kind), kind.name
+
+
+def _read(name: str, place: Path, kind: _Format) -> Images:
+    source, images = SOURCES[name], None
+    try:
         images = kind.read(place)
         if len(images.classes) != source.classes:
             raise ValueError(f"they have {len(images.classes)} classes, not {source.classes}")
@@ -124,10 +148,10 @@ def read_images(name: str, data_dir: Folder = None, download: bool = True) -> tu
                 raise ValueError(f"the images are {x.dtype} {x.shape[1:]}, not uint8 {source.shape}")
             check_labels(torch.tensor(y), len(x), len(images.classes))
     except (OSError, EOFError, ValueError, KeyError, zlib.error, pickle.UnpicklingError) as error:
-        raise ValueError(
+        raise (_UnreadableError if images is None else ValueError)(
             f"The files at {place} are damaged or not {name} ({error}). Replace them with {source.by_hand}."
         ) from error
-    return images, kind.name
+    return images
 
 
 def _find(name: str, roots: list[Path]) -> tuple[Path, _Format] | None:
@@ -156,21 +180,40 @@ def _fetch(name: str, root: Path, download: bool) -> None:
         raise FileNotFoundError(f"{root} is neither a folder nor an .npz of {name}. Check data_dir.")
     if not download and not packed:
         raise FileNotFoundError(f"{name} was not found, and downloading is turned off. {remedy}")
-    import torchvision.datasets
-
-    # torchvision sets no timeout, and would hang behind a firewall that drops packets.
-    previous_timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT_SECONDS)
+    # Files come into `root` only when all are whole, so that an interruption leaves nothing to mistake.
+    unfinished = root / f".{name}.part"
     try:
-        # torchvision checks the archive that it knows, and fetches it again if it was cut short.
-        if download and (packed is None or packed.name == source.archives[0]):
-            getattr(torchvision.datasets, source.torchvision_name)(root, download=True)
-        else:
-            torchvision.datasets.utils.extract_archive(packed)
-    except (OSError, EOFError, RuntimeError, HTTPException, tarfile.TarError) as error:
+        root.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(root / f".{name}.lock"):
+            shutil.rmtree(unfinished, ignore_errors=True)
+            _unpack_or_download(source, packed, unfinished, download)
+            for file in [path for path in unfinished.rglob("*") if path.is_file()]:
+                target = root / file.relative_to(unfinished)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                file.replace(target)
+            shutil.rmtree(unfinished, ignore_errors=True)
+    except _FETCH_ERRORS as error:
         cause = " ".join(str(error).split())
         raise FileNotFoundError(
             f"{name} was not found, and fetching it failed. {remedy} ({cause})"
         ) from error
+
+
+def _unpack_or_download(source: _Source, packed: Path | None, folder: Path, download: bool) -> None:
+    import torchvision.datasets
+
+    if packed:
+        try:
+            torchvision.datasets.utils.extract_archive(packed, folder)
+            return
+        except _FETCH_ERRORS:
+            if not download or packed.name != source.archives[0]:  # only that one can be a download cut short
+                raise
+            shutil.rmtree(folder, ignore_errors=True)
+    # torchvision sets no timeout, and would hang behind a firewall that drops packets.
+    previous_timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT_SECONDS)
+    try:
+        getattr(torchvision.datasets, source.torchvision_name)(folder, download=True)
     finally:
         socket.setdefaulttimeout(previous_timeout)

@@ -181,3 +181,58 @@ def test_a_failed_download_says_which_files_to_put_where(tmp_path, monkeypatch, 
 def test_an_unknown_data_set_gets_a_suggestion():
     with pytest.raises(ValueError, match="Did you mean 'cifar10'"):
         bs.load_data("CIFAR-10")
+
+
+def packed_cifar(root):
+    folder = write_cifar(root / "elsewhere", "cifar10")
+    with tarfile.open(root / "cifar-10-python.tar.gz", "w:gz") as archive:
+        archive.add(folder, folder.name)
+    return bs.load_data("cifar10", folder, download=False).fingerprint()
+
+
+def test_an_interrupted_unpacking_leaves_nothing_that_passes_for_the_data(tmp_path, monkeypatch):
+    def interrupted(_, folder):
+        (write_cifar(folder, "cifar10") / "test_batch").write_bytes(b"")
+        raise KeyboardInterrupt
+
+    expected = packed_cifar(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(torchvision.datasets.utils, "extract_archive", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            bs.load_data("cifar10", tmp_path, download=False)
+    assert not (tmp_path / "cifar-10-batches-py").exists()
+    assert bs.load_data("cifar10", tmp_path, download=False).fingerprint() == expected
+    assert not list(tmp_path.glob(".*.part"))
+
+
+@pytest.mark.parametrize("lacking", ["data_batch_5", "batches.meta"])
+def test_a_half_unpacked_folder_is_completed_from_the_archive_beside_it(tmp_path, lacking):
+    expected, folder = packed_cifar(tmp_path), write_cifar(tmp_path, "cifar10")
+    (folder / lacking).unlink()
+    (folder / "test_batch").write_bytes((folder / "test_batch").read_bytes()[:100])
+    assert bs.load_data("cifar10", tmp_path, download=False).fingerprint() == expected
+
+
+def test_a_download_that_was_cut_short_is_made_again(tmp_path, monkeypatch):
+    packed_cifar(tmp_path)
+    write_fmnist(tmp_path / "FashionMNIST/raw", compress=True)
+    for path in (
+        tmp_path / "cifar-10-python.tar.gz",
+        tmp_path / "FashionMNIST/raw/t10k-images-idx3-ubyte.gz",
+    ):
+        path.write_bytes(path.read_bytes()[:500])
+    datasets = torchvision.datasets
+    monkeypatch.setattr(
+        datasets, "FashionMNIST", lambda at, download: write_fmnist(at / "FashionMNIST/raw", True)
+    )
+    monkeypatch.setattr(datasets, "CIFAR10", lambda at, download: write_cifar(at, "cifar10"))
+    assert [len(bs.load_data(name, tmp_path).train) for name in ("fmnist", "cifar10")] == [20, 20]
+
+
+def test_whole_files_of_other_data_are_not_overwritten(tmp_path):
+    packed_cifar(tmp_path)
+    names = write_cifar(tmp_path, "cifar10") / "batches.meta"
+    names.write_bytes(own := pickle.dumps({"label_names": ["cat", "dog"]}))
+    with pytest.raises(ValueError, match="have 2 classes"):
+        bs.load_data("cifar10", tmp_path)
+    assert names.read_bytes() == own
