@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from .data.split import Split
+from .devices import convolving_on
 from .masks import Mask
 from .modules import in_mode
 from .reference import DenseEngine, batches_of
@@ -75,7 +76,7 @@ class FusedEngine(DenseEngine):
         x, y = self.data.x[:size].clone(memory_format=torch.channels_last), self.data.y[:size].clone()
         # While the rule is all zeros a step moves no weight, but BatchNorm's statistics must be put back.
         buffers = [(buffer, buffer.clone()) for buffer in self.model.buffers()]
-        with in_mode(self.model, training=True):
+        with in_mode(self.model, training=True), convolving_on(self.device, tune=True):
             run_graph = record(lambda: self._step(x, y), self.device)
         for buffer, before in buffers:
             buffer.copy_(before)

@@ -1,7 +1,6 @@
 """The plain PyTorch path: a mask over dense weights. It serves any model on any device."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +8,7 @@ from torch.nn.functional import cross_entropy
 
 from .chain import Chain
 from .data.split import Split, check_finite
+from .devices import convolving_on, copied_to
 from .masks import Mask
 from .modules import clone, explaining_misfit, first_parameter, in_mode
 from .sampler import SGHMC
@@ -21,21 +21,21 @@ OVERFLOW_MESSAGE = "The logits overflowed. Scale the inputs as the training data
 
 
 class DenseEngine:
-    """What the engines share that keep dense parameters in `model`, with the data beside them."""
+    """What the engines share that keep dense parameters in `model`, with the data on its device."""
 
     momenta: dict[str, Tensor]
 
     def __init__(self, model: nn.Module, data: Split, support: Support) -> None:
         self.model, self.support = model, support
         self.device = first_parameter(model).device
-        self.data = replace(data, x=data.x.to(self.device), y=data.y.to(self.device))
+        self.data = data
         self.parameters = dict(model.named_parameters())
 
     @torch.no_grad()
     def mean_loss(self, data: Split) -> float:
         with in_mode(self.model, training=False):
-            logits = torch.cat([self.model(x.to(self.device)) for x in data.x.split(EVALUATION_BATCH)])
-        return float(cross_entropy(logits, data.y.to(self.device)))
+            logits = torch.cat([self.model(x) for x in data.x.split(EVALUATION_BATCH)])
+        return float(cross_entropy(logits, data.y))
 
     def get_state(self) -> tuple[Tensor, Tensor]:
         """The active values and their momenta."""
@@ -44,7 +44,7 @@ class DenseEngine:
     @torch.no_grad()
     def set_state(self, values: Tensor, momenta: Tensor) -> None:
         for tensors, vector in ((self.parameters, values), (self.momenta, momenta)):
-            for name, dense in self.support.scatter(vector).items():
+            for name, dense in copied_to(self.device, self.support.scatter(vector)).items():
                 tensors[name].copy_(dense)
 
 
@@ -123,8 +123,8 @@ def _probabilities(chain: Chain, x: Tensor) -> Iterator[Tensor]:
     model = clone(chain.architecture, weights=False).eval()
     constants = {name: buffer.to(x.device) for name, buffer in model.named_buffers() if not buffer.is_meta}
     for sample in range(len(chain)):
-        state = constants | {name: value.to(x.device) for name, value in chain.state_dict(sample).items()}
-        with torch.no_grad(), explaining_misfit(x):
+        state = constants | copied_to(x.device, chain.state_dict(sample))
+        with torch.no_grad(), convolving_on(x.device), explaining_misfit(x):
             logits = [
                 torch.func.functional_call(model, state, batch, tie_weights=False)
                 for batch in x.split(EVALUATION_BATCH)

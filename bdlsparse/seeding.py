@@ -27,10 +27,13 @@ def derive_seed(seed: int, *purpose: str | int) -> int:
 def seeded(seed: int | None, *purpose: str | int, device: torch.device | None = None) -> Iterator[None]:
     """Seed the global generators, which a model's dropout also uses, and restore them afterwards."""
     stream = derive_seed(resolve_seed(seed), *purpose)
-    gpus = [device] if device is not None and device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"):
+    gpus = [device] if device is not None and device.type in ("cuda", "mps") else []
+    with torch.random.fork_rng(gpus, device_type=gpus[0].type if gpus else "cuda"):
         torch.default_generator.manual_seed(stream)
         for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(stream)
+            if gpu.type == "mps":
+                torch.mps.manual_seed(stream)
+            else:
+                with torch.cuda.device(gpu):
+                    torch.cuda.manual_seed(stream)
         yield

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .devices import copied_to
 from .masks import Mask
 
 
@@ -68,7 +69,7 @@ class Support:
 
     def gather(self, tensors: Mapping[str, Tensor]) -> Tensor:
         """The active entries of one tensor for each parameter, as a vector on the CPU."""
-        flat = {name: tensors[name].detach().flatten().cpu() for name in self.shapes}
+        flat = copied_to("cpu", {name: tensors[name].flatten() for name in self.shapes})
         return torch.cat([flat[n][self.positions[n]] if n in self.positions else flat[n] for n in flat])
 
     def scatter(self, vector: Tensor) -> dict[str, Tensor]:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from .chain import TRACE_COLUMNS, Chain
 from .data.split import Split, check_finite, check_labels
+from .devices import convolving_on, copied_to
 from .fused import FusedEngine
 from .masks import check_mask, warn_of_empty_layers
 from .modules import clone, explaining_misfit, first_parameter, in_mode, saved_buffers
@@ -112,7 +113,7 @@ class Trajectory:
         if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != len(probe):
             raise ValueError("The model must return one tensor of logits, shaped (cases, classes).")
         check_labels(data.y, len(data.x), classes=logits.shape[1])
-        return data
+        return replace(data, x=data.x.to(self.device), y=data.y.to(self.device))
 
     @property
     def finished(self) -> bool:
@@ -122,7 +123,8 @@ class Trajectory:
         """Run one epoch, and keep its last state if the burn-in is over."""
         epoch = len(self.history)
         lr = self.settings.rate(epoch)
-        with seeded(self.seed, self.method, epoch, device=self.device):
+        tune = self.backend.name in FUSED_BACKENDS  # their shapes never change
+        with seeded(self.seed, self.method, epoch, device=self.device), convolving_on(self.device, tune=tune):
             noise_seed = derive_seed(self.seed, "noise", epoch)
             with Stopwatch(self.device) as watch:
                 loss = self.engine.run_epoch(torch.randperm(len(self.data)), epoch, noise_seed)
@@ -140,8 +142,8 @@ class Trajectory:
         self.history.append([lr, loss, inll, kinetic, watch.seconds])
         if epoch >= self.settings.burn_in:
             self.samples.append(values)
-            for name, buffer in saved_buffers(self.model).items():
-                self.buffers[name].append(buffer.to("cpu", copy=True))
+            for name, buffer in copied_to("cpu", saved_buffers(self.model)).items():
+                self.buffers[name].append(buffer)
 
     def run(self, progress: bool) -> Chain:
         with progress_bar(self.method, self.settings.epochs, show=progress, unit="epoch") as bar:
@@ -170,9 +172,7 @@ class Trajectory:
         values, momenta = self.engine.get_state()
         if self.samples:  # the last sample is the current position
             return {"momenta": momenta}
-        buffers = {
-            f"buffer/{name}": buffer.cpu().clone() for name, buffer in saved_buffers(self.model).items()
-        }
+        buffers = copied_to("cpu", {f"buffer/{name}": b for name, b in saved_buffers(self.model).items()})
         return {"momenta": momenta, "values": values, **buffers}
 
     def resume(self, chain: Chain, state: Mapping[str, Tensor]) -> None:

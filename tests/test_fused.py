@@ -19,14 +19,15 @@ MASK = bs.random_global_mask(bs.ResNet20(3), 0.5, seed=0)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
-def device(request, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def device(request):
     with reproducibly():
         yield request.param
 
 
 def trajectory(device, backend="fused", **settings):
     defaults = {"burn_in": 1, "samples": 2, "lr": 1e-4, "schedule": "cosine", "batch_size": 8}
+    if backend == "mixed" and device == "cuda" and torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("this GPU has no bfloat16")
     model = bs.ResNet20(3, seed=0).to(device)
     return Trajectory(model, IMAGES, SGHMCSettings(**defaults | settings), mask=MASK, seed=0, backend=backend)
 

@@ -1,7 +1,5 @@
 """Epochs of SGD or SGHMC on the active weights of ResNet20."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear
@@ -17,7 +15,7 @@ class SparseResNetEngine:
     """The compiled twin of `fused.FusedEngine`. Of `model` it changes only BatchNorm's statistics."""
 
     def __init__(self, model: nn.Module, data: Split, support: Support, settings: Settings) -> None:
-        self.data = replace(data, x=data.x.cpu(), y=data.y.cpu())
+        self.data = data
         self.support, self.settings = support, settings
         self.values = support.gather(dict(model.named_parameters()))
         self.gradient, self.velocity, self.noise = (torch.zeros_like(self.values) for _ in range(3))
@@ -64,8 +62,8 @@ class SparseResNetEngine:
         return weight, self.values[self.support.slices["head.bias"]]
 
     def mean_loss(self, data: Split) -> float:
-        pooled = torch.cat([self.passes.forward(x, training=False) for x in data.x.cpu().split(self.most)])
-        return float(cross_entropy(linear(pooled, *self._head()), data.y.cpu()))
+        pooled = torch.cat([self.passes.forward(x, training=False) for x in data.x.split(self.most)])
+        return float(cross_entropy(linear(pooled, *self._head()), data.y))
 
     def get_state(self) -> tuple[Tensor, Tensor]:
         return self.values.clone(), self.velocity.clone()

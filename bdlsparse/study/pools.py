@@ -88,7 +88,7 @@ def _follow_parent(parent: int) -> None:
 
 
 @contextmanager
-def dask_cluster(worker: Worker, scheduler: Any) -> Iterator[list[Slot]]:
+def _client_of(scheduler: Any) -> Iterator[Any]:
     """`scheduler` is an address, or a Client, which stays open."""
     try:
         from distributed import Client
@@ -97,19 +97,36 @@ def dask_cluster(worker: Worker, scheduler: Any) -> Iterator[list[Slot]]:
             'A scheduler needs Dask. Install it with: pip install "dask[distributed]"'
         ) from error
 
-    with ExitStack() as stack:
-        client = scheduler
-        if isinstance(scheduler, str):
-            try:
-                client = stack.enter_context(Client(scheduler, set_as_default=False, timeout=15))
-            except OSError as error:
-                raise ConnectionError(
-                    f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`, or leave "
-                    "scheduler unset to run on this machine."
-                ) from error
-        executor = client.get_executor(pure=False)
-        stack.callback(executor.shutdown, wait=False)
-        yield [lambda job: executor.submit(_alone_in_process, replace(worker, data=None), job)] * DASK_SLOTS
+    if not isinstance(scheduler, str):
+        yield scheduler
+        return
+    try:
+        client = Client(scheduler, set_as_default=False, timeout=15)
+    except OSError as error:
+        raise ConnectionError(
+            f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`, or leave "
+            "scheduler unset to run on this machine."
+        ) from error
+    with client:
+        yield client
+
+
+@contextmanager
+def dask_cluster(worker: Worker, scheduler: Any) -> Iterator[list[Slot]]:
+    with _client_of(scheduler) as client:
+        executor, remote = client.get_executor(pure=False), replace(worker, data=None)
+        try:
+            yield [lambda job: executor.submit(_alone_in_process, remote, job)] * DASK_SLOTS
+        finally:
+            executor.shutdown(wait=False)
+
+
+def has_gpu(scheduler: Any = None) -> bool:
+    """Whether this machine has one or, given a scheduler, the first of its workers to answer."""
+    if scheduler is None:
+        return torch.cuda.is_available()
+    with _client_of(scheduler) as client:
+        return client.submit(has_gpu, pure=False).result()
 
 
 _PROCESS_LOCK = threading.Lock()

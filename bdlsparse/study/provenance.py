@@ -2,6 +2,7 @@
 
 import functools
 import platform
+import re
 import subprocess
 from pathlib import Path
 
@@ -39,3 +40,8 @@ def hardware(device: str = "cpu") -> str:
     if platform.system() == "Darwin":
         name = output_of("sysctl", "-n", "machdep.cpu.brand_string")
     return f"{name or platform.processor() or platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"
+
+
+def device_of(description: str) -> str:
+    """The kind of device that `hardware` described so. Only a processor ends with its instruction set."""
+    return "cpu" if re.search(r"\([A-Z0-9 ]+\)$", description) else "cuda"
