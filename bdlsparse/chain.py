@@ -104,8 +104,9 @@ class Chain:
     def trace(self) -> pd.DataFrame:
         """One row an epoch, burn-in included.
 
-        Its columns are the first step's `lr`, the mean training `loss`, the `inll` on the monitored data (NaN if there
-        was none), the `kinetic_temperature` (NaN for SGD) and the `seconds` taken, monitoring excluded.
+        Its columns are the first step's `lr`, the mean training `loss`, the `inll` on the monitored data
+        (NaN if there was none), the `kinetic_temperature` (NaN for SGD) and the `seconds` taken, monitoring
+        excluded.
         """
         epochs = pd.RangeIndex(1, len(self.history) + 1, name="epoch")
         return pd.DataFrame(self.history, index=epochs, columns=list(TRACE_COLUMNS), copy=True)

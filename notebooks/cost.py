@@ -302,7 +302,7 @@ if "resnet" in benchmarks:
 
 # %% tags=["hide-input"]
 def resnet_epoch(mask: dict, backend: str, batch_size: int = 128) -> None:
-    options = {"epochs": 1, "batch_size": batch_size, "seed": 0, "progress": False}
+    options = {"epochs": epochs, "batch_size": batch_size, "seed": 0, "progress": False}
     bs.train_sgd(copy.deepcopy(resnet), images, mask=mask, backend=backend, **options)
 
 
@@ -317,7 +317,7 @@ kernels = {
     ).items()
 }
 if "resnet_sparse" in benchmarks:
-    races.append(race("ResNet20 SGD", fused, kernels, rounds=rounds))
+    races.append(race("ResNet20 SGD", fused, kernels, rounds=rounds, units=epochs))
 
 # %% [markdown]
 # On a GPU ResNet20 trains in PyTorch, where a mask saves nothing. What counts is the overhead around the convolutions,
@@ -442,7 +442,8 @@ timings = pd.concat(races, ignore_index=True).assign(
 timings["hardware"] = timings.get(
     "hardware", pd.Series(None, timings.index, str)
 ).fillna(hardware())
-offer("timings", timings)
+offer("timings", timings.query("work != 'ResNet20 SGD'"))
+offer("resnet_timings", timings.query("work == 'ResNet20 SGD'"))
 
 
 # %% tags=["hide-input"]
@@ -663,17 +664,29 @@ viz.show_table(
 # ## Recorded: training ResNet20
 
 # %% tags=["hide-input"]
+training = on_record("resnet_timings")
+training = training[training["hardware"] == training["hardware"].iloc[-1]]
+training = training.query("implementation == 'bdlsparse'")
+images_timed = scales["paper"][-1]
 show_speed_ups(
-    recorded[is_ours],
+    training,
     ["ResNet20 SGD"],
-    f"Recorded on {recorded['hardware'].iloc[0]}: SGD on {scales['paper'][-1]} padded Fashion-MNIST images, against dense PyTorch",
+    f"Recorded on {training['hardware'].iloc[0]}: SGD on {images_timed} padded Fashion-MNIST images, against dense PyTorch",
 )
-gain = ratio.sort_index()["ResNet20 SGD", "bdlsparse"]
-assert 1.5 < gain["pruned", 83] < gain["random", 83] < gain["random", 95] < 10
+training = training.set_index(["mask", "level"])
+gain, full_epoch = training["speed_up"], training["seconds"] * 50_000 / images_timed
+assert 1.5 < gain["none", 0] < gain["pruned", 83] < gain["random", 83]
+assert (
+    gain["random", 83]
+    < gain["random", 95]
+    < ratio["SGD epoch", "bdlsparse", "random", 95]
+)
 viz.say(f"""
-A mask speeds ResNet20 up less than the MLP: BatchNorm and the ReLUs visit every activation however few weights are
-left, and setting up weighs on a call of only four steps. Still, it is what makes [our CIFAR runs](../book/manual/cifar.md)
-possible on two cores. With no mask at all, the kernels run at {gain["none", 0]:.1f} times the speed of PyTorch.
+Even with no mask the kernels run at {with_spread(training)["none", 0]} the speed of PyTorch; a dense layer
+[multiplies by Winograd's method](../book/manual/developing.md#how-the-kernels-work). At these speeds an epoch of 50,000 images
+takes one core {full_epoch["none", 0]:.0f} s when dense, and {full_epoch["random", 83]:.0f} s and {full_epoch["random", 95]:.0f} s
+in random masks at 83% and 95%, which is what makes [our CIFAR runs](../book/manual/cifar.md) possible on two cores. A mask
+still speeds ResNet20 up less than the MLP: BatchNorm and the ReLUs visit every activation, however few weights are left.
 """)
 show_resnet_epochs(every_machine)
 

@@ -75,10 +75,12 @@ viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
+profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
 seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
 repeats = None  # chains in one mask for the pooled ESS; by default the profile's
+methods = ["IPR", "RLM(IPR)", "RLM(F)", "RGM"]
+levels = None  # sparsities, as rounds of pruning; by default the profile's upper two
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
@@ -112,14 +114,10 @@ temperatures, repeats = (
     as_list(temperatures, default=study.profile.temperatures),
     int(as_number(study.profile.repeats if repeats is None else repeats)),
 )
-methods = ["IPR", "RLM(IPR)", "RLM(F)", "RGM"]
-starts = [
-    study.sgd("Full"),
-    *(
-        study.sgd(method, rounds)
-        for method in methods
-        for rounds in study.profile.rounds[1:]
-    ),
+levels = as_list(levels, default=study.profile.rounds[1:])
+starts = [study.sgd("Full")]
+starts += [
+    study.sgd(method, rounds) for method in as_list(methods) for rounds in levels
 ]
 groups = [
     [study.sghmc(start, temperature, repeat=repeat) for repeat in range(repeats)]
@@ -138,10 +136,10 @@ def trace_of(run: Run) -> dict:
 
 traces = pd.DataFrame([trace_of(group[0]) for group in groups])
 offer("traces", traces)
-viz.plot_traces(traces[traces["rounds"] != study.profile.rounds[2]])
+viz.plot_traces(traces[traces["rounds"].isin([0, *levels[:1]])])
 
 # %% [markdown]
-# These are the dense chain and the chains at 89% sparsity. A trace that still falls after the dotted line has
+# These are the dense chain and the chains at the first level, by default 89% sparsity. A trace that still falls after the dotted line has
 # not finished burning in, and such a trend shows on the right as an autocorrelation that fades slowly.
 #
 # The paper does not say of *what* it takes the ESS. We take it of two things: each active weight, and the
@@ -220,7 +218,8 @@ show_mixing(mixing, chains=repeats)
 # ## Recorded: traces at 89% (the paper's Figures 3 and 8)
 
 # %% tags=["hide-input"]
-every_trace, every_ess = on_record("traces"), on_record("mixing")
+every_trace = on_record("traces", having="rounds > 0")
+every_ess = on_record("mixing", having="rounds > 0")
 recorded_traces = every_trace.query("dataset == 'fmnist'")
 recorded = every_ess.query("dataset == 'fmnist'")
 viz.plot_traces(recorded_traces[recorded_traces["sparsity"] < 0.92])
@@ -234,7 +233,8 @@ def mean_inll(first: int, last: int, **wanted: object) -> float:
     return viz.mean_of(recorded_traces.assign(stretch=means), "stretch", **wanted)
 
 
-shown = [{"method": "Full"}, *({"method": method, "rounds": 10} for method in methods)]
+shown = [{"method": "Full"}]
+shown += [{"method": m, "rounds": 10} for m in ("IPR", "RLM(IPR)", "RLM(F)", "RGM")]
 drift = max(
     abs(mean_inll(75, 100, T=T, **c) / mean_inll(50, 75, T=T, **c) - 1)
     for c in shown
@@ -322,34 +322,21 @@ different starts would be farther apart, and score lower.
 # %% [markdown]
 # ## Recorded: ResNet20 on CIFAR
 #
-# First the traces at 89%, and then those at 95% (Figures 3 and 8–10). Here the rate falls along a cosine, so a chain
-# keeps changing until it freezes at its end.
+# The traces at each sparsity on record, the lowest first (Figures 3 and 8–10). Here the rate falls along a cosine, so a
+# chain keeps changing until it freezes at its end. From ten samples the mean ESS is wild, even negative: read the medians.
 
 # %% tags=["hide-input"]
 cifar = every_trace.query("dataset in @CIFAR")
 viz.say_scale(cifar)
-viz.plot_traces(cifar[cifar["sparsity"] < 0.92])
-viz.plot_traces(cifar[~cifar["sparsity"].between(0.01, 0.92)])
+for _, own in cifar.groupby("dataset"):
+    for rounds in sorted(set(own["rounds"]) - {0}):
+        level = own.query("rounds == @rounds")["sparsity"].iloc[0]
+        viz.say(f"At {level:.1%} sparsity:")
+        viz.plot_traces(own[own["rounds"].isin([0, rounds])])
 
 # %% tags=["hide-input"]
 show_mixing(every_ess.query("dataset == 'cifar10'"), chains=1)
 viz.show_verdicts(judge(claims=(12, 13), datasets=CIFAR))
-
-# %% tags=["remove-input"]
-reduced = every_ess.query("dataset == 'cifar10' and profile == 'reduced'")
-if len(reduced):
-    inlls = cifar.query("profile == 'reduced'")["inll"]
-    assert inlls.map(lambda inll: sum(inll[-5:]) < sum(inll[-10:-5])).all()
-    medians = reduced["median_ess_weights"]
-    assert medians.max() < 1.25 * medians.min()
-    viz.say(f"""
-**These short chains are not stationary.** In every one, the last five samples are better than the first five, and that
-trend is most of the autocorrelation on the right.
-
-**Read the medians, not the means.** From ten samples, Pyro's estimate is wild, even negative, for a few quantities, and those
-decide the mean. The median ESS of a weight lies between {medians.min():.1f} and {medians.max():.1f} whatever the mask and the
-temperature. That agrees with the paper, but ten samples could hardly have shown a difference.
-""")
 
 # %% [markdown]
 # ## What we learned

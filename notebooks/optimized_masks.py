@@ -61,9 +61,11 @@ viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
+profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
 seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
+methods = ["IP", "IPR"]
+levels = None  # sparsities, as rounds of pruning; by default the profile's three
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
@@ -97,8 +99,8 @@ temperatures = as_list(temperatures, default=study.profile.temperatures)
 starts = [study.sgd("Full")]
 starts += [
     study.sgd(method, rounds)
-    for method in ("IP", "IPR")
-    for rounds in study.profile.rounds
+    for method in as_list(methods)
+    for rounds in as_list(levels, default=study.profile.rounds)
 ]
 chains = [
     study.sghmc(start, temperature) for start in starts for temperature in temperatures
@@ -122,9 +124,8 @@ viz.plot_against_sparsity(results)
 # (see [Temperature](temperature.ipynb)). Bands run from the lowest seed to the highest.
 
 # %% tags=["hide-input"]
-shown = on_record("metrics").query(
-    "method in ['Full', 'IP', 'IPR'] and inference == 'SGHMC'"
-)
+shown = on_record("metrics", having="method in ['IP', 'IPR'] and inference == 'SGHMC'")
+shown = shown.query("method in ['Full', 'IP', 'IPR'] and inference == 'SGHMC'")
 shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N"])]
 recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
 viz.plot_against_sparsity(recorded)
@@ -176,44 +177,6 @@ it closely, and that a chain without noise does nothing to temper that.
 viz.say_scale(cifar)
 viz.plot_against_sparsity(cifar)
 viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR))
-
-# %% tags=["remove-input"]
-reduced = cifar.query("profile == 'reduced'")
-if "cifar10" in set(reduced["dataset"]):
-    ten = partial(viz.mean_of, reduced, dataset="cifar10", T="1/N")
-    right = partial(ten, "accuracy")
-    assert all(
-        right(method=method, level=level, T=T) > right(method="Full", T=T)
-        for method in ("IP", "IPR")
-        for level in (83, 89, 95)
-        for T in (1, "1/N")
-    )
-    assert ten("nll", method="IPR", level=95) < ten("nll", method="IP", level=95)
-    assert right(method="Full", T=1) < right(method="Full") - 0.1
-    viz.say(f"""
-**At this scale pruning loses nothing on CIFAR-10: it gains.** At T = 1/N the dense chain is right on
-{right(method="Full"):.0%} of the images, and at 95% IP on {right(method="IP", level=95):.0%} and IPR on
-{right(method="IPR", level=95):.0%}. That is no support for the paper's small losses. Our dense network is far from
-converged, and each round of pruning hands on what the rounds before it learned: IP in its weights, and IPR through the
-mask alone.
-
-**T = 1 costs much more here than on Fashion-MNIST.** It takes the dense chain down to {right(method="Full", T=1):.0%}.
-Our reading is that so few images hold the weights only loosely against the noise. The sampler's rate adds to it:
-it was [chosen for the cold chain](../book/manual/cifar.md), and a smaller one does better at T = 1.
-""")
-if "cifar100" in set(reduced["dataset"]):
-    hundred = partial(viz.mean_of, reduced, dataset="cifar100", T="1/N")
-    ip, ipr = (partial(hundred, method=m, level=83) for m in ("IP", "IPR"))
-    dense = partial(hundred, method="Full")
-    assert dense("accuracy") < min(ip("accuracy"), ipr("accuracy"))
-    assert ipr("nll") < dense("nll") < ip("nll")
-    assert dense("ece") < ipr("ece") < ip("ece")
-    viz.say(f"""
-**On CIFAR-100, IP is the worst calibrated, as in the paper.** At 83% its ECE is {ip("ece"):.0%}, against IPR's
-{ipr("ece"):.0%} and the dense chain's {dense("ece"):.0%}. So it has a worse NLL than the dense chain, although it is right on
-{ip("accuracy"):.0%} of the images instead of {dense("accuracy"):.0%}. With {dense("train_cases") / 100:.0f} training images a
-class, these runs cannot show the large losses that the paper finds here.
-""")
 
 # %% [markdown]
 # ## What we learned

@@ -66,12 +66,13 @@ viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
+profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
 seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
 methods = None  # such as ["RLM(F)", "RGM"]; by default the profile's
 chain_counts = None  # such as [1, 5, 10]; by default the profile's
 levels = None  # sparsities, as rounds of pruning; by default the profile's three
+rivals = ["Full", "IPR"]  # the single chains to compare with
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
@@ -124,7 +125,11 @@ ensembles = [
     for chains in as_list(chain_counts, default=study.profile.chain_counts)
     for temperature in temperatures
 ]
-starts = [study.sgd("Full"), *(study.sgd("IPR", rounds) for rounds in levels)]
+starts = [
+    study.sgd(method, rounds)
+    for method in as_list(rivals)
+    for rounds in ([0] if method == "Full" else levels)
+]
 baselines = [
     study.sghmc(start, temperature) for start in starts for temperature in temperatures
 ]
@@ -150,7 +155,8 @@ viz.plot_against_sparsity(with_chains(results, results["chains"].max()))
 # ## Recorded: ten chains (the paper's Figures 2 and 7)
 
 # %% tags=["hide-input"]
-shown = on_record("metrics").query("inference == 'SGHMC' and method != 'IP'")
+shown = on_record("metrics", having="chains > 1 and inference == 'SGHMC'")
+shown = shown.query("inference == 'SGHMC' and method != 'IP'")
 shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N"])]
 recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
 viz.plot_against_sparsity(with_chains(recorded, 10))
@@ -217,43 +223,6 @@ for chains in sorted(set(cifar["chains"]), reverse=True):
     has_them = cifar["dataset"].isin(cifar.query("chains == @chains")["dataset"])
     viz.plot_against_sparsity(with_chains(cifar[has_them], chains))
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
-
-# %% tags=["remove-input"]
-reduced = cifar.query("profile == 'reduced'")
-if "cifar10" in set(reduced["dataset"]):
-    cold = partial(viz.mean_of, reduced, "nll", dataset="cifar10", T="1/N")
-    five = partial(cold, chains=5)
-    assert all(
-        five(method=method, level=level, T=T)
-        > 1.02 * cold(method="IPR", level=level, T=T)
-        for method in ("RLM(F)", "RGM", "RLM(IPR)")
-        for level in (83, 89, 95)
-        for T in (1, "1/N")
-    )
-    assert abs(five(method="RLM(F)", level=83) / cold(method="Full") - 1) < 0.05
-    assert five(method="RLM(IPR)", level=95) < five(method="RLM(F)", level=95)
-    viz.say(f"""
-**At this scale the headline does not appear on CIFAR-10, at either temperature.** At 83% and T = 1/N, five RLM(F) chains
-score {five(method="RLM(F)", level=83):.2f} and IPR {cold(method="IPR", level=83):.2f}. Short schedules favour IPR, whose mask
-sums up several trainings, while a random mask gets one. The fairer rival is the dense chain, which trained no longer
-than they did, and at {cold(method="Full"):.2f} they are about level with it.
-
-At 95% the layers' rates matter, as the paper says: {five(method="RLM(IPR)", level=95):.2f} with IPR's, against
-{five(method="RLM(F)", level=95):.2f} with equal ones.
-""")
-if "cifar100" in set(reduced["dataset"]):
-    hundred = partial(viz.mean_of, reduced, "nll", dataset="cifar100", T="1/N")
-    uniform, copied = (
-        partial(hundred, method=m, chains=5) for m in ("RLM(F)", "RLM(IPR)")
-    )
-    assert all(
-        hundred(method="IPR", level=x) < copied(level=x) < uniform(level=x)
-        for x in (83, 89, 95)
-    )
-    viz.say(f"""
-**CIFAR-100 has the same order at every level.** At 83%, IPR scores {hundred(method="IPR", level=83):.2f}, five RLM(IPR)
-chains {copied(level=83):.2f}, and five RLM(F) chains {uniform(level=83):.2f}.
-""")
 
 # %% [markdown]
 # ## Recorded: the cost of training (Table 2)

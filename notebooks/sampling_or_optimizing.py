@@ -62,10 +62,13 @@ viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
+profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
 seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
+methods = ["IP", "IPR"]
+levels = None  # sparsities, as rounds of pruning; by default the profile's three
 random_methods = ["RLM(IPR)"]  # masks to run many chains in, for comparison
+controls = []  # masks in which SGD also runs for longer, such as ["Full", "RLM(F)"]
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
@@ -96,46 +99,55 @@ study
 
 # %%
 temperatures = as_list(temperatures, default=study.profile.temperatures)
-levels, budget = study.profile.rounds, study.profile.sghmc.samples
-many = max(study.profile.chain_counts)  # ten, or five at the reduced profile
+levels = as_list(levels, default=study.profile.rounds)
+many = max(study.profile.chain_counts)  # ten, or five at CIFAR's smaller profiles
+share = study.profile.sghmc.samples // many
 
-points = [
-    study.sgd("Full"),
-    *(study.sgd(method, rounds) for method in ("IP", "IPR") for rounds in levels),
+points = [study.sgd("Full")]
+points += [
+    study.sgd(method, rounds) for method in as_list(methods) for rounds in levels
 ]
 chains = [
     study.sghmc(point, temperature) for point in points for temperature in temperatures
 ]
-random_chains = [
-    [
-        study.sghmc(
-            study.sgd(method, rounds, draw=draw), temperature, samples=budget // many
-        )
-        for draw in range(many)
-    ]
+random_points = [
+    [study.sgd(method, rounds, draw=draw) for draw in range(many)]
     for method in as_list(random_methods)
     for rounds in levels
+]
+random_chains = [
+    [study.sghmc(start, temperature, samples=share) for start in starts]
+    for starts in random_points
     for temperature in temperatures
 ]
+short_runs = [
+    study.sgd(method, rounds)
+    for method in as_list(controls)
+    for rounds in ([0] if method == "Full" else levels)
+]
+long_runs = [study.control(run) for run in short_runs]
+points = list(dict.fromkeys(points + short_runs + long_runs))
 
-results = study.evaluate(points + chains + random_chains)
+results = study.evaluate(points + chains + random_points + random_chains)
 offer("metrics", results)
 assert results["nll"].notna().all()
 viz.plot_against_sparsity(results)
 
 # %% [markdown]
 # Dashed lines are SGD and solid lines SGHMC, in one colour for each mask. Be careful with the short live run:
-# SGD has not converged, so a chain can gain simply by training for longer.
+# SGD has not converged, so a chain can gain simply by training for longer. To see how much, set `controls = ["Full"]`:
+# that adds an SGD run with as many epochs as the chain and its start together, **-OPT-long**.
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the paper's Figures 4 and 11
 
 # %% tags=["hide-input"]
-shown = on_record("metrics")
+shown = on_record("metrics", having="inference == 'SGHMC'")
 shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N", ""])]
 most = shown.groupby(["dataset", "method"])["chains"].transform("max")
 shown = shown.query(
     "method in ['Full', 'IP', 'IPR'] or (method == 'RLM(IPR)' and chains == @most)"
+    " or (method == 'RLM(F)' and profile == 'short' and chains == @most)"
 )
 recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
 viz.plot_against_sparsity(recorded)
@@ -176,43 +188,6 @@ with it, for {memory:.0f} times its memory.
 viz.say_scale(cifar)
 viz.plot_against_sparsity(cifar)
 viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))
-
-# %% tags=["remove-input"]
-reduced = cifar.query("profile == 'reduced'")
-if "cifar10" in set(reduced["dataset"]):
-    ten = partial(viz.mean_of, reduced, dataset="cifar10", T="1/N")
-    chain, point = partial(ten, "nll"), partial(ten, "nll", inference="OPT")
-    for mask in (
-        {"method": "Full"},
-        *({"method": "IPR", "level": x} for x in (83, 89, 95)),
-    ):
-        assert chain(**mask) < point(**mask) < chain(**mask, T=1)
-    overconfident = partial(ten, "ece", method="IP", level=83)
-    assert overconfident(inference="OPT") > 2 * overconfident()
-    viz.say(f"""
-**On CIFAR-10 at this scale, sampling wins when it is cold and loses at T = 1.** In the dense network SGD scores
-{point(method="Full"):.2f}, and the chain {chain(method="Full"):.2f} or {chain(method="Full", T=1):.2f}. Part of that gain is
-only more training. In the IPR mask at 95% the three are {point(method="IPR", level=95):.2f},
-{chain(method="IPR", level=95):.2f} and {chain(method="IPR", level=95, T=1):.2f}.
-
-As on Fashion-MNIST, IP-OPT is badly calibrated and a chain repairs it: at 83%, from an ECE of
-{overconfident(inference="OPT"):.0%} to {overconfident():.0%}.
-""")
-if "cifar100" in set(reduced["dataset"]):
-    hundred = partial(viz.mean_of, reduced, "nll", dataset="cifar100", T="1/N")
-    assert all(
-        hundred(method=m, level=x) < hundred(method=m, level=x, inference="OPT")
-        for m, x in (
-            ("Full", 0),
-            *((m, x) for m in ("IP", "IPR") for x in (83, 89, 95)),
-        )
-    )
-    assert hundred(method="IPR", level=95) < hundred(method="Full", inference="OPT")
-    viz.say(f"""
-**On CIFAR-100, every cold chain beats SGD in its own mask.** The paper has IPR's chains behind one dense network here.
-Ours are ahead, with {hundred(method="IPR", level=95):.2f} at 95% against {hundred(method="Full", inference="OPT"):.2f}, but our dense
-network is undertrained.
-""")
 
 # %% [markdown]
 # ## What we learned

@@ -49,8 +49,8 @@ from bdlsparse.study.verdicts import judge
 
 checks = judge()
 assert set(checks["claim"]) == set(range(1, 18))
-recorded = on_record("metrics")
-recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N"])]
+recorded = on_record("metrics").query("profile != 'reduced'")
+recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N", ""])]
 
 
 def show_card(datasets: tuple[str, ...]) -> None:
@@ -82,34 +82,13 @@ viz.say(
 viz.say_scale(recorded)
 show_card(CIFAR)
 
-# %% tags=["remove-input"]
-reduced = checks.query("dataset == 'cifar10' and profile == 'reduced'")
-if len(reduced):
-    ten = reduced.query("claim_verdict != 'not run'").pivot_table(
-        "claim_verdict", "claim", "temperature", aggfunc="first"
-    )
-    cold, warm = (ten[T].value_counts() for T in ("1/N", "1"))
-    behind = reduced.query("claim == 8")["estimate"] - 1
-    assert behind.min() > claims.SAME_NLL[1] - 1
-    assert (reduced.query("claim in (1, 2)")["estimate"] < 0).all()
-    viz.say(f"""
-Of the {len(ten)} claims that we test on CIFAR-10 at reduced scale, {cold["holds"]} hold at T = 1/N and {cold["fails"]} fail;
-at T = 1, {warm["holds"]} hold and {warm["fails"]} fail. **The evidence points against the headline** at both: at 83%, the NLL
-of the random chains is {behind.min():.0%} to {behind.max():.0%} above IPR's. Its verdict is *{ten.loc[8, "1"]}* at T = 1
-and *{ten.loc[8, "1/N"]}* at T = 1/N.
-
-Do not take these as a test of the paper at its own scale. No run has converged, and pruning trains many times over.
-That helps claims 1, 2, 9 and 16, and hurts 4 and 8: the pruned chains do not merely lose little against the dense one,
-they beat it.
-""")
-
 # %% [markdown]
 # ## The rules
 #
 # A claim is one or more **checks**. A check names a quantity, and the range in which the claim needs it to be.
 #
 # - A check **holds** if its whole 95% interval is inside that range, and **fails** if the whole interval is
-#   outside. Otherwise it is **inconclusive**. With no results on record it is **not run**.
+#   outside. Otherwise it is **inconclusive**. With no results on record it is **not tested**.
 # - A claim holds if all its checks hold, and fails if any fails. Otherwise it is inconclusive.
 # - An interval has two parts. One is the spread between seeds. The other is the luck of the test set, from a
 #   jackknife that leaves out each twentieth of it in turn. Both are paired: the two sides of a comparison share
@@ -117,8 +96,9 @@ they beat it.
 #   is very wide for few seeds, and unbounded for one.
 # - ESS and the drift of a trace have only the part for seeds. Counts of parameters and epochs are exact. The
 #   interval of a speed-up is the range of the benchmark's rounds.
-# - At reduced scale, five chains stand in for ten, and CIFAR-100 has only T = 1/N. Claim 11 is about the paper's own
-#   schedule, so it is not run there; [Experiment 2](random_masks.ipynb#recorded-the-cost-of-training-table-2) counts it out.
+# - CIFAR is judged by runs on all of its images, and never by the `reduced` profile. At the `short` profile five chains
+#   stand in for ten. Claim 11 is about the paper's own schedule, so it is not tested there;
+#   [Experiment 2](random_masks.ipynb#recorded-the-cost-of-training-table-2) counts it out.
 # - We do not correct for making many comparisons. Read a verdict that only just clears its range with care.
 #
 # Where the paper gives no number, we had to choose one:
@@ -157,8 +137,8 @@ viz.show_evidence(checks.query("dataset in @CIFAR"))
 #   [temperature](temperature.ipynb#which-conclusions-depend-on-it) lists those.
 # - Claim 11 counts epochs. The paper makes it for CIFAR-10, where SGD runs much longer, so a failure on
 #   Fashion-MNIST says only that it does not carry over.
-# - On a short schedule, a comparison with pruning also measures who trained longer. Whether the headline holds for
-#   ResNet20 can be decided only [at the paper's scale](../book/manual/cifar.md#the-papers-scale-on-a-gpu).
+# - On a short schedule, a comparison with pruning also measures who trained longer. The last word on
+#   ResNet20 belongs to runs [at the paper's scale](../book/manual/cifar.md#the-papers-scale-on-a-gpu).
 #
 # ## Exercises
 #

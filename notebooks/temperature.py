@@ -75,7 +75,7 @@ viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
+profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
 seed = 0
 temperatures = ["1/N", 1e-3, 1e-2, 1e-1, 1]
 data_dir = None  # where the data set is, or is downloaded to
@@ -192,7 +192,7 @@ viz.say(
 # %%
 level, budget = study.profile.rounds[0], study.profile.sghmc.samples
 dense, pruned = study.sgd("Full"), study.sgd("IPR", level)
-many = max(study.profile.chain_counts)  # ten, or five at the reduced profile
+many = max(study.profile.chain_counts)  # ten, or five at CIFAR's smaller profiles
 random = [study.sgd("RLM(F)", level, draw=draw) for draw in range(many)]
 
 ensembles = [dense]

@@ -50,7 +50,7 @@ viz.use_style()
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick", "paper" or, for CIFAR, "reduced"
+profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
 seed = 0
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept

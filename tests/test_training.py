@@ -35,6 +35,33 @@ def test_sgd_equals_a_plain_loop_under_torchs_own_pruning_and_scheduler(backend)
     assert torch.equal(copy.deepcopy(ours)(data.x), ours(data.x))
 
 
+@pytest.mark.parametrize("backend", ["sparse", "torch"])
+def test_one_cycle_equals_a_plain_loop_whose_rate_changes_with_every_batch(backend):
+    ours, theirs = mlp(), mlp()
+    same = cases().select(torch.zeros(10, dtype=torch.long))  # so that the batches' order does not matter
+    options = {"epochs": 4, "lr": 0.05, "batch_size": 4, "backend": backend}
+    bs.train_sgd(ours, same, schedule="one-cycle", seed=0, **options)
+    optimizer = torch.optim.SGD(theirs.parameters(), momentum=0.9, weight_decay=1e-3)
+    for lr in np.interp(range(12), [0, 3, 12], [0.002, 0.05, 0]):
+        optimizer.param_groups[0]["lr"] = lr
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(theirs(same.x), same.y).backward()
+        optimizer.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"schedule": "onecycle"}, "one-cycle"),
+        ({"schedule": "one-cycle", "milestones": [2]}, "no milestones"),
+    ],
+)
+def test_a_wrong_schedule_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        bs.train_sgd(mlp(), cases(), **options)
+
+
 def test_the_papers_schedules():
     mlp_sgd, resnet = get_profile("paper").sgd, get_profile("paper", "cifar10")
     assert [mlp_sgd.rate(e) for e in (0, 19, 20, 39, 40)] == pytest.approx([0.01, 0.01, 1e-3, 1e-3, 1e-4])

@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     notebooks.add_argument(
         "--profile",
         default=default_profile(),
-        help="smoke, quick (the default), paper or, for CIFAR, reduced",
+        help="smoke, quick (the default), paper or, for CIFAR, reduced or short",
     )
     notebooks.add_argument(
         "-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"),
@@ -84,6 +84,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     added["verify"].add_argument("row", help="the id of a row of recorded_results()")
     added["verify"].add_argument("--data-dir", help="where the data set is")
+    added["cache"].add_argument(
+        "--add", type=Path, metavar="FOLDER", help="trained networks, such as the checkout's folder networks"
+    )
     added["book"].add_argument("--update", action="store_true", help="also refresh the outputs in notebooks/")
     predict = added["predict"].add_argument
     predict("ensemble", type=Path, help="a file from Ensemble.save")

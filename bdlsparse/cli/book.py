@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..progress import PROGRESS_VARIABLE
+from ..study.parameters import environment
 from ..study.pools import ONE_THREAD, default_workers
 from .address import repository_address, with_address, with_launch_buttons
-from .chapters import ChapterError, Execution, environment, plan
+from .chapters import ChapterError, Execution, plan
 from .commands import for_each
 
 BENCHMARK_TAG = "benchmark"  # a chapter with such a cell runs by itself

@@ -12,7 +12,7 @@ from typing import Any
 from ..checks import check_choice, check_count
 from ..progress import PROGRESS_VARIABLE
 from ..study.parameters import as_list, environment
-from ..study.profiles import get_profile
+from ..study.profiles import CIFAR_PROFILES, get_profile
 
 RECORDED_TAG = "recorded"  # marks the cell at which a chapter's live part ends
 _OWN_FLAGS = ("dataset", "profile", "seed")
@@ -107,10 +107,10 @@ def plan(
                 values = {"dataset": dataset, "profile": options.profile, "seed": seed}
                 values |= {name: None if value == "None" else value for name, value in given.items()}
                 for path, names in declared.items():
-                    if options.profile == "reduced" and "dataset" not in names:
+                    if options.profile in CIFAR_PROFILES and "dataset" not in names:
                         if chapters:
                             raise ValueError(
-                                f"{path.stem} does not run on CIFAR, so it has no reduced profile."
+                                f"{path.stem} does not run on CIFAR, so it has no {options.profile} profile."
                             )
                         continue
                     execution = Execution(

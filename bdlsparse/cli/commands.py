@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ..files import default_folder
-from ..study import records
+from ..study import networks, records
 from ..study.cache import Cache
 from ..study.estimate import ESTIMATE_VARIABLE
 from ..study.verification import recompute
@@ -93,8 +93,12 @@ def verify(options: Namespace) -> bool:
 
 
 def cache(options: Namespace) -> bool:
-    """Say where the cache is, and how much it holds."""
+    """Say where the cache is, and how much it holds; --add puts trained networks into it."""
     folder = options.cache_dir or default_folder("runs")
+    if options.add:
+        print(
+            "{} networks added, {} already there".format(*networks.add_to_cache(Cache(folder), options.add))
+        )
     sizes = Cache(folder).sizes()
     print(folder)
     for kind, (files, size) in sizes.items():

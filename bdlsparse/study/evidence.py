@@ -16,17 +16,20 @@ LEVELS = {83: 0.832, 89: 0.893, 95: 0.956}  # the paper's name for a level, and 
 _COUNTS = ("parameters", "samples", "train_epochs")
 
 
-def largest_profile(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
-    """A data set's rows at the largest scale that `table` has for it."""
+def largest_profile(table: pd.DataFrame, dataset: str, having: str | None = None) -> pd.DataFrame:
+    """A data set's rows at the largest scale that `table` has for it, or that has a row like `having`."""
     rows = table[table["dataset"] == dataset]
-    largest = next((name for name in reversed(PROFILES) if (rows["profile"] == name).any()), None)
-    return rows[rows["profile"] == largest]
+    present = set((rows.query(having) if having and len(rows) else rows)["profile"])
+    return rows[rows["profile"] == next((name for name in reversed(PROFILES) if name in present), None)]
 
 
-def on_record(name: str) -> pd.DataFrame:
-    """A recorded table, cut to each data set's largest profile: what the book's conclusions rest on."""
+def on_record(name: str, having: str | None = None) -> pd.DataFrame:
+    """A recorded table, cut to each data set's largest profile: what the book's conclusions rest on.
+
+    `having` is a query, such as "chains == 5": only a profile with such a row counts.
+    """
     table = recorded_table(name)
-    parts = [largest_profile(table, dataset) for dataset in table["dataset"].unique()]
+    parts = [largest_profile(table, dataset, having) for dataset in table["dataset"].unique()]
     return pd.concat(parts) if parts else table
 
 

@@ -132,6 +132,7 @@ _PROFILES = {
     "cifar100": (*_RESNET_REHEARSALS, replace(_REDUCED, temperatures=("1/N",)), _SHORT, _RESNET),
 }
 PROFILES = ("smoke", "quick", "reduced", "short", "paper")  # from the smallest to the largest
+CIFAR_PROFILES = ("reduced", "short")
 
 
 def default_profile() -> str:

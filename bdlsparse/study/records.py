@@ -23,6 +23,7 @@ FORMAT_VERSION = 1
 OFFERS_VARIABLE = "BDLSPARSE_OFFERS"
 
 _RUN = ("dataset", "profile", "method", "inference", "rounds", "chains", "temperature", "seed")
+_TIMING = ("dataset", "profile", "hardware", "work", "mask", "level", "implementation", "seed")
 IDENTITY = {  # the columns that tell one row of a table from another
     "metrics": _RUN,
     "traces": _RUN,
@@ -34,7 +35,8 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "predictions": (*_RUN, "corruption", "strength"),
     "images": ("dataset", "profile", "seed", "corruption", "strength"),
     "rates": (*_RUN, "lr"),
-    "timings": ("dataset", "profile", "hardware", "work", "mask", "level", "implementation", "seed"),
+    "timings": _TIMING,
+    "resnet_timings": _TIMING,
 }
 _PROVENANCE = ("settings", "version", "hardware")
 _RESULT_COLUMNS = (*_RUN, "sparsity", "accuracy", "nll", "ece")
@@ -71,7 +73,7 @@ def offer(name: str, rows: pd.DataFrame) -> None:
     check_choice("table", name, IDENTITY)
     if missing := [column for column in (*IDENTITY[name], *_PROVENANCE) if column not in rows]:
         raise ValueError(f"Rows for the table {name!r} need the columns {missing}. See Study.describe.")
-    if folder := os.environ.get(OFFERS_VARIABLE):
+    if len(rows) and (folder := os.environ.get(OFFERS_VARIABLE)):
         text = rows.map(_format_cell)
         text.insert(0, "id", [hash_of([name, *row])[:8] for row in text[list(IDENTITY[name])].to_numpy()])
         text.insert(1, "format", str(FORMAT_VERSION))
@@ -102,7 +104,7 @@ def add_offers(offers: Path, folder: Path, *, replace: bool = False) -> dict[str
 
 @contextmanager
 def recording(folder: Path, *, replace: bool = False) -> Iterator[dict[str, tuple[int, int]]]:
-    """Add what the block and its notebooks `offer` to the tables. Then the dict holds `add_offers`'s counts."""
+    """Add what the block and its notebooks `offer` to the tables. The dict then holds the rows' counts."""
     counts: dict[str, tuple[int, int]] = {}
     with tempfile.TemporaryDirectory() as offers, environment({OFFERS_VARIABLE: offers}):
         yield counts

@@ -13,6 +13,7 @@ PRUNED_METHODS = ("IP", "IPR")
 RANDOM_METHODS = ("RLM(IP)", "RLM(IPR)", "RLM(F)", "RGM")
 METHODS = ("Full", *PRUNED_METHODS, *RANDOM_METHODS)
 ALTERNATIVES = ("Narrow", "ER", "One-shot", "RLM+IP")  # not in the paper
+CONTROL = "OPT-long"  # the inference of a row from `Study.control`
 
 # Raise it when a correction changes what a description computes: older results are then not reused.
 ALGORITHM_VERSION = 1
@@ -64,6 +65,7 @@ class Run:
     settings: Settings
     seed: int
     parent: "Run | None" = None
+    is_control: bool = False  # only a label: its settings tell it apart
 
     def __repr__(self) -> str:
         level = f" at {self.sparsity:.1%}" if self.rounds else ""
@@ -74,7 +76,7 @@ class Run:
 
     @property
     def inference(self) -> str:
-        return "SGHMC" if isinstance(self.settings, SGHMCSettings) else "OPT"
+        return "SGHMC" if isinstance(self.settings, SGHMCSettings) else CONTROL if self.is_control else "OPT"
 
     @property
     def sparsity(self) -> float:
@@ -101,9 +103,8 @@ class Run:
     def rough_epoch_seconds(self) -> float:
         """On one ordinary core. It weighs progress bars and orders work, and is never reported."""
         if self.setup.architecture["name"] == "ResNet20":
-            return self.setup.train_cases * (
-                min(1.6e-3, 3e-3 * (1.1 - self.sparsity)) if self.setup.backend == "sparse" else 4e-3
-            )
+            sparse = min(1.6e-3, 3e-3 * (1.1 - self.sparsity))
+            return self.setup.train_cases * (sparse if self.setup.backend == "sparse" else 4e-3)
         return self.setup.train_cases * 1.8e-5 * (1.04 - self.sparsity) + 2e-3
 
 

@@ -21,7 +21,7 @@ from ..settings import SGHMCSettings, stated
 from . import estimate
 from .cache import Cache
 from .parameters import as_number, as_temperature
-from .pools import default_workers
+from .pools import default_workers, has_gpu
 from .profiles import DATASETS, Profile, get_profile
 from .provenance import code_version, hardware
 from .runs import ALTERNATIVES, METHODS, PRUNED_METHODS, Run, Setup, with_ancestors
@@ -43,7 +43,8 @@ class Study:
         cache_dir: where runs are kept; by default ~/.cache/bdlsparse/runs.
         workers: how many runs at once; by default one a core, or up to four a GPU. It changes no result.
         scheduler: the address of a Dask scheduler, or a Client, to compute there instead.
-        device: "cpu", "cuda", or "auto", which takes a GPU for ResNet20 if there is one.
+        device: "cpu", "cuda", or "auto", which takes a GPU for ResNet20 if there is one. With a
+            scheduler it is the workers' device, and this process uses only its CPU.
         precision: "float32" or, for ResNet20, "bfloat16" activations; weights and noise stay float32.
         data: your own `Data`, of the data set's shape, instead of the profile's.
         checkpoint_seconds: the most work that an interruption can cost a run, give or take an epoch.
@@ -68,7 +69,8 @@ class Study:
         self.dataset = dataset
         self.profile = profile if isinstance(profile, Profile) else get_profile(profile, dataset)
         self.seed = _whole("seed", seed, minimum=0)
-        self.device = _resolve_device(device, dataset, remote=bool(scheduler))
+        runs_on = _resolve_device(device, dataset, scheduler or None)
+        self.device = "cpu" if scheduler else runs_on  # for what a notebook computes itself
         self.workers = default_workers(self.device) if workers is None else _whole("workers", workers)
         self.data = data or self.profile.load(dataset, data_dir)
         self._setup = Setup(
@@ -78,13 +80,13 @@ class Study:
                 "name": "MLP200" if dataset == "fmnist" else "ResNet20",
                 "num_classes": len(self.data.classes),
             },
-            device=torch.device(self.device).type,
-            backend=_backend(dataset, self.device, precision),
+            device=torch.device(runs_on).type,
+            backend=_backend(dataset, runs_on, precision),
         )
         folder = Path(str(cache_dir)).expanduser() if cache_dir else default_folder("runs")
         self._cache = Cache(folder.absolute())
         self._worker = Worker(self._cache, self.device, checkpoint_seconds, self.data)
-        self._scheduler = Scheduler(self._worker, self.workers, scheduler or None)
+        self._scheduler = Scheduler(replace(self._worker, device=runs_on), self.workers, scheduler or None)
 
     def __repr__(self) -> str:
         return (
@@ -157,6 +159,20 @@ class Study:
         seed = derive_seed(start.seed, "chain", repeat)
         return replace(start, stage="continue", settings=settings, seed=seed, parent=start)
 
+    def control(self, start: Run) -> Run:
+        """`start` with a longer SGD run, to tell what a rival gains only by training more: "OPT-long".
+
+        A dense or pruned network gets the epochs of a chain on top. A random mask gets those of all the
+        rounds in which pruning reaches its sparsity.
+        """
+        sgd = self.profile.sgd
+        if not isinstance(start, Run) or start.settings != sgd:
+            raise TypeError(f"A control lengthens a run that study.sgd describes, not {start!r}.")
+        is_random = start.stage == "fresh" and start.rounds > 0
+        epochs = sgd.epochs + (start.rounds * sgd.epochs if is_random else self.profile.sghmc.epochs)
+        milestones = sgd.milestones and tuple(epoch * epochs // sgd.epochs for epoch in sgd.milestones)
+        return replace(start, settings=replace(sgd, epochs=epochs, milestones=milestones), is_control=True)
+
     def compute(self, runs: Iterable[Pooled]) -> None:
         """Compute, in parallel, whatever of these runs and of the runs that they need is not yet cached."""
         self._compute([run for pooled in runs for run in self._members(pooled)])
@@ -197,9 +213,8 @@ class Study:
         first, profile = members[0], self.profile
         notes = self._cache.notes(next(iter(self._scheduler.survivors(members)), first))
         chain = first.settings if isinstance(first.settings, SGHMCSettings) else None
-        settings = f"SGD{tuple(stated(profile.sgd).values())} prune({profile.fraction})" + " bfloat16" * (
-            self._setup.backend == "mixed"
-        )
+        sgd = tuple(stated(first.settings if first.is_control else profile.sgd).values())
+        settings = f"SGD{sgd} prune({profile.fraction})" + " bfloat16" * (self._setup.backend == "mixed")
         return {
             "dataset": self.dataset,
             "profile": profile.name,
@@ -276,10 +291,10 @@ def _backend(dataset: str, device: str, precision: str) -> str:
     return "torch" if dataset == "fmnist" else "fused"
 
 
-def _resolve_device(device: str, dataset: str, remote: bool) -> str:
+def _resolve_device(device: str, dataset: str, scheduler: Any) -> str:
     check_choice("device", str(device).partition(":")[0], ["auto", "cpu", "cuda"])
     if device == "auto":  # the MLP is too small to gain from a GPU
-        return "cuda" if dataset != "fmnist" and torch.cuda.is_available() else "cpu"
-    if str(device).startswith("cuda") and not remote and not torch.cuda.is_available():
+        return "cuda" if dataset != "fmnist" and has_gpu(scheduler) else "cpu"
+    if str(device).startswith("cuda") and scheduler is None and not has_gpu():
         raise ValueError("device is 'cuda', but PyTorch finds no GPU here. Pass 'cpu' or 'auto'.")
     return str(device)

@@ -37,9 +37,13 @@ def judge(
     claims: Container[int] | None = None,
     datasets: Container[str] = DATASETS,
 ) -> pd.DataFrame:
-    """One row for each check of each claim, data set and temperature; by default from the recorded tables."""
+    """One row for each check of each claim, data set and temperature; by default from the recorded tables.
+
+    Rows of the `reduced` profile decide nothing: none of its runs has converged.
+    """
     chosen = [claim for claim in CLAIMS if claims is None or claim.number in claims]
     tables = tables or {name: recorded_table(name) for name in {"metrics", *(c.table for c in chosen)}}
+    tables = {name: table[table["profile"] != "reduced"] for name, table in tables.items()}
     rows = []
     for claim in chosen:
         for dataset, temperature in product(filter(datasets.__contains__, claim.datasets), TEMPERATURES):

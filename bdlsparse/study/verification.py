@@ -1,9 +1,13 @@
 """Computing a recorded row again."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from .pools import has_gpu
+from .provenance import device_of
+from .runs import CONTROL
 from .study import Study
 
 # Another processor rounds differently, and training amplifies that into something like another seed.
@@ -14,11 +18,18 @@ REDUCED_WIDENING = 6  # its short runs on few images differ far more from seed t
 def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataFrame:
     """The recorded and the recomputed metrics of one row of the metrics or budget table, side by side."""
     precision = "bfloat16" if "bfloat16" in row["settings"] else "float32"
-    study = Study(
-        row["dataset"], row["profile"], int(row["seed"]), data_dir, cache_dir=cache_dir, precision=precision
-    )
+    device = device_of(row["hardware"])
+    if device == "cuda" and not has_gpu():
+        raise ValueError(
+            f"The row was computed on a GPU ({row['hardware']}), whose random numbers are not the CPU's. "
+            "Verify it on a machine with one."
+        )
+    options: dict[str, Any] = {"cache_dir": cache_dir, "device": device, "precision": precision}
+    study = Study(row["dataset"], row["profile"], int(row["seed"]), data_dir, **options)
     starts = int(row.get("starts", row["chains"]))
     runs = [study.sgd(row["method"], int(row["rounds"]), draw=draw) for draw in range(starts)]
+    if row["inference"] == CONTROL:
+        runs = [study.control(start) for start in runs]
     if row["inference"] == "SGHMC":
         temperature = float(row["temperature"])
         # The table has twelve digits; 1/N needs all of its own to name the same run.

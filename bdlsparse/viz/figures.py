@@ -16,10 +16,12 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..diagnostics import acf
 from ..study import on_record
+from ..study.runs import CONTROL
 from ..study.scores import METRICS
 from .style import AXIS_LABELS, COLOURS, MARKERS, source_of, temperature_labels
 
 WIDTH = 8.0
+_DASHES = {"OPT": "--", CONTROL: "-."}
 _PERCENTAGES = ("accuracy", "ece")
 _SPREAD: dict[str, Any] = {
     "errorbar": ("pi", 100),
@@ -64,7 +66,7 @@ def _series(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, 
             has_twin = chains == 1 and sum(kind == inference for kind, _ in groups.groups) > 1
             style = {
                 "color": COLOURS[method],
-                "linestyle": "--" if inference == "OPT" else ":" if has_twin else "-",
+                "linestyle": _DASHES.get(inference, ":" if has_twin else "-"),
                 "linewidth": 1.4,
             }
             yield f"{method}-{inference}{f' ×{chains}' if chains != 1 else ''}", rows, style

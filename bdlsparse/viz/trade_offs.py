@@ -10,7 +10,7 @@ import traitlets
 from ..study import on_record
 from ..study.profiles import DATASETS, PROFILES
 from ..study.records import IDENTITY
-from ..study.runs import ALTERNATIVES, METHODS
+from ..study.runs import ALTERNATIVES, CONTROL, METHODS
 from .style import dataset_labels, source_of, temperature_labels
 from .widget import Explorer, as_rows, check_table, colours_for, module_of
 
@@ -76,7 +76,8 @@ class TradeOffExplorer(Explorer):
 
 def _recorded() -> pd.DataFrame:
     """The paper's ensembles with their uncertainty, and the alternatives of the chapter on budgets."""
-    results, alternatives, run = on_record("metrics"), on_record("budget"), list(IDENTITY["metrics"])
+    results = on_record("metrics", having="rounds > 0 and inference == 'SGHMC'")
+    alternatives, run = on_record("budget"), list(IDENTITY["metrics"])
     if len(uncertainty := on_record("uncertainty")):
         results = results.merge(uncertainty[[*run, *_MORE_METRICS]], how="left")
     if len(alternatives):
@@ -171,6 +172,8 @@ def _code(row: pd.Series) -> str:
         f'study = Study("{row["dataset"]}", "{row["profile"]}", seed=0)',
         f'runs = [study.sgd("{method}", rounds={rounds}, draw=i) for i in range({starts:.0f})]',
     ]
+    if row["inference"] == CONTROL:
+        lines.append("runs = [study.control(run) for run in runs]")
     if temperature:
         share = f"study.profile.sghmc.samples // {row['chains']:.0f}"
         lines.append(

@@ -12,6 +12,7 @@ from .style import DATASET_NAMES
 from .text import say, show_table
 
 _SAYS = {claim.number: claim.says for claim in CLAIMS}
+_UNTESTED = "not tested"
 _COLOURED = "holds fails inconclusive"
 
 
@@ -21,20 +22,28 @@ def say_scale(results: pd.DataFrame) -> None:
     for dataset in CIFAR:
         rows = results[results["dataset"] == dataset]
         if rows.empty:
-            notices.setdefault("**Not run:** nothing is on record here for {}.", []).append(dataset)
+            notices.setdefault("**Not tested:** nothing is on record here for {}.", []).append(dataset)
         elif rows["profile"].iloc[0] != "paper":
-            ours, papers = get_profile(rows["profile"].iloc[0], dataset), get_profile("paper", dataset)
-            notice = (
-                f"**Reduced scale.** The runs on {{}} use {rows['train_cases'].iloc[0]:,} of the "
-                f"{SOURCES[dataset].cases[0]:,} training images, {ours.sgd.epochs} epochs of SGD instead of "
-                f"{papers.sgd.epochs}, {ours.sghmc.samples} samples instead of {papers.sghmc.samples}, and "
-                f"{max(ours.chain_counts)} chains wherever the paper has {max(papers.chain_counts)}. "
-                "They show what happens to ResNet20 on a small budget, and cannot confirm or refute the "
-                "paper at its own scale. The manual lists [all that was cut](../book/manual/cifar.md)."
-            )
-            notices.setdefault(notice, []).append(dataset)
+            notices.setdefault(_notice(rows.iloc[0]), []).append(dataset)
     for notice, datasets in notices.items():
         say("> " + notice.format(" and ".join(DATASET_NAMES[dataset] for dataset in datasets)))
+
+
+def _notice(row: pd.Series) -> str:
+    ours, papers = (get_profile(name, row["dataset"]) for name in (row["profile"], "paper"))
+    cuts = (
+        f"{ours.sgd.epochs} epochs of SGD instead of {papers.sgd.epochs}, "
+        f"{ours.sghmc.samples} samples instead of {papers.sghmc.samples}, "
+        f"and {max(ours.chain_counts)} chains wherever the paper has {max(papers.chain_counts)}"
+    )
+    manual = "The manual lists [all that was cut, and what is on record](../book/manual/cifar.md)."
+    if ours.cases is None:
+        return f"**Short schedules.** The runs on {{}} use every image, but {cuts}. {manual}"
+    return (
+        f"**Reduced scale.** The runs on {{}} use {row['train_cases']:,} of the "
+        f"{SOURCES[row['dataset']].cases[0]:,} training images, {cuts}. None has converged, so they are only "
+        f"a rehearsal, and no verdict comes from them. {manual}"
+    )
 
 
 def _scale_of(checks: pd.DataFrame) -> pd.Series:
@@ -46,9 +55,12 @@ def show_verdicts(checks: pd.DataFrame, caption: str = "Verdicts by the scorecar
     """From the table that `judge` makes: a row for each claim, and a column for each setting that was run."""
     checks = checks.assign(
         column=checks["dataset"].map(DATASET_NAMES) + ", T\N{NBSP}=\N{NBSP}" + checks["temperature"],
-        cell=checks["claim_verdict"] + _scale_of(checks),
+        cell=checks["claim_verdict"].replace("not run", _UNTESTED) + _scale_of(checks),
     )
     run = checks.groupby("column").filter(lambda rows: (rows["verdict"] != "not run").any())
+    if untested := sorted({*checks["column"]} - {*run["column"]}):
+        first, last = checks["claim"].agg(["min", "max"])
+        say(f"**Claims {first} to {last} are {_UNTESTED}** on {'; '.join(untested)}.")
     if run.empty:
         return
     card = run.pivot_table("cell", "claim", "column", aggfunc="first").rename_axis("#")
@@ -72,7 +84,7 @@ def show_evidence(checks: pd.DataFrame) -> None:
     checks = checks[checks["claim_verdict"] != "not run"]
     for (number, dataset, profile), rows in checks.groupby(["claim", "dataset", "profile"], sort=False):
         table = rows.pivot_table("measured", ["check", "needs"], "temperature", aggfunc="first", sort=False)
-        where = DATASET_NAMES[dataset] + f", at {profile} scale" * (profile != "paper")
+        where = DATASET_NAMES[dataset] + f", {profile} profile" * (profile != "paper")
         show_table(table.add_prefix("T = "), f"{number}. {_SAYS[number]} ({where})", mark=_COLOURED)
 
 
@@ -84,7 +96,7 @@ def _needs(low: float, high: float) -> str:
 
 def _measured(check: pd.Series) -> str:
     if check["verdict"] == "not run":
-        return "not run"
+        return _UNTESTED
     digits = 3 if abs(check["estimate"]) < 10 and not check["check"].startswith("points") else 1
     estimate, low, high = (f"{check[name]:.{digits}f}" for name in ("estimate", "low", "high"))
     interval = "one seed" if low == "-inf" else f"{low} to {high}"

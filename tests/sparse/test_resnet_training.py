@@ -1,6 +1,8 @@
 """The kernels that train ResNet20, against autograd in float64 and against plain PyTorch."""
 
 import copy
+import os
+import platform
 from dataclasses import replace
 
 import pytest
@@ -8,7 +10,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
-from toys import cases
+from toys import ROOT, cases, python
 
 import bdlsparse as bs
 from bdlsparse.kernels.simd import LANES
@@ -83,6 +85,33 @@ def test_without_noise_a_chain_moves_as_in_plain_pytorch():
     assert (ours.values - plain.values).norm() < 0.02 * (plain.values - start).norm()
     torch.testing.assert_close(ours.buffers, plain.buffers, atol=5e-3, rtol=5e-3)
     assert ours.history[:, :3] == pytest.approx(plain.history[:, :3], rel=1e-2)  # rate, loss and iNLL
+
+
+@pytest.mark.parametrize("backend", ["sparse", "fused"])
+def test_one_cycle_moves_as_in_plain_pytorch(backend):
+    options = {"mask": MASK, "epochs": 1, "lr": 1e-4, "schedule": "one-cycle", "batch_size": 7, "seed": 0}
+    ours, plain = (
+        bs.train_sgd(bs.ResNet20(3, seed=0), IMAGES, backend=b, **options) for b in (backend, "torch")
+    )
+    start = plain.support.gather(dict(bs.ResNet20(3, seed=0).named_parameters()))
+    assert (ours.values - plain.values).norm() < 0.02 * (plain.values - start).norm()
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or LANES != 16, reason="no other vector unit to compile for"
+)
+def test_the_kernels_also_pass_with_the_16_narrower_registers_of_avx2(tmp_path):
+    target = {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    code = (
+        "import sys, pytest; from bdlsparse.kernels import simd; print(simd.LANES); sys.exit(pytest.main())"
+    )
+    printed = python(code, __file__, "-k", "those_of_autograd", env=os.environ | target, cwd=ROOT)
+    assert printed.startswith("8\n")
+    assert "1 passed" in printed
 
 
 def test_the_noise_has_its_variance():

@@ -60,6 +60,12 @@ def test_every_setting_the_seed_and_the_data_change_a_runs_name(tmp_path):
         settings = getattr(profile, part)
         for name in {field.name for field in fields(settings)} - {"samples", "temperature"}:
             value = getattr(settings, name)
+            if (part, name) == ("sgd", "schedule"):
+                settings = replace(settings, milestones=None)
+                keys.append(key(profile=replace(profile, sgd=settings)))
+                keys.append(key(profile=replace(profile, sgd=replace(settings, schedule="one-cycle"))))
+                settings = profile.sgd
+                continue
             other = {"schedule": "cosine", "milestones": (7,)}.get(name) or (
                 value * 2 if isinstance(value, int) else value / 2
             )
@@ -194,7 +200,7 @@ def test_bad_arguments_get_a_clear_error(arguments, message):
         Study(**arguments)
 
 
-@pytest.mark.parametrize("profile", ["smoke", "quick", "reduced", "paper"])
+@pytest.mark.parametrize("profile", ["smoke", "quick", "reduced", "short", "paper"])
 def test_every_profile_reaches_the_papers_levels(profile):
     profile = get_profile(profile, "cifar10")
     assert [1 - (1 - profile.fraction) ** r for r in profile.rounds] == pytest.approx(

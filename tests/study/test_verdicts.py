@@ -119,23 +119,24 @@ def test_what_is_not_on_record_is_not_run():
     assert set(map(frozenset, said.values())) == {frozenset({"not run"})}
 
 
-def test_a_reduced_record_is_judged_by_its_own_chains_and_yields_to_the_papers():
+def test_a_short_record_is_judged_by_its_own_chains_yields_to_the_papers_and_a_reduced_one_is_not_judged():
     full = tables(the_opposite)["metrics"]
-    reduced = tables(as_the_paper_says)["metrics"].query("dataset != 'fmnist'")
-    reduced = reduced.assign(profile="reduced", chains=reduced["chains"].replace(10, 5), samples=10)
-    reduced["parameters"] = np.where(reduced["inference"] == "SGHMC", 0.4, 1)
+    short = tables(as_the_paper_says)["metrics"].query("dataset != 'fmnist'")
+    short = short.assign(profile="short", chains=short["chains"].replace(10, 5), samples=10)
+    short["parameters"] = np.where(short["inference"] == "SGHMC", 0.4, 1)
 
     def judged(*parts):
         checks = judge({"metrics": pd.concat(parts)}, claims=(3, 6, 8, 11)).query("temperature == '1'")
         firsts = checks.groupby(["dataset", "claim"]).first()
         return firsts["profile"] + " " + firsts["claim_verdict"]
 
-    alone = judged(reduced)
-    assert set(alone["cifar100"][[3, 6, 8]]) == {"reduced holds"}
-    assert alone["cifar10", 11] == "reduced not run"
-    mixed = judged(reduced, full.query("dataset == 'cifar10'"))
-    assert (mixed["cifar10", 8], mixed["cifar100", 8]) == ("paper fails", "reduced holds")
-    assert mixed["cifar100", 3] == "reduced holds"  # it compares the two, and does so at one scale
+    alone = judged(short)
+    assert set(alone["cifar100"][[3, 6, 8]]) == {"short holds"}
+    assert alone["cifar10", 11] == "short not run"
+    assert {verdict[-7:] for verdict in judged(short.assign(profile="reduced"))} == {"not run"}
+    mixed = judged(short, full.query("dataset == 'cifar10'"))
+    assert (mixed["cifar10", 8], mixed["cifar100", 8]) == ("paper fails", "short holds")
+    assert mixed["cifar100", 3] == "short holds"  # it compares the two, and does so at one scale
 
 
 def test_one_failure_decides_a_claim_and_one_gap_leaves_it_open():
