@@ -1,9 +1,7 @@
 """SGHMC in sparse neural networks: models, masks, the sampler, ensembles and their measures."""
 
-from .chain import Chain
 from .data import Data, DataWarning, Split, load_data
 from .diagnostics import acf, ess, rhat
-from .ensemble import Ensemble
 from .masks import (
     EmptyLayerWarning,
     erdos_renyi_mask,
@@ -16,13 +14,15 @@ from .masks import (
 )
 from .metrics import accuracy, brier, ece, inll, nll, reliability
 from .models import MLP, MLP200, ResNet20
+from .posterior.chain import Chain
+from .posterior.ensemble import Ensemble
+from .posterior.storage import FileFormatError
+from .posterior.uncertainty import Uncertainty
 from .pruning import iterative_pruning
-from .sampler import SGHMC
-from .storage import FileFormatError
+from .samplers.optimizer import SGHMC
 from .study.records import recorded_results
 from .training import sample_sghmc, train_sgd
-from .trajectory import DivergenceError
-from .uncertainty import Uncertainty
+from .training.trajectory import DivergenceError
 from .version import __version__
 
 __all__ = [

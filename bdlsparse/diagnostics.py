@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from .chain import Chain
-from .checks import check_count
+from .common.checks import check_count
 from .data.split import as_tensor
+from .posterior.chain import Chain
 
 Draws = Tensor | Chain | Sequence[Chain]
 

@@ -12,8 +12,8 @@ from numbers import Real
 import torch
 from torch import Tensor, nn
 
+from .common.seeding import seeded
 from .data.split import as_tensor
-from .seeding import seeded
 
 Mask = dict[str, Tensor]
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .checks import check_count
+from .common.checks import check_count
 from .data.split import as_tensor, check_labels
 
 

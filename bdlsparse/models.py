@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .checks import check_choice, check_count
-from .seeding import seeded
+from .common.checks import check_choice, check_count
+from .common.seeding import seeded
 
 
 def _initialising(seed: int | None) -> AbstractContextManager[None]:

@@ -4,14 +4,14 @@ from typing import Any
 
 from torch import nn
 
-from .chain import Chain
-from .checks import check_count
+from .common.checks import check_count
+from .common.model_handling import clone
+from .common.progress import progress_bar
+from .common.seeding import derive_seed, resolve_seed
 from .masks import check_fraction, full_mask, magnitude_mask
-from .modules import clone
-from .progress import progress_bar
-from .seeding import derive_seed, resolve_seed
+from .posterior.chain import Chain
 from .training import train_sgd
-from .trajectory import Cases
+from .training.trajectory import Cases
 
 
 def iterative_pruning(

@@ -58,19 +58,19 @@ from functools import partial
 import pandas as pd
 
 from bdlsparse import viz
+from bdlsparse.benchmarks import baselines
+from bdlsparse.benchmarks.timing import race
+from bdlsparse.scorecard.evidence import at_temperature
+from bdlsparse.scorecard.intervals import Quantity
 from bdlsparse.study import (
     Run,
     Study,
     as_list,
-    baselines,
     check_parameters,
     default_profile,
     offer,
     on_record,
 )
-from bdlsparse.study.benchmark import race
-from bdlsparse.study.evidence import at_temperature
-from bdlsparse.study.intervals import Quantity
 
 viz.use_style()
 

@@ -61,16 +61,16 @@ import torch
 
 import bdlsparse as bs
 from bdlsparse import viz
+from bdlsparse.benchmarks import baselines
+from bdlsparse.benchmarks.timing import race
 from bdlsparse.study import (
     Study,
     as_list,
-    baselines,
     check_parameters,
     default_profile,
     offer,
     on_record,
 )
-from bdlsparse.study.benchmark import race
 from bdlsparse.study.provenance import code_version, hardware
 
 viz.use_style()

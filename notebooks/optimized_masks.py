@@ -46,6 +46,7 @@ if importlib.util.find_spec("bdlsparse") is None:
 from functools import partial
 
 from bdlsparse import viz
+from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import (
     CIFAR,
     Study,
@@ -55,7 +56,6 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
-from bdlsparse.study.verdicts import judge
 
 viz.use_style()
 

@@ -49,6 +49,7 @@ from functools import partial
 import pandas as pd
 
 from bdlsparse import viz
+from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import (
     CIFAR,
     Run,
@@ -60,7 +61,6 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
-from bdlsparse.study.verdicts import judge
 
 viz.use_style()
 

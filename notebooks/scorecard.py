@@ -44,8 +44,9 @@ if importlib.util.find_spec("bdlsparse") is None:
 
 # %% tags=["hide-cell"]
 from bdlsparse import viz
-from bdlsparse.study import CIFAR, claims, on_record
-from bdlsparse.study.verdicts import judge
+from bdlsparse.scorecard import claims
+from bdlsparse.scorecard.verdicts import judge
+from bdlsparse.study import CIFAR, on_record
 
 checks = judge()
 assert set(checks["claim"]) == set(range(1, 18))

@@ -61,6 +61,7 @@ import torch
 
 import bdlsparse as bs
 from bdlsparse import viz
+from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import (
     Study,
     as_list,
@@ -69,7 +70,6 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
-from bdlsparse.study.verdicts import judge
 
 viz.use_style()
 

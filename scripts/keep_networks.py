@@ -9,10 +9,10 @@ import sys
 from itertools import product
 from pathlib import Path
 
-from bdlsparse.files import default_folder
+from bdlsparse.common.files import default_folder
 from bdlsparse.study import Study, get_profile
-from bdlsparse.study.cache import Cache
-from bdlsparse.study.networks import keep
+from bdlsparse.study.execution.cache import Cache
+from bdlsparse.study.execution.networks import keep
 from bdlsparse.study.runs import METHODS
 
 FOLDER = Path(__file__).parents[1] / "networks"

@@ -9,9 +9,9 @@ from torch.nn.utils import prune
 from toys import cases, chain_of, mlp, noisy_net
 
 import bdlsparse as bs
-from bdlsparse.settings import SGHMCSettings
+from bdlsparse.samplers.base import SGHMCSettings
 from bdlsparse.study import get_profile
-from bdlsparse.trajectory import Trajectory
+from bdlsparse.training.trajectory import Trajectory
 
 PATHS = [(mlp, "sparse"), (mlp, "torch"), (noisy_net, "torch")]
 

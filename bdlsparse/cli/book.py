@@ -7,9 +7,9 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from ..progress import PROGRESS_VARIABLE
+from ..common.progress import PROGRESS_VARIABLE
+from ..study.execution.pools import ONE_THREAD, default_workers
 from ..study.parameters import environment
-from ..study.pools import ONE_THREAD, default_workers
 from .address import repository_address, with_address, with_launch_buttons
 from .chapters import ChapterError, Execution, plan
 from .commands import for_each

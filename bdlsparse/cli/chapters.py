@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..checks import check_choice, check_count
-from ..progress import PROGRESS_VARIABLE
+from ..common.checks import check_choice, check_count
+from ..common.progress import PROGRESS_VARIABLE
 from ..study.parameters import as_list, environment
 from ..study.profiles import CIFAR_PROFILES, get_profile
 

@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ..files import default_folder
-from ..study import networks, records
-from ..study.cache import Cache
-from ..study.estimate import ESTIMATE_VARIABLE
+from ..common.files import default_folder
+from ..study import records
+from ..study.execution import networks
+from ..study.execution.cache import Cache
+from ..study.execution.estimate import ESTIMATE_VARIABLE
 from ..study.verification import recompute
 from .chapters import ChapterError, Execution, UsageError, plan
 

@@ -8,9 +8,9 @@ from argparse import Namespace
 
 import pandas as pd
 
+from ..common.files import write_atomically
 from ..data import DataWarning
-from ..ensemble import Ensemble
-from ..files import write_atomically
+from ..posterior.ensemble import Ensemble
 from .chapters import UsageError
 
 _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")

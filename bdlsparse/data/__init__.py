@@ -1,7 +1,7 @@
 """The paper's data sets and a user's own, held as tensors."""
 
 from .loading import load_data
-from .notices import DataWarning
 from .split import Data, Split
+from .user.warnings_and_limits import DataWarning
 
 __all__ = ["Data", "DataWarning", "Split", "load_data"]

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..checks import check_choice
-from . import own
+from ..common.checks import check_choice
 from .published import NAMES, load_published
 from .split import Data
+from .user import datasets
 
 _TABLE_OPTIONS = ("label", "categorical", "ignore", "decimal", "encoding")
 
@@ -65,11 +65,11 @@ def load_data(
     load: Callable[..., Data]
     allowed: tuple[str, ...]
     if path.is_dir():
-        load, allowed = own.load_folders, ("image_size",)
+        load, allowed = datasets.load_folders, ("image_size",)
     elif path.suffix.lower() in (".npz", ".npy"):
-        load, allowed = own.load_archive, ("channels",)
+        load, allowed = datasets.load_archive, ("channels",)
     else:
-        load, allowed = own.load_table, _TABLE_OPTIONS
+        load, allowed = datasets.load_table, _TABLE_OPTIONS
     _check_options(given, allowed, str(path))
     return load(path, test_fraction, seed, **given)
 

@@ -17,11 +17,11 @@ import filelock
 import numpy as np
 import torch
 
-from ..files import default_folder
+from ..common.files import default_folder
 from . import formats
-from .arrays import ArrayInputs
 from .formats import Images
 from .split import Data, Split, check_labels
+from .user.arrays import ArrayInputs
 
 SUBSET_FILE = Path(__file__).with_name("fmnist-subset.npz")
 DEBIAN_FMNIST = Path("/usr/share/datasets/fashion-mnist")

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..checks import check_count, check_number
-from ..seeding import seeded
-from .preprocessing import Preprocessing
+from ..common.checks import check_count, check_number
+from ..common.seeding import seeded
+from .user.preprocessing import Preprocessing
 
 CROP_PADDING = 4
 

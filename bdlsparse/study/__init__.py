@@ -1,11 +1,11 @@
 """The layer through which notebooks ask for runs: each is computed once, in parallel, and cached."""
 
-from .evidence import on_record
+from ..scorecard.evidence import on_record
+from .execution.scheduling import DivergenceWarning
 from .parameters import as_list, as_number, check_parameters
 from .profiles import CIFAR, Profile, default_profile, get_profile
 from .records import offer, recorded_table
 from .runs import Run
-from .scheduling import DivergenceWarning
 from .study import Study
 
 __all__ = [

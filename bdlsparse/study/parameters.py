@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ..checks import check_choice
+from ..common.checks import check_choice
 
 
 def as_number(value: Any, name: str = "value") -> int | float:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from ..checks import check_choice
+from ..common.checks import check_choice
 from ..data import Data, Split, load_data
 from ..data.published import SOURCES
-from ..settings import SGDSettings, SGHMCSettings
+from ..samplers.base import SGDSettings, SGHMCSettings
 
 CIFAR = ("cifar10", "cifar100")
 DATASETS = ("fmnist", *CIFAR)

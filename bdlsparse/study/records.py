@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..checks import check_choice
-from ..files import write_atomically
-from ..storage import FileFormatError, NewerFormatError
+from ..common.checks import check_choice
+from ..common.files import write_atomically
+from ..posterior.storage import FileFormatError, NewerFormatError
 from .parameters import environment
 from .runs import hash_of
 

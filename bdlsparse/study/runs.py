@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..settings import Settings, SGHMCSettings, stated
+from ..samplers.base import Settings, SGHMCSettings, stated
 
 PRUNED_METHODS = ("IP", "IPR")
 RANDOM_METHODS = ("RLM(IP)", "RLM(IPR)", "RLM(F)", "RGM")

@@ -2,7 +2,6 @@
 
 from torch import nn
 
-from ..chain import Chain
 from ..masks import (
     Mask,
     erdos_renyi_mask,
@@ -13,6 +12,7 @@ from ..masks import (
     random_layerwise_mask,
 )
 from ..models import MLP, build_model
+from ..posterior.chain import Chain
 from .runs import Run
 
 _RANDOM_MASKS = {"RLM(F)": random_layerwise_mask, "RGM": random_global_mask, "ER": erdos_renyi_mask}

@@ -11,23 +11,23 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..chain import Chain
-from ..checks import check_choice, check_count
+from ..common.checks import check_choice, check_count
+from ..common.files import default_folder
+from ..common.seeding import derive_seed
 from ..data import Data
-from ..ensemble import Ensemble
-from ..files import default_folder
-from ..seeding import derive_seed
-from ..settings import SGHMCSettings, stated
-from . import estimate
-from .cache import Cache
+from ..posterior.chain import Chain
+from ..posterior.ensemble import Ensemble
+from ..samplers.base import SGHMCSettings, stated
+from .execution import estimate
+from .execution.cache import Cache
+from .execution.pools import default_workers, has_gpu
+from .execution.scheduling import Scheduler
+from .execution.worker import Worker
 from .parameters import as_number, as_temperature
-from .pools import default_workers, has_gpu
 from .profiles import DATASETS, Profile, get_profile
 from .provenance import code_version, hardware
 from .runs import ALTERNATIVES, METHODS, PRUNED_METHODS, Run, Setup, with_ancestors
-from .scheduling import Scheduler
 from .scores import METRICS, score
-from .worker import Worker
 
 Pooled = Run | Sequence[Run]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from .pools import has_gpu
+from .execution.pools import has_gpu
 from .provenance import device_of
 from .runs import CONTROL
 from .study import Study

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..study.evidence import at_level, at_temperature
+from ..scorecard.evidence import at_level, at_temperature
 
 
 def say(markdown: str) -> None:

@@ -5,8 +5,8 @@ import math
 import pandas as pd
 
 from ..data.published import SOURCES
+from ..scorecard.claims import CLAIMS
 from ..study import get_profile
-from ..study.claims import CLAIMS
 from ..study.profiles import CIFAR
 from .style import DATASET_NAMES
 from .text import say, show_table

@@ -10,7 +10,7 @@ import anywidget
 import pandas as pd
 import traitlets
 
-from ..checks import check_choice
+from ..common.checks import check_choice
 from .style import COLOURS
 
 _SPARE_COLOURS = ("#44AA99", "#AA4499", "#117733", "#CC6677")  # for a reader's own methods

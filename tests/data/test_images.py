@@ -10,7 +10,8 @@ from PIL import Image
 from toys import write_class_folders
 
 import bdlsparse as bs
-from bdlsparse.data import notices, pictures
+from bdlsparse.data.user import pictures
+from bdlsparse.data.user import warnings_and_limits as notices
 
 random = np.random.default_rng(0)
 X, Y = random.integers(256, size=(20, 6, 5, 3), dtype=np.uint8), np.arange(20) % 2

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
 import bdlsparse as bs
-from bdlsparse.data import notices, numerals
+from bdlsparse.data.user import numerals
+from bdlsparse.data.user import warnings_and_limits as notices
 
 random = np.random.default_rng(0)
 FRAME = pd.DataFrame(

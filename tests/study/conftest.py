@@ -1,6 +1,6 @@
 import pytest
 
-from bdlsparse.trajectory import Trajectory
+from bdlsparse.training.trajectory import Trajectory
 
 
 @pytest.fixture

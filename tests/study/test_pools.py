@@ -14,8 +14,8 @@ import pytest
 import torch
 from toys import ROOT, tiny_study, wait_until
 
-from bdlsparse.study import scheduling
-from bdlsparse.study.pools import default_workers
+from bdlsparse.study.execution import scheduling
+from bdlsparse.study.execution.pools import default_workers
 
 EPOCHS = 150
 SCRIPT = f"""
@@ -23,8 +23,8 @@ import sys
 sys.path.insert(0, {str(ROOT / "tests")!r})
 from toys import tiny_study
 
-from bdlsparse.study.pools import default_workers
-from bdlsparse.trajectory import Trajectory
+from bdlsparse.study.execution.pools import default_workers
+from bdlsparse.training.trajectory import Trajectory
 cache, workers, epochs = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 advance = Trajectory.advance
 Trajectory.advance = lambda run: (print("epoch", flush=True), advance(run))

@@ -7,8 +7,8 @@ from toys import ROOT
 
 import bdlsparse as bs
 from bdlsparse import viz
+from bdlsparse.scorecard.evidence import at_temperature
 from bdlsparse.study import get_profile, on_record
-from bdlsparse.study.evidence import at_temperature
 from bdlsparse.study.records import IDENTITY, recorded_table
 from bdlsparse.study.runs import PRUNED_METHODS, RANDOM_METHODS
 from bdlsparse.study.verification import recompute

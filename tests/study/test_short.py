@@ -11,8 +11,8 @@ from toys import ROOT, cases, tiny_study
 import bdlsparse as bs
 from bdlsparse.cli import main
 from bdlsparse.study import Study, get_profile, verification
-from bdlsparse.study.cache import Cache
-from bdlsparse.study.networks import keep
+from bdlsparse.study.execution.cache import Cache
+from bdlsparse.study.execution.networks import keep
 from bdlsparse.study.provenance import device_of, hardware
 
 IMAGES = bs.Data(cases(8, (3, 32, 32), 10), cases(4, (3, 32, 32), 10), tuple("0123456789"))

@@ -10,10 +10,10 @@ from toys import FIXTURES, cases, python, tiny_study
 
 import bdlsparse as bs
 from bdlsparse.study import DivergenceWarning, Study, get_profile
-from bdlsparse.study.cache import DamagedCacheWarning
+from bdlsparse.study.execution.cache import DamagedCacheWarning
+from bdlsparse.study.execution.worker import Worker
 from bdlsparse.study.runs import METHODS
-from bdlsparse.study.worker import Worker
-from bdlsparse.trajectory import Trajectory
+from bdlsparse.training.trajectory import Trajectory
 
 
 def test_ladders_starts_and_chains_are_each_computed_once(tmp_path, epochs_run):

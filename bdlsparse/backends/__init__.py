@@ -1,0 +1,1 @@
+"""How the method runs fast. A backend gets a gradient and applies an update, whichever sampler asks."""

@@ -1,0 +1,1 @@
+"""ReLU MLPs on their active weights alone."""

@@ -1,0 +1,202 @@
+"""A whole epoch of SGD or SGHMC on a sparse ReLU network, in one compiled call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..simd.compiling import kernel
+from ..simd.noise import fill_normal
+from ..simd.tiles import gather_tile, relu, softmax
+from ..simd.vectors import (
+    OCTET,
+    TILE,
+    fma,
+    item,
+    lane_sum,
+    load,
+    octet_sums,
+    partial_dot,
+    splat,
+    store,
+    where_positive,
+)
+
+PENDING_SUMS = 96
+OPENS, CLOSES = 1, 2  # a segment is its target's first, or last; every unit that matters has one
+
+
+class Segments(NamedTuple):
+    """Sparse matrices as runs of weights that feed one unit. Units are named by their offset in a tile."""
+
+    layer_starts: np.ndarray  # each layer's first segment, and one past the last
+    weight_starts: np.ndarray  # each segment's first weight, and one past the last
+    targets: np.ndarray  # the unit that each segment feeds
+    roles: np.ndarray  # OPENS and CLOSES, for each segment
+    sources: np.ndarray  # the unit that each weight reads
+
+
+class Network(NamedTuple):
+    """The parameters are one vector: the active weights in the order of `forward`, then all the others."""
+
+    unit_starts: np.ndarray  # the first unit of the inputs and of each layer, and one past the last
+    forward: Segments
+    backward: Segments  # the transposes of all layers but the first
+    backward_weights: np.ndarray  # where each weight of `backward` is in the parameters
+    biases: np.ndarray  # where each unit's bias is in the parameters; -1 for none
+
+
+class Workspace(NamedTuple):
+    activations: np.ndarray
+    deltas: np.ndarray  # the loss's gradient at each unit's input
+    gradient: np.ndarray  # with an octet of padding
+    partials: np.ndarray  # an octet for each of PENDING_SUMS, the longest segment, and eight more
+    transposed: np.ndarray  # the weights in the order of `backward`
+    noise: np.ndarray
+
+
+@kernel
+def _apply_layer(network: Network, layer: int, parameters: np.ndarray, activations: np.ndarray) -> None:
+    layer_starts, weight_starts, targets, roles, sources = network.forward
+    first, last, biases = layer_starts[layer], layer_starts[layer + 1], network.biases
+    is_hidden = layer < len(layer_starts) - 2
+    for segment in range(first, last):
+        target, role = item(targets, segment), item(roles, segment)
+        if role & OPENS:
+            bias = item(biases, target // TILE)
+            total = splat(item(parameters, bias) if bias >= 0 else np.float32(0), TILE)
+        else:
+            total = load(activations, target, TILE)
+        for index in range(item(weight_starts, segment), item(weight_starts, segment + 1)):
+            total = fma(item(parameters, index), load(activations, item(sources, index), TILE), total)
+        store(activations, target, relu(total) if is_hidden and role & CLOSES else total)
+
+
+@kernel
+def _propagate_deltas(matrix: Segments, layer: int, work: Workspace) -> None:
+    layer_starts, weight_starts, targets, roles, sources = matrix
+    activations, deltas, weights = work.activations, work.deltas, work.transposed
+    for segment in range(layer_starts[layer], layer_starts[layer + 1]):
+        target, role = item(targets, segment), item(roles, segment)
+        total = splat(0.0, TILE) if role & OPENS else load(deltas, target, TILE)
+        for index in range(item(weight_starts, segment), item(weight_starts, segment + 1)):
+            total = fma(item(weights, index), load(deltas, item(sources, index), TILE), total)
+        store(
+            deltas, target, where_positive(load(activations, target, TILE), total) if role & CLOSES else total
+        )
+
+
+@kernel
+def _add_gradients(network: Network, layer: int, work: Workspace) -> None:
+    layer_starts, weight_starts, targets, roles, sources = network.forward
+    activations, deltas, gradient, partials = work.activations, work.deltas, work.gradient, work.partials
+    first, last, biases = layer_starts[layer], layer_starts[layer + 1], network.biases
+    pending = item(weight_starts, first)
+    for segment in range(first, last):
+        delta, end = load(deltas, item(targets, segment), TILE), item(weight_starts, segment + 1)
+        bias = item(biases, item(targets, segment) // TILE)
+        if item(roles, segment) & OPENS and bias >= 0:
+            gradient[bias] += lane_sum(delta)
+        for index in range(item(weight_starts, segment), end):
+            products = partial_dot(delta, load(activations, item(sources, index), TILE))
+            store(partials, (index - pending) * OCTET, products)
+        # Summing eight dot products together takes a third of the instructions of summing each alone.
+        if end - pending >= PENDING_SUMS or segment == last - 1:
+            for index in range(end - pending, end - pending + OCTET):
+                store(partials, index * OCTET, splat(0.0, OCTET))
+            for index in range(pending, end, OCTET):
+                store(
+                    gradient,
+                    index,
+                    load(gradient, index, OCTET) + octet_sums(partials, (index - pending) * OCTET),
+                )
+            pending = end
+
+
+@kernel
+def _forward(
+    network: Network,
+    parameters: np.ndarray,
+    activations: np.ndarray,
+    probabilities: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    cases: np.ndarray,
+    count: int,
+) -> float:
+    """Run the first `count` of `cases` through the network, and return their summed loss."""
+    starts = network.unit_starts
+    gather_tile(x, starts[1], cases, activations)
+    for layer in range(len(starts) - 2):
+        _apply_layer(network, layer, parameters, activations)
+    logits, classes = starts[-2] * TILE, starts[-1] - starts[-2]
+    softmax(activations[logits:], classes, probabilities[logits:])
+    loss = 0.0
+    for lane in range(count):
+        own = logits + y[cases[lane]] * TILE + lane
+        if probabilities[own] < 1e-30:  # near underflow, go by the likeliest class and the gap in logits
+            best = own
+            for place in range(logits + lane, logits + classes * TILE, TILE):
+                best = place if activations[place] > activations[best] else best
+            loss += activations[best] - activations[own] - np.log(probabilities[best])
+        else:
+            loss -= np.log(probabilities[own])
+    return loss
+
+
+@kernel
+def run_epoch(
+    network: Network,
+    work: Workspace,
+    parameters: np.ndarray,
+    momenta: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    order: np.ndarray,
+    batch_size: int,
+    updates: np.ndarray,
+    noise_seed: int,
+) -> float:
+    """Step through the cases in `order`, and return their mean loss. Each step has a `settings.Update`."""
+    deltas, gradient, transposed, noise = work.deltas, work.gradient, work.transposed, work.noise
+    backward_weights = network.backward_weights
+    outputs, end = network.unit_starts[-2] * TILE, network.unit_starts[-1] * TILE
+    loss = 0.0
+    for batch in range(0, len(order), batch_size):
+        size = min(batch_size, len(order) - batch)
+        for index in range(len(transposed)):
+            transposed[index] = item(parameters, backward_weights[index])
+        for first in range(batch, batch + size, TILE):
+            count = min(TILE, batch + size - first)
+            loss += _forward(network, parameters, work.activations, deltas, x, y, order[first:], count)
+            for lane in range(count):
+                deltas[outputs + y[order[first + lane]] * TILE + lane] -= 1
+            for lane in range(count, TILE):
+                for place in range(outputs + lane, end, TILE):
+                    deltas[place] = 0
+            for layer in range(len(network.unit_starts) - 3, -1, -1):
+                _add_gradients(network, layer, work)
+                if layer > 0:
+                    _propagate_deltas(network.backward, layer - 1, work)
+        update = updates[batch // batch_size]
+        carry, push, decay, noise_scale, move = update[0], update[1], update[2], update[3], update[4]
+        if noise_scale > 0:
+            fill_normal(noise_seed, batch // batch_size, noise)
+        share = np.float32(1 / size)
+        for index in range(len(parameters)):
+            force = share * gradient[index] + decay * parameters[index]
+            momentum = carry * momenta[index] + push * force + noise_scale * noise[index]
+            momenta[index] = momentum
+            parameters[index] += move * momentum
+            gradient[index] = 0
+    return loss / len(order)
+
+
+@kernel
+def mean_loss(
+    network: Network, work: Workspace, parameters: np.ndarray, x: np.ndarray, y: np.ndarray, order: np.ndarray
+) -> float:
+    loss = 0.0
+    for first in range(0, len(order), TILE):
+        count = min(TILE, len(order) - first)
+        loss += _forward(network, parameters, work.activations, work.deltas, x, y, order[first:], count)
+    return loss / len(order)

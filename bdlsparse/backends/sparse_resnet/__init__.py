@@ -1,0 +1,1 @@
+"""ResNet20 on its active weights alone."""

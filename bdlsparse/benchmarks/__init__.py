@@ -1,0 +1,1 @@
+"""Timings, and the baselines that they are against."""

@@ -1,0 +1,70 @@
+"""Timing implementations against each other, fairly, on a machine whose speed drifts."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import threadpoolctl
+import torch
+
+from ..common.progress import progress_bar
+
+Entrant = tuple[str, str, float]  # the implementation, the kind of mask, and the sparsity level
+SHORTEST_TIMING_SECONDS = 0.02
+
+
+@contextmanager
+def cores(count: int) -> Iterator[None]:
+    """Limit PyTorch, the kernels and NumPy's BLAS alike."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpoolctl.threadpool_limits(count):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def race(
+    work: str,
+    baselines: Mapping[Entrant, Callable[[], Any]],
+    others: Mapping[Entrant, Callable[[], Any]],
+    *,
+    rounds: int,
+    units: int = 1,
+) -> pd.DataFrame:
+    """Time every call on one core, in turns, after a round of warm-up.
+
+    Each round's speed-up is against the fastest baseline of that same round, so that slow spells of the
+    machine cancel. `seconds` is the median over rounds, for each of the `units` of work in a call.
+    """
+    calls = {**baselines, **others}
+    repeats = dict.fromkeys(calls, 1)
+    times = np.empty((rounds + 1, len(calls)))
+    with cores(1), progress_bar(work, times.size, unit="call") as bar:
+        for turn in range(rounds + 1):
+            for index, (entrant, call) in enumerate(calls.items()):
+                if turn > 0 and times[turn - 1, index] < SHORTEST_TIMING_SECONDS:
+                    repeats[entrant] = math.ceil(SHORTEST_TIMING_SECONDS / _time(call, 2))
+                times[turn, index] = _time(call, repeats[entrant])
+                bar.update()
+    warm = times[1:] / units
+    speed_ups = warm[:, : len(baselines)].min(axis=1, keepdims=True) / warm
+    table = pd.DataFrame(list(calls), columns=["implementation", "mask", "level"])
+    return table.assign(
+        work=work,
+        seconds=np.median(warm, axis=0),
+        speed_up=np.median(speed_ups, axis=0),
+        speed_ups=speed_ups.T.tolist(),
+    )
+
+
+def _time(call: Callable[[], Any], repeats: int) -> float:
+    started = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return (time.perf_counter() - started) / repeats

@@ -1,0 +1,1 @@
+"""What every layer uses: checks, seeds, timing, files, and the handling of any model."""

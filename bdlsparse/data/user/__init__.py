@@ -1,0 +1,1 @@
+"""Readers of a user's tables, arrays and images, and their preprocessing."""

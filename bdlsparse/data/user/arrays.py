@@ -1,0 +1,99 @@
+"""Turning images and arrays into a network's inputs, in training and in prediction alike."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from . import archives, pictures
+from .warnings_and_limits import some
+
+_BYTE_SCALE = 100  # pixels that reach this are taken to run to 255, not to 1
+
+
+@dataclass(frozen=True)
+class ArrayInputs:
+    """Cases of one `shape`, standardised along its first axis: the features, or an image's channels."""
+
+    shape: Sequence[int]
+    mean: Sequence[float]
+    deviation: Sequence[float]
+    largest: float  # of the raw training values
+
+    def __post_init__(self) -> None:
+        sizes_fit = len(self.shape) in (1, 3) and len(self.mean) == len(self.deviation) == self.shape[0]
+        finite = np.isfinite([*self.mean, *self.deviation, self.largest]).all() and min(self.deviation) > 0
+        if not (sizes_fit and finite and all(isinstance(size, int) and size > 0 for size in self.shape)):
+            raise ValueError("the standardisation is malformed")
+
+    @classmethod
+    def fit(cls, x: np.ndarray) -> "ArrayInputs":
+        mean, deviation = zip(*map(_moments, x.swapaxes(0, 1)), strict=True)
+        return cls(list(x.shape[1:]), list(mean), list(deviation), float(x.max()))
+
+    def encode(self, x: np.ndarray) -> Tensor:
+        # Large whole numbers, such as time stamps, would lose their differences in float32.
+        exact = x.dtype.itemsize <= 2 or x.dtype == np.float32 or x.ndim == 4
+        values = torch.from_numpy(x.astype(np.float32 if exact else np.float64, order="C"))
+        mean, deviation = (
+            values.new_tensor(each).view(-1, *[1] * (x.ndim - 2)) for each in (self.mean, self.deviation)
+        )
+        return values.sub_(mean).div_(deviation).float()
+
+    def read(self, path: Path, decimal: str | None, encoding: str | None) -> tuple[pd.Index, Tensor]:
+        """The names and the inputs of new cases: an .npz or .npy, an image, or a folder of images."""
+        takes_files = len(self.shape) == 3 and self.shape[0] in (1, 3)
+        if path.suffix.lower() in (".npz", ".npy"):
+            x = self._read_array(path)
+            names = pd.RangeIndex(len(x), name="case")
+        elif takes_files and (path.is_dir() or path.suffix.lower() in pictures.SUFFIXES):
+            files, folder = (pictures.image_files(path), path) if path.is_dir() else ([path], path.parent)
+            x = pictures.decode(path, files, self.shape)
+            names = pd.Index([file.relative_to(folder).as_posix() for file in files], name="file")
+        else:
+            raise ValueError(
+                f"The model was trained on arrays of shape {tuple(self.shape)}, and {path} is of another "
+                f"kind. Pass an .npz or .npy{', an image or a folder of images' * takes_files}."
+            )
+        self.check_scale(path, x)
+        return names, self.encode(x)
+
+    def check_scale(self, path: Path, x: np.ndarray) -> None:
+        largest = float(x.max())
+        too_small = self.largest >= _BYTE_SCALE and x.dtype.kind == "f" and 0 < largest <= 1
+        too_large = largest >= _BYTE_SCALE and 5 * self.largest < _BYTE_SCALE
+        if x.ndim == 4 and (too_small or too_large):
+            raise ValueError(
+                f"{path}: the pixels reach {largest:g}, but those in training reached {self.largest:g}. "
+                "Scale them alike."
+            )
+
+    def _read_array(self, path: Path) -> np.ndarray:
+        arrays, others = archives.read_arrays(path, ("x", "x_test", "arr_0"))
+        if not arrays:
+            raise ValueError(
+                f"{path} has no array named x or x_test, only {some(others)}. Save the cases as x."
+            )
+        key, x = next(iter(arrays.items()))
+        cases = archives.as_cases(path, key, x, "first" if x.shape[1:] == tuple(self.shape) else "last")
+        if cases.shape[1:] != tuple(self.shape):
+            raise ValueError(
+                f"{path}: {key} has shape {x.shape}, but the model was trained on cases of shape "
+                f"{tuple(self.shape)}. Put the cases along the first axis, and shape them alike."
+            )
+        return cases
+
+
+def _moments(values: np.ndarray) -> tuple[float, float]:
+    if values.dtype != np.uint8:
+        constant = values.min() == values.max()
+        return float(values.mean(dtype=np.float64)), 1.0 if constant else float(values.std(dtype=np.float64))
+    # Sums of whole numbers are exact, so every machine gets the same data and the same fingerprint.
+    total = int(values.sum(dtype=np.int64))
+    squares = int(np.square(values, dtype=np.uint16).sum(dtype=np.int64))
+    return total / values.size, math.sqrt((squares * values.size - total * total) / values.size**2) or 1.0

@@ -1,0 +1,201 @@
+"""Turning a table's columns into a network's inputs, in training and in prediction alike."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .numerals import MISSING, Readings
+from .tables import LABEL_NAMES, Table, read_table
+from .warnings_and_limits import check_size, notify, some
+
+_INDEX_NAMES = ("index", "id", "row", "#", "level_0")
+_FEW = 20  # up to this many distinct values may be categories, however short the table
+_WITH_UNIT = r"\(?[-+]?[$€£¥]\s?[-+]?[\d.,\s]+\)?|[-+]?[\d.,\s]+\s?[%$€£¥]|\([\d.,]+\)|'[-+]?[\d.,]+"
+
+
+@dataclass(frozen=True)
+class Column:
+    """One standardised input or, if it has `categories`, one input of 0 or 1 for each."""
+
+    name: str
+    mean: float = 0.0
+    deviation: float = 1.0
+    categories: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        texts = [self.name, *(self.categories or ())]
+        if not (
+            math.isfinite(self.mean)
+            and 0 < self.deviation < math.inf
+            and all(isinstance(t, str) for t in texts)
+        ):
+            raise ValueError(f"the column {self.name!r} is malformed")
+
+    @property
+    def width(self) -> int:
+        return 1 if self.categories is None else len(self.categories)
+
+    def encode(self, table: Table, name: str) -> np.ndarray:
+        rows = table.cells.index
+        if self.categories is None:
+            values = table.numbers(name)
+            if (missing := np.isnan(values)).any():
+                notify(
+                    table.path,
+                    f"{name!r} is missing in row {some(rows[missing])}; the training mean stands in.",
+                )
+            return np.where(missing, 0, (values - self.mean) / self.deviation)[:, None]
+        cells = _categories_of(table.cells[name])
+        codes = pd.Index(self.categories).get_indexer(cells)
+        if (unknown := codes < 0).any():
+            notify(
+                table.path,
+                f"{name!r} is empty or was not seen in training in row {some(rows[unknown])} "
+                f"({some(cells[unknown].unique())}); those rows get none of its categories.",
+            )
+        return codes[:, None] == np.arange(self.width)
+
+
+@dataclass(frozen=True)
+class TableInputs:
+    """How the rows of a table become inputs. `unused` names the label and the columns that were left out."""
+
+    columns: Sequence[Column]
+    unused: Sequence[str]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(column.width for column in self.columns),)
+
+    def encode(self, table: Table) -> Tensor:
+        names = [table.find(column.name) for column in self.columns]
+        names = [
+            n if n == c.name or names.count(n) == 1 else None
+            for n, c in zip(names, self.columns, strict=True)
+        ]
+        unused = {*names, *map(table.find, self.unused)}
+        others = [name for name in table.cells if name not in unused]
+        if absent := [column.name for column, name in zip(self.columns, names, strict=True) if name is None]:
+            raise ValueError(
+                f"{table.path} lacks the column {some(absent)}, which the model was trained on. "
+                + (f"Add it, or rename {some(others)}." if others else "Add it.")
+            )
+        if others:
+            notify(table.path, f"the model was not trained on the column {some(others)}, which is left out.")
+        check_size(table.path, len(table.cells) * self.shape[0], "Ignore the columns with many categories.")
+        parts = [column.encode(table, str(name)) for column, name in zip(self.columns, names, strict=True)]
+        return torch.from_numpy(np.concatenate(parts, axis=1, dtype=np.float32))
+
+    def read(self, path: Path, decimal: str | None, encoding: str | None) -> tuple[pd.Index, Tensor]:
+        """The row numbers and the inputs of a new file."""
+        if path.is_dir():
+            raise ValueError(
+                f"{path} is a folder, but the model was trained on a table. Pass a CSV or TSV file."
+            )
+        table = read_table(
+            path, decimal=decimal, encoding=encoding, known=tuple(c.name for c in self.columns)
+        )
+        return table.cells.index.rename("row"), self.encode(table)
+
+
+def label_column(table: Table, label: str | None) -> str:
+    if label is not None:
+        return table.require(label)
+    named = [name for name in table.cells if name.casefold() in LABEL_NAMES]
+    if len(named) > 1:
+        raise ValueError(f"{table.path}: any of {some(named)} could be the label. Set label to one of them.")
+    return named[0] if named else table.cells.columns[-1]
+
+
+def read_labels(table: Table, name: str) -> np.ndarray:
+    """Each row's class name. Whole numbers lose their decimals, so that 1 and 1.0 are one class."""
+    column, labels = table.readings[name], _categories_of(table.cells[name])
+    mostly_numbers = column.mostly_numeric and (column.numeric | column.missing).all()
+    if (missing := column.missing if mostly_numbers else (labels == "").to_numpy()).any():
+        raise table.error(name, missing, "is no label. Fill it in, or delete the row.")
+    if (labels == name).any() and (table.cells[labels == name] == list(table.cells)).all(axis=1).any():
+        raise table.error(name, (labels == name).to_numpy(), "repeats the header. Delete the row.")
+    if mostly_numbers and ((values := table.numbers(name)) % 1 == 0).all():
+        labels = pd.Series([f"{value + 0:.0f}" for value in values], dtype=str)
+    distinct = pd.Series(labels.unique(), dtype=str)
+    if len(distinct) > max(_FEW, len(labels) // 2):
+        raise ValueError(
+            f"{table.path}: the column {name!r} has {len(distinct):,} different values in {len(labels):,} "
+            "rows, so it is hardly a class. Set label to the column of classes."
+        )
+    if missing_marks := [text for text in distinct if text.casefold() in MISSING]:
+        notify(table.path, f"the label {some(missing_marks)} is taken as a class, not as a missing value.")
+    _report_look_alikes(table, name, list(distinct))
+    return labels.to_numpy(dtype=object)
+
+
+def fit_columns(
+    table: Table, label: str, training: np.ndarray, categorical: Sequence[str], ignore: Sequence[str]
+) -> TableInputs:
+    """A column's kind is judged from all rows; its mean, deviation and categories only from `training`."""
+    categorical, unused = [*map(table.require, categorical)], [label, *map(table.require, ignore)]
+    columns = []
+    for name, column in table.readings.items():
+        if name in unused:
+            continue
+        if column.missing[training].all() and name not in categorical:
+            notify(table.path, f"the column {name!r} has no value in the training part, and is left out.")
+            unused.append(name)
+        elif name.casefold() in _INDEX_NAMES and column.cells.is_unique and name not in categorical:
+            notify(table.path, f"the column {name!r} is taken to number the rows, and left out.")
+            unused.append(name)
+        elif column.mostly_numeric and name not in categorical:
+            values = table.numbers(name, "Mend it, or list the column in categorical or ignore.")[training]
+            constant = np.nanmin(values) == np.nanmax(values)
+            columns.append(
+                Column(name, float(np.nanmean(values)), 1.0 if constant else float(np.nanstd(values)))
+            )
+        else:
+            if name not in categorical:
+                _check_categorical(table, name, column)
+            categories = sorted({*_categories_of(column.cells)[training]} - {""})
+            _report_look_alikes(table, name, categories)
+            columns.append(Column(name, categories=categories))
+    if not columns:
+        raise ValueError(
+            f"{table.path} has no column to learn from besides {some(unused)}. Separate the columns with "
+            "commas, semicolons or tabs."
+        )
+    return TableInputs(columns, unused)
+
+
+def _check_categorical(table: Table, name: str, column: Readings) -> None:
+    remedy = "or list the column in categorical or ignore."
+    if (with_unit := column.cells.str.fullmatch(_WITH_UNIT).to_numpy()).mean() > 0.5:
+        raise table.error(name, with_unit, f"is a number with a sign or unit. Save plain numbers, {remedy}")
+    distinct = pd.Series(column.cells.unique(), dtype=str)
+    if column.cells[column.numeric].nunique() > _FEW:
+        raise table.error(
+            name, ~column.numeric & ~column.missing, f"is not a plain number. Mend it, {remedy}"
+        )
+    if len(distinct) > max(_FEW, len(column.cells) // 2):
+        problem = f"is text, and most rows have their own, as names do. Make it a number, {remedy}"
+        raise table.error(name, ~column.numeric & ~column.missing, problem)
+    if distinct.str.match("[0-9]").sum() > _FEW:
+        problem = f"looks like a date or a measurement. Make it a plain number, {remedy}"
+        raise table.error(name, column.cells.str.match("[0-9]").to_numpy() & ~column.numeric, problem)
+
+
+def _report_look_alikes(table: Table, name: str, distinct: list[str]) -> None:
+    values = pd.Series(distinct, dtype=str)
+    plain = values.str.normalize("NFKC").str.casefold().str.rstrip(".").str.replace(" ", "")
+    if alike := list(values[plain.duplicated(keep=False)]):
+        notify(table.path, f"{some(alike)} in {name!r} are taken as different. Mend them if they are not.")
+
+
+def _categories_of(cells: pd.Series) -> pd.Series:
+    """Opening and saving a file may turn True into TRUE, and 1 into 1.0."""
+    lowered = cells.str.lower()
+    plain = cells.str.replace(r"^(-?[0-9]+)[.,]0$", r"\1", regex=True)
+    return lowered.where(lowered.isin(["true", "false"]), plain)

@@ -1,1 +1,0 @@
-"""Compiled sparse loops. Arrays in, arrays out: the callers in `bdlsparse.sparse` check every input."""

@@ -1,0 +1,1 @@
+"""Samples, their ensembles and predictions, and beside them their files."""

@@ -1,0 +1,149 @@
+"""What a run leaves behind: its samples, holding active values only, and its trace."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from ..common.active_weights import Support
+from ..common.checks import check_count
+from ..common.model_handling import clone, saved_buffers
+from ..masks import Mask, check_mask, maskable_weights
+
+TRACE_COLUMNS = ("lr", "loss", "inll", "kinetic_temperature", "seconds")
+
+
+class Backend(NamedTuple):
+    """Which path did the work, such as "sparse" or "torch", and why."""
+
+    name: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.reason})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chain:
+    """Samples of one network in one mask. `sample_sghmc` makes one, and `train_sgd` one of length 1.
+
+    Attributes:
+        values: the active parameters, shaped (samples, active).
+        buffers: each sample's own BatchNorm statistics and other buffers, with the samples first.
+        backend: the path that computed the chain, and why it was taken.
+    """
+
+    architecture: nn.Module  # its parameters are on the meta device
+    support: Support
+    values: Tensor
+    buffers: dict[str, Tensor]
+    history: np.ndarray  # (epochs, TRACE_COLUMNS)
+    backend: Backend
+
+    @classmethod
+    def from_state_dicts(
+        cls,
+        model: nn.Module,
+        states: Sequence[Mapping[str, Tensor]],
+        mask: Mapping[str, Tensor] | None = None,
+    ) -> "Chain":
+        """A chain from copies of `model.state_dict()` that a loop of your own took, inside `mask`."""
+        if not states:
+            raise ValueError("A chain needs at least one state dict.")
+        mask = check_mask(mask, dict(model.named_parameters()))
+        shapes = {name: value.shape for name, value in model.state_dict().items()}
+        for index, state in enumerate(states):
+            if {name: value.shape for name, value in state.items()} != shapes:
+                raise ValueError(f"State {index} does not fit the model. Take it with model.state_dict().")
+            if outside := [name for name, keep in mask.items() if state[name].cpu()[~keep.cpu()].any()]:
+                raise ValueError(f"State {index} has {outside} outside the mask. Pass the sampler's mask.")
+        first = next(name for name, _ in model.named_parameters())
+        if len({state[first].data_ptr() for state in states}) < len(states):
+            raise ValueError("The states share their memory. Keep copy.deepcopy(model.state_dict()) instead.")
+        support = Support.of(model, mask)
+        return cls(
+            clone(model, weights=False).eval(),
+            support,
+            torch.stack([support.gather(state) for state in states]),
+            {name: torch.stack([state[name].cpu() for state in states]) for name in saved_buffers(model)},
+            np.full((len(states), len(TRACE_COLUMNS)), math.nan),
+            Backend("torch", "from your own loop"),
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        samples = "1 sample" if len(self) == 1 else f"{len(self)} samples"
+        return f"Chain({samples} of {self.support.size:,} active parameters, {self.sparsity:.1%} sparse)"
+
+    @property
+    def mask(self) -> Mask:
+        """The mask in which the chain ran; empty for a dense run."""
+        return self.support.mask()
+
+    @property
+    def sparsity(self) -> float:
+        """The fraction of the linear and convolutional weights that the mask removes."""
+        names = {*maskable_weights(self.architecture), *self.support.positions}
+        total = sum(math.prod(self.support.shapes[name]) for name in names)
+        active = sum(self.support.slices[name].stop - self.support.slices[name].start for name in names)
+        return 1 - active / total if total else 0.0
+
+    @property
+    def burn_in(self) -> int:
+        """The epochs that ran before the one that gave the first sample."""
+        return len(self.history) - len(self)
+
+    @property
+    def trace(self) -> pd.DataFrame:
+        """One row an epoch, burn-in included.
+
+        Its columns are the first step's `lr`, the mean training `loss`, the `inll` on the monitored data
+        (NaN if there was none), the `kinetic_temperature` (NaN for SGD) and the `seconds` taken, monitoring
+        excluded.
+        """
+        epochs = pd.RangeIndex(1, len(self.history) + 1, name="epoch")
+        return pd.DataFrame(self.history, index=epochs, columns=list(TRACE_COLUMNS), copy=True)
+
+    def state_dict(self, sample: int = -1) -> dict[str, Tensor]:
+        """One sample as dense tensors, for `model.load_state_dict`."""
+        own = self.support.scatter(self.values[sample])
+        own |= {name: buffer[sample].clone() for name, buffer in self.buffers.items()}
+        model = self.architecture
+        # A tied parameter is stored once, but a state dict lists it under each of its names.
+        names = {id(tensor): name for name, tensor in (*model.named_parameters(), *model.named_buffers())}
+        return {
+            alias: own[names[id(tensor)]].to(tensor.dtype)
+            for alias, tensor in model.state_dict(keep_vars=True).items()
+            if isinstance(tensor, torch.Tensor)
+        }
+
+    def sample(self, index: int) -> "Chain":
+        """One sample, as a chain of its own."""
+        index = range(len(self))[index]
+        return replace(
+            self,
+            values=self.values[index : index + 1],
+            buffers={name: buffer[index : index + 1] for name, buffer in self.buffers.items()},
+            history=self.history[: self.burn_in + index + 1],
+        )
+
+    def first(self, samples: int) -> "Chain":
+        """The chain as it stood after its first `samples` samples."""
+        check_count("samples", samples)
+        if samples > len(self):
+            raise ValueError(f"Asked for {samples} samples, but the chain has only {len(self)}.")
+        if samples == len(self):
+            return self
+        return replace(
+            self,
+            values=self.values[:samples].clone(),
+            buffers={name: buffer[:samples].clone() for name, buffer in self.buffers.items()},
+            history=self.history[: self.burn_in + samples],
+        )

@@ -1,0 +1,206 @@
+"""The posterior predictive distribution, approximated by the samples of any number of chains."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from ..backends import plain_torch
+from ..backends.select import decide, general_obstacle
+from ..backends.sparse_mlp.recognition import Layers, recognise_mlp
+from ..common.active_weights import Support
+from ..common.model_handling import first_parameter
+from ..data.split import Data, as_tensor
+from ..data.user.preprocessing import describe_preprocessing
+from ..models import ResNet20, describe_model
+from . import storage
+from .chain import Backend, Chain
+from .uncertainty import Uncertainty, decompose
+
+
+class Ensemble:
+    """Samples from chains of one architecture, each chain in its own mask, all samples weighted equally.
+
+    It holds the active values only, each distinct mask once, and every sample's BatchNorm statistics.
+    Given the `data` that it was trained on, it also keeps their `classes` and `preprocessing`, and can
+    then predict from raw files.
+    """
+
+    def __init__(self, chains: Iterable[Chain] | Chain, *, data: Data | None = None) -> None:
+        chains = [chains] if isinstance(chains, Chain) else list(chains)
+        if not chains or not all(isinstance(chain, Chain) for chain in chains):
+            raise ValueError("An ensemble needs a list of at least one chain from sample_sghmc or train_sgd.")
+        first = chains[0].architecture
+        for chain in chains[1:]:
+            same_code = type(chain.architecture).__name__ == type(first).__name__
+            same_layers = chain.architecture is first or repr(chain.architecture) == repr(first)
+            if not (same_code and same_layers and chain.support.shapes == chains[0].support.shapes):
+                raise ValueError(
+                    "These chains come from different architectures. Make one ensemble for each."
+                )
+        supports: dict[str, Support] = {}
+        self.chains = tuple(
+            replace(chain, support=supports.setdefault(chain.support.digest, chain.support))
+            for chain in chains
+        )
+        self.classes = tuple(map(str, data.classes)) if data else None
+        self.preprocessing = data.preprocessing if data else None
+        self._supports = list(supports.values())
+        self._dtype = first_parameter(first).dtype
+        self._backends: dict[tuple[Any, ...], Backend] = {}
+
+    def __len__(self) -> int:
+        """The number of samples."""
+        return sum(len(chain) for chain in self.chains)
+
+    def __repr__(self) -> str:
+        return (
+            f"Ensemble(samples={len(self)}, chains={len(self.chains)}, masks={len(self._supports)}, "
+            f"{self.nbytes / 1e6:.2f} MB)"
+        )
+
+    @property
+    def num_parameters(self) -> int:
+        """The active parameters of all samples: what the paper's Table 1 counts."""
+        return sum(chain.values.numel() for chain in self.chains)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of the values, the masks' indices and the buffers."""
+        tensors = [tensor for chain in self.chains for tensor in (chain.values, *chain.buffers.values())]
+        tensors += [positions for support in self._supports for positions in support.positions.values()]
+        return sum(tensor.nbytes for tensor in tensors)
+
+    def predict(self, x: Tensor, *, backend: str = "auto") -> Tensor:
+        """The mean of the samples' class probabilities, shaped (cases, classes), on the device of `x`.
+
+        `backend` is "sparse" for the compiled kernels, "torch" for plain PyTorch, or "auto" for the faster.
+        Either uses `torch.get_num_threads()` cores.
+        """
+        x = self._as_inputs(x)
+        return (
+            self._sparse_predictor(x)
+            if self._takes_kernels(x, backend)
+            else plain_torch.predict(self.chains, x)
+        )
+
+    def predict_samples(self, x: Tensor, *, backend: str = "auto") -> Tensor:
+        """Each sample's class probabilities, shaped (samples, cases, classes), chain after chain."""
+        return torch.stack(list(self._each_sample(x, backend)))
+
+    def uncertainty(self, x: Tensor, *, backend: str = "auto") -> Uncertainty:
+        """The prediction, with each case's total, aleatoric and epistemic uncertainty."""
+        return decompose(self._each_sample(x, backend))
+
+    def predict_file(
+        self, path: str | os.PathLike[str], *, decimal: str | None = None, encoding: str | None = None
+    ) -> pd.DataFrame:
+        """The label, the uncertainties and each class's probability, for each raw case at `path`.
+
+        The cases are of the kind that it was trained on: a table, or else an .npz, an .npy, an image or a
+        folder of images. `decimal` and `encoding` are those of `load_data`.
+        """
+        if self.preprocessing is None or self.classes is None:
+            raise ValueError(
+                "This ensemble does not know how its inputs were prepared. Make it with "
+                "Ensemble(chains, data=load_data(...)), and save that."
+            )
+        path = Path(path).expanduser()
+        if not path.exists():
+            raise FileNotFoundError(f"There is no file or folder at {path}. Check the path.")
+        cases, x = self.preprocessing.read(path, decimal, encoding)
+        probs, *entropies = (part.float().numpy() for part in self.uncertainty(x))
+        if probs.shape[1] != len(self.classes):
+            raise ValueError(
+                f"The model has {probs.shape[1]} outputs, but its data had {len(self.classes)} classes. "
+                "Make the ensemble with the data that it was trained on."
+            )
+        columns: dict[str, Any] = {"label": [self.classes[index] for index in probs.argmax(axis=1)]}
+        columns |= zip(Uncertainty._fields[1:], entropies, strict=True)
+        columns |= {f"p({name})": column for name, column in zip(self.classes, probs.T, strict=True)}
+        return pd.DataFrame(columns, index=cases)
+
+    def backend_for(self, x: Tensor) -> Backend:
+        """The path that `predict(x)` takes by itself, and why."""
+        return self._backend(self._as_inputs(x), "auto")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one safetensors file. An existing file is replaced only once the new one is whole."""
+        inputs = self.preprocessing and describe_preprocessing(self.preprocessing)
+        notes = {"classes": self.classes, "preprocessing": inputs}
+        storage.save_chains(Path(path).expanduser(), self.chains, notes=notes)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], model: nn.Module | None = None) -> "Ensemble":
+        """Read a saved ensemble. For an architecture of your own, pass an instance as `model`.
+
+        Raises:
+            FileFormatError: if the file is damaged, is of another kind, or comes from a newer release.
+        """
+        stored = storage.load_chains(Path(path).expanduser(), model)
+        ensemble = cls(stored.chains)
+        ensemble.classes, ensemble.preprocessing = stored.classes, stored.preprocessing
+        return ensemble
+
+    def _each_sample(self, x: Tensor, backend: str) -> Iterator[Tensor]:
+        x = self._as_inputs(x)
+        if not self._takes_kernels(x, backend):
+            return plain_torch.sample_probabilities(self.chains, x)
+        singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))
+        return (self._predictor_of([single])(x) for single in singles)
+
+    def _as_inputs(self, x: Tensor) -> Tensor:
+        if not isinstance(x, Tensor) or x.requires_grad:
+            x = as_tensor(x)
+        if x.ndim == 0:
+            raise ValueError("Expected inputs with the cases along the first axis, not a single number.")
+        return x.to(self._dtype) if x.dtype != self._dtype and x.is_floating_point() else x
+
+    def _takes_kernels(self, x: Tensor, requested: str) -> bool:
+        return self._backend(x, requested).name == "sparse" and x.shape[0] > 0
+
+    def _backend(self, x: Tensor, requested: str) -> Backend:
+        key = (requested, x.shape[1:], x.dtype, x.device)
+        if key not in self._backends:
+            density = sum(chain.support.density * len(chain) for chain in self.chains) / len(self)
+            self._backends[key] = decide(requested, self._obstacle(x), density)
+        return self._backends[key]
+
+    def _obstacle(self, x: Tensor) -> str | None:
+        first = max(self.chains, key=lambda chain: chain.support.size)
+        if obstacle := general_obstacle(first.architecture, first.support, x.device):
+            return obstacle
+        if self._mlp:
+            features = first.support.shapes[self._mlp.layers[0].weight][1]
+            fits = math.prod(x.shape[1:]) == features and (x.ndim == 2 or (x.ndim > 2 and self._mlp.flattens))
+            expected = f"(cases, {features})"
+        elif all(type(c.architecture) is ResNet20 and describe_model(c.architecture) for c in self.chains):
+            fits, expected = x.shape[1:] == (3, 32, 32), "(cases, 3, 32, 32)"
+        else:
+            return "the kernels predict only for plain ReLU MLPs and ResNet20"
+        if fits and x.dtype == torch.float32:
+            return None
+        return f"the kernels need floating-point inputs shaped {expected}, not {x.dtype} {tuple(x.shape)}"
+
+    @cached_property
+    def _mlp(self) -> Layers | None:
+        first, *others = (recognise_mlp(chain.architecture, training=False) for chain in self.chains)
+        return first if all(other == first for other in others) else None
+
+    @cached_property
+    def _sparse_predictor(self) -> Any:
+        return self._predictor_of(self.chains)
+
+    def _predictor_of(self, chains: Sequence[Chain]) -> Any:
+        from ..backends.sparse_prediction import (
+            SparsePredictor,  # numba is slow to import, and needed only here
+        )
+
+        return SparsePredictor(chains, self._mlp.layers if self._mlp else None)

@@ -1,0 +1,219 @@
+"""Chains in one safetensors file. The manual's page on formats describes the layout."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from ..common.active_weights import Support
+from ..common.files import write_atomically
+from ..common.model_handling import clone, saved_buffers
+from ..data.user.preprocessing import Preprocessing, build_preprocessing
+from ..models import build_model, describe_model
+from .chain import TRACE_COLUMNS, Backend, Chain
+
+FORMAT_VERSIONS = {"ensemble": 2, "run": 1, "prediction": 1, "data": 1}
+MAX_LAYERS = 10_000
+MAX_WIDTH = 2**24
+MAX_DENSE_PARAMETERS = 2**34
+
+
+class FileFormatError(ValueError):
+    """A file is damaged, is of another kind, or comes from a newer release."""
+
+
+class NewerFormatError(FileFormatError):
+    """The file is probably sound, but this release cannot read it."""
+
+
+class Stored(NamedTuple):
+    chains: list[Chain]
+    extras: dict[str, Tensor]
+    classes: tuple[str, ...] | None
+    preprocessing: Preprocessing | None
+
+
+def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
+    metadata = {
+        "format": f"bdlsparse-{kind}",
+        "version": str(FORMAT_VERSIONS[kind]),
+        "header": json.dumps(header),
+    }
+    # safetensors refuses tensors that share memory, as the same chain passed twice does.
+    owned = {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(owned, metadata))
+
+
+@contextmanager
+def open_tensors(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yield the open file and its header. Whatever is amiss in the block becomes a `FileFormatError`."""
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file at {path}.")
+    try:
+        # Only the torch reader knows bfloat16, but opens the path twice; a checkpoint could land between.
+        with safetensors.safe_open(path, "pt" if kind == "ensemble" else "np") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != f"bdlsparse-{kind}":
+                raise FileFormatError(f"{path} is a safetensors file, but not a bdlsparse {kind}.")
+            if int(metadata["version"]) > FORMAT_VERSIONS[kind]:
+                raise NewerFormatError(
+                    f"{path} has format version {metadata['version']}, and this release reads up to "
+                    f"{FORMAT_VERSIONS[kind]}. Upgrade bdlsparse."
+                )
+            yield file, json.loads(metadata["header"])
+    except FileFormatError:
+        raise
+    except (
+        safetensors.SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+    ) as error:
+        raise FileFormatError(
+            f"{path} is truncated, inconsistent or not a bdlsparse {kind} ({error}). Copy or save it again."
+        ) from error
+
+
+def read_tensor(file: Any, name: str) -> Tensor:
+    """A copy, since the mapped file may be overwritten while the tensor lives."""
+    return torch.as_tensor(file.get_tensor(name)).clone()
+
+
+def save_chains(
+    path: Path,
+    chains: Sequence[Chain],
+    kind: str = "ensemble",
+    extras: Mapping[str, Tensor] | None = None,
+    notes: Mapping[str, Any] | None = None,
+) -> None:
+    tensors = {f"extra/{name}": tensor for name, tensor in (extras or {}).items()}
+    supports = {chain.support.digest: chain.support for chain in chains}
+    for index, support in enumerate(supports.values()):
+        for name in support.positions:
+            rows, columns = support.rows_and_columns(name)
+            outputs, inputs = _as_matrix(support.shapes[name])
+            tensors[f"mask{index}/{name}/counts"] = _narrowest(np.bincount(rows, minlength=outputs), inputs)
+            tensors[f"mask{index}/{name}/columns"] = _narrowest(columns, inputs)
+    for index, chain in enumerate(chains):
+        tensors[f"chain{index}/values"] = chain.values
+        tensors[f"chain{index}/trace"] = torch.tensor(chain.history)
+        tensors |= {f"chain{index}/buffer/{name}": buffer for name, buffer in chain.buffers.items()}
+    header = {
+        "architecture": describe_model(chains[0].architecture),
+        "class": type(chains[0].architecture).__name__,
+        "shapes": chains[0].support.shapes,
+        "masks": [list(support.positions) for support in supports.values()],
+        "chains": [{"mask": list(supports).index(c.support.digest), "backend": c.backend} for c in chains],
+        "notes": notes or {},
+    }
+    write_tensors(path, kind, tensors, header)
+
+
+def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensemble") -> Stored:
+    """The chains and the extra tensors of a file, after checking all that a kernel would rely on."""
+    given = None if model is None else clone(model, weights=False).eval()
+    with open_tensors(path, kind) as (file, header):
+        architecture = _architecture(path, header) if given is None else given
+        shapes = {name: tuple(parameter.shape) for name, parameter in architecture.named_parameters()}
+        stored = {name: tuple(shape) for name, shape in header["shapes"].items()}
+        if list(stored.items()) != list(shapes.items()):
+            differing = next(
+                (n for n in {**stored, **shapes} if stored.get(n) != shapes.get(n)), "their order"
+            )
+            raise FileFormatError(
+                f"{path} does not fit the model: the parameters differ in {differing} (stored "
+                f"{stored.get(differing)}, model {shapes.get(differing)}). It holds a {header['class']}."
+            )
+        supports = [
+            Support.from_positions(
+                shapes, {n: _positions(file, f"mask{index}/{n}", shapes[n]) for n in names}
+            )
+            for index, names in enumerate(header["masks"])
+        ]
+        chains = [
+            _chain(file, f"chain{index}", architecture, supports[entry["mask"]], Backend(*entry["backend"]))
+            for index, entry in enumerate(header["chains"])
+        ]
+        _require(len(chains) > 0 and (kind != "ensemble" or all(map(len, chains))), "it holds no samples")
+        names = [name for name in file.keys() if name.startswith("extra/")]  # noqa: SIM118  (it is no dict)
+        extras = {name.removeprefix("extra/"): read_tensor(file, name) for name in names}
+        classes, inputs = (header["notes"].get(key) for key in ("classes", "preprocessing"))
+        _require(
+            classes is None or (isinstance(classes, list) and all(isinstance(c, str) for c in classes)),
+            "its class names are not a list of text",
+        )
+        return Stored(chains, extras, classes and tuple(classes), inputs and build_preprocessing(inputs))
+
+
+def _architecture(path: Path, header: dict[str, Any]) -> nn.Module:
+    description = header["architecture"]
+    if description is None:
+        raise FileFormatError(
+            f"{path} holds samples of your own {header['class']}, and a file stores no code. "
+            "Pass an instance: Ensemble.load(path, model=...)."
+        )
+    widths = description.get("widths") or [description["num_classes"]]
+    _require(len(widths) <= MAX_LAYERS and max(widths) <= MAX_WIDTH, "its architecture is absurdly large")
+    with torch.device("meta"):
+        model = build_model(description).eval()
+    _require(
+        sum(p.numel() for p in model.parameters()) <= MAX_DENSE_PARAMETERS, "its layers are absurdly large"
+    )
+    return model
+
+
+def _positions(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
+    outputs, inputs = _as_matrix(shape)
+    counts, columns = read_tensor(file, f"{prefix}/counts"), read_tensor(file, f"{prefix}/columns")
+    _require(
+        not (counts.is_floating_point() or columns.is_floating_point()), f"{prefix} is not whole numbers"
+    )
+    counts, columns = counts.long(), columns.long()
+    counts_fit = counts.shape == (outputs,) and bool(((counts >= 0) & (counts <= inputs)).all())
+    _require(counts_fit and columns.shape == (int(counts.sum()),), f"the counts of {prefix} do not add up")
+    _require(bool(((columns >= 0) & (columns < inputs)).all()), f"{prefix} has indices out of range")
+    positions = torch.repeat_interleave(counts) * inputs + columns
+    _require(bool((positions.diff() > 0).all()), f"{prefix} has repeated or unsorted indices")
+    return positions
+
+
+def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, backend: Backend) -> Chain:
+    values, history = read_tensor(file, f"{prefix}/values"), read_tensor(file, f"{prefix}/trace")
+    _require(values.shape[1:] == (support.size,), f"{prefix} has values for another mask")
+    _require(values.is_floating_point() and bool(values.isfinite().all()), f"{prefix} has non-finite values")
+    _require(
+        history.shape[1:] == (len(TRACE_COLUMNS),) and len(history) >= len(values), "a trace is malformed"
+    )
+    if all(parameter.dtype == torch.float32 for parameter in architecture.parameters()):
+        _require(values.dtype == torch.float32, f"{prefix} holds {values.dtype}, but the model float32")
+    buffers = {}
+    for name, like in saved_buffers(architecture).items():
+        buffers[name] = read_tensor(file, f"{prefix}/buffer/{name}")
+        _require(buffers[name].shape == (len(values), *like.shape), f"{name} of {prefix} has the wrong shape")
+    return Chain(architecture, support, values, buffers, history.double().numpy(), backend)
+
+
+def _as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
+    return math.prod(shape[:1]), math.prod(shape[1:])
+
+
+def _narrowest(indices: np.ndarray, largest: int) -> Tensor:
+    dtype = next(
+        t for t in (torch.uint8, torch.int16, torch.int32, torch.int64) if largest <= torch.iinfo(t).max
+    )
+    return torch.from_numpy(indices).to(dtype)
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)

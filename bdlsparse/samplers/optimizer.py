@@ -1,0 +1,116 @@
+"""Stochastic gradient Hamiltonian Monte Carlo inside a mask: the paper's Algorithm 1."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..common.checks import check_count, check_number
+from ..masks import check_mask
+
+
+def check_sghmc_settings(lr: float, friction: float, prior_precision: float, temperature: float) -> None:
+    check_number("lr", lr, positive=True)
+    check_number("friction", friction, positive=True, at_most=1)
+    check_number("prior_precision", prior_precision)
+    check_number("temperature", temperature)
+
+
+def noise_scale(lr: float, friction: float, temperature: float, num_data: int) -> float:
+    return math.sqrt(2 * friction * lr * temperature / num_data)
+
+
+class SGHMC(torch.optim.Optimizer):
+    """SGHMC as an optimizer, for any loop that backpropagates a *mean* negative log likelihood.
+
+    With rate ℓ, friction η, N training cases, prior precision λ, temperature T and mask m, a step is::
+
+        r ← (1 − η) r − ℓ (∇ mean loss + λ θ / N) + ε √(2 η ℓ T / N),    ε ~ N(0, I)
+        θ ← m ⊙ (θ + r)
+
+    As ℓ falls, the stationary distribution of the active weights tends to p(θ | data)^(1/T) under the
+    prior N(0, I/λ). T = 1 is the Bayesian posterior, and T = 0 is SGD with momentum 1 − η.
+
+    Args:
+        params: `model.named_parameters()`. Without a mask, plain parameters or groups will do.
+        lr: ℓ. PyTorch's schedulers can change it.
+        num_data: N, the size of the whole training set.
+        friction: η, above 0 and at most 1.
+        prior_precision: λ. Leave the prior out of the loss.
+        temperature: T.
+        mask: the weights to keep. The others are set to zero at once.
+        generator: the source of the noise; by default PyTorch's global one.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 0.01,
+        *,
+        num_data: int,
+        friction: float = 0.1,
+        prior_precision: float = 60.0,
+        temperature: float = 1.0,
+        mask: Mapping[str, Tensor] | None = None,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        check_sghmc_settings(lr, friction, prior_precision, temperature)
+        check_count("num_data", num_data)
+        params = list(params)
+        named: dict[str, Tensor] = dict(entry for entry in params if isinstance(entry, tuple))
+        if mask and not named:
+            raise ValueError("A mask finds its parameters by name: pass model.named_parameters().")
+        mask = check_mask(mask, named)
+        defaults = {
+            "lr": lr,
+            "num_data": num_data,
+            "friction": friction,
+            "prior_precision": prior_precision,
+            "temperature": temperature,
+        }
+        super().__init__(list(named.values()) or params, defaults)
+        self.generator = generator
+        for name, keep in mask.items():
+            named[name].detach().masked_fill_(~keep, 0)
+            self.state[named[name]]["mask"] = keep.to(named[name].dtype)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "generator": self.generator}
+
+    @torch.no_grad()
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Move every parameter that has a gradient by one step."""
+        with torch.enable_grad():
+            loss = closure() if closure is not None else None
+        for group in self.param_groups:
+            lr, friction, num_data = group["lr"], group["friction"], group["num_data"]
+            scale = noise_scale(lr, friction, group["temperature"], num_data)
+            for parameter in group["params"]:
+                if parameter.grad is None:
+                    continue
+                state = self.state[parameter]
+                if "momentum_buffer" not in state:
+                    state["momentum_buffer"] = torch.zeros_like(parameter)
+                momentum = state["momentum_buffer"]
+                momentum.mul_(1 - friction).add_(parameter.grad, alpha=-lr)
+                momentum.add_(parameter, alpha=-lr * group["prior_precision"] / num_data)
+                if scale > 0:
+                    momentum.add_(torch.empty_like(parameter).normal_(generator=self.generator), alpha=scale)
+                parameter.add_(momentum)
+                if "mask" in state:
+                    parameter.mul_(state["mask"])
+                    momentum.mul_(state["mask"])
+        return loss
+
+    def kinetic_temperature(self) -> float:
+        """mean(r²) N / ℓ over the active weights: near T when minibatch noise and step size are small."""
+        energy, count = 0.0, 0
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                state = self.state.get(parameter, {})
+                if "momentum_buffer" in state and group["lr"] > 0:
+                    energy += float(state["momentum_buffer"].square().sum()) * group["num_data"] / group["lr"]
+                    count += int(state["mask"].count_nonzero()) if "mask" in state else parameter.numel()
+        return energy / count if count else math.nan

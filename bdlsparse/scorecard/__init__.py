@@ -1,0 +1,1 @@
+"""The paper's claims, their evidence and intervals, and the verdicts."""

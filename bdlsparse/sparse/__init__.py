@@ -1,1 +1,0 @@
-"""The fast path: it recognises a model, lays its active weights out, and calls the kernels."""

@@ -1,0 +1,1 @@
+"""Where and when runs are computed and kept."""

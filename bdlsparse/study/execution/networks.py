@@ -1,0 +1,47 @@
+"""Trained networks that outlive a cache: saved ensembles of one sample, which also say what run they are."""
+
+from pathlib import Path
+
+from ...data import Data
+from ...data.user.preprocessing import describe_preprocessing
+from ...posterior import storage
+from ..runs import Run
+from .cache import Cache
+
+
+def keep(cache: Cache, run: Run, data: Data, path: Path) -> bool:
+    """Save an SGD run, if the cache has it whole."""
+    stored = None if cache.epochs_left(run) else cache.read_run(run)
+    if stored:
+        inputs = data.preprocessing and describe_preprocessing(data.preprocessing)
+        origin = {"key": run.key, "notes": cache.notes(run)}
+        notes = {"classes": data.classes, "preprocessing": inputs, "run": origin}
+        storage.save_chains(path, stored.chains, notes=notes)
+    return stored is not None
+
+
+def add_to_cache(cache: Cache, folder: Path) -> tuple[int, int]:
+    """Returns how many of the folder's networks were new to the cache, and how many it had."""
+    paths = sorted(folder.glob("*.safetensors"))
+    if not paths:
+        raise FileNotFoundError(f"There are no networks in {folder}. Pass the checkout's folder networks.")
+    origins = {path: _origin(path) for path in paths}
+    added = 0
+    for path, origin in origins.items():
+        with cache.claim("run", origin["key"]):
+            header = cache.header("run", origin["key"])
+            if header is None or len(header["notes"]["seconds"]) < len(origin["notes"]["seconds"]):
+                chains = storage.load_chains(path).chains
+                storage.save_chains(cache.path("run", origin["key"]), chains, "run", notes=origin["notes"])
+                added += 1
+    return added, len(paths) - added
+
+
+def _origin(path: Path) -> dict:
+    with storage.open_tensors(path, "ensemble") as (_, header):
+        origin = header["notes"].get("run")
+        if not origin or not origin["key"].isalnum():
+            raise storage.FileFormatError(
+                f"{path} is an ensemble, but names no run of a study. Move it out of {path.parent}."
+            )
+        return origin

@@ -1,0 +1,106 @@
+"""Masked SGD, and the SGHMC chain that starts where it ends."""
+
+import copy
+from collections.abc import Mapping, Sequence
+
+from torch import Tensor, nn
+
+from ..common.model_handling import clone, first_parameter
+from ..posterior.chain import Chain
+from ..samplers.base import SGDSettings, SGHMCSettings
+from .trajectory import Cases, DivergenceError, Trajectory
+
+
+def train_sgd(
+    model: nn.Module,
+    data: Cases,
+    *,
+    mask: Mapping[str, Tensor] | None = None,
+    epochs: int = SGDSettings.epochs,
+    lr: float = SGDSettings.lr,
+    momentum: float = SGDSettings.momentum,
+    weight_decay: float = SGDSettings.weight_decay,
+    schedule: str = SGDSettings.schedule,
+    milestones: Sequence[int] | None = None,
+    batch_size: int = SGDSettings.batch_size,
+    seed: int | None = None,
+    monitor: Cases | None = None,
+    backend: str = "auto",
+    progress: bool = True,
+) -> Chain:
+    """Train `model` in place by SGD with momentum, on the device where it is.
+
+    The defaults are the paper's for MLP200. For ResNet20 it has `epochs=160, milestones=(80, 120),
+    weight_decay=1e-4`.
+
+    Args:
+        data: a split such as `data.train`, or a pair (x, y).
+        mask: the weights to keep. The others become exactly zero.
+        schedule: "step" lowers the rate at `milestones`. "one-cycle", for few epochs, changes it with every
+            batch: in straight lines from `lr` / 25 up to `lr` after a quarter of the run, and down to zero.
+        milestones: the epochs after which the rate falls tenfold; by default the thirds of the run.
+        seed: fixes the batches, augmentation and dropout, and leaves the global random state alone.
+        monitor: data on which to trace the NLL after each epoch. It does not affect the run.
+        backend: "sparse" for the compiled kernels, "fused" for ResNet20's fast path, "torch" for plain
+            PyTorch, or "auto" for the fastest of those. "mixed" is "fused" with bfloat16 activations.
+
+    Returns:
+        The trained network as a chain of one sample, with the run's `trace` and `backend`.
+
+    Raises:
+        DivergenceError: if the run blows up. The model is then left as it was.
+    """
+    first_parameter(model)
+    milestones = None if milestones is None else tuple(milestones)
+    settings = SGDSettings(epochs, lr, momentum, weight_decay, milestones, batch_size, schedule)
+    before = copy.deepcopy(model.state_dict())
+    trajectory = Trajectory(model, data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor)
+    try:
+        trained = trajectory.run(progress)
+    except (DivergenceError, KeyboardInterrupt):
+        model.load_state_dict(before)
+        raise
+    model.load_state_dict(model.state_dict() | trained.state_dict())
+    return trained
+
+
+def sample_sghmc(
+    model: nn.Module,
+    data: Cases,
+    *,
+    mask: Mapping[str, Tensor] | None = None,
+    burn_in: int = SGHMCSettings.burn_in,
+    samples: int = SGHMCSettings.samples,
+    lr: float = SGHMCSettings.lr,
+    friction: float = SGHMCSettings.friction,
+    prior_precision: float = SGHMCSettings.prior_precision,
+    temperature: float = SGHMCSettings.temperature,
+    schedule: str = SGHMCSettings.schedule,
+    batch_size: int = SGHMCSettings.batch_size,
+    seed: int | None = None,
+    monitor: Cases | None = None,
+    backend: str = "auto",
+    progress: bool = True,
+) -> Chain:
+    """Run `SGHMC` from the weights of `model` for `burn_in` epochs, then keep one sample an epoch.
+
+    `model` is not changed, so several chains can start from it. The defaults are the paper's for MLP200.
+    For ResNet20 it has `lr=0.2, schedule="cosine", friction=0.5, prior_precision=5`.
+
+    Args:
+        schedule: "constant", or "cosine" for a rate that falls to zero over `burn_in + samples` epochs.
+        monitor: data on which to trace the iNLL after each epoch. It does not affect the chain.
+
+    The other arguments are those of `SGHMC` and `train_sgd`.
+
+    Raises:
+        DivergenceError: if the chain blows up.
+    """
+    first_parameter(model)
+    settings = SGHMCSettings(
+        burn_in, samples, lr, friction, prior_precision, temperature, schedule, batch_size
+    )
+    trajectory = Trajectory(
+        clone(model), data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor
+    )
+    return trajectory.run(progress)

@@ -1,0 +1,184 @@
+"""One run of SGD or SGHMC, an epoch at a time, so that it can be watched, stopped and resumed."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..backends.cuda_graph import FusedEngine
+from ..backends.plain_torch import TorchEngine
+from ..backends.select import FUSED_BACKENDS, choose_for_training
+from ..common.active_weights import Support
+from ..common.devices import convolving_on, copied_to
+from ..common.model_handling import clone, explaining_misfit, first_parameter, in_mode, saved_buffers
+from ..common.progress import progress_bar
+from ..common.seeding import derive_seed, resolve_seed, seeded
+from ..common.stopwatch import Stopwatch
+from ..data.split import Split, check_finite, check_labels
+from ..masks import check_mask, warn_of_empty_layers
+from ..posterior.chain import TRACE_COLUMNS, Chain
+from ..samplers.base import Settings, SGHMCSettings
+
+Cases = Split | tuple[Tensor, Tensor]
+
+# A cross-entropy this large means logits of that size: the run is lost, even before it overflows.
+DIVERGED_LOSS = 1e6
+
+
+class DivergenceError(RuntimeError):
+    """The weights or the loss of a run blew up."""
+
+
+class Engine(Protocol):
+    def run_epoch(self, order: Tensor, epoch: int, noise_seed: int) -> float: ...
+    def mean_loss(self, data: Split) -> float: ...
+    def get_state(self) -> tuple[Tensor, Tensor]: ...
+    def set_state(self, values: Tensor, momenta: Tensor) -> None: ...
+
+
+class Trajectory:
+    """Runs on `model`, which it may change.
+
+    Each epoch's randomness comes from the seed and the epoch's number alone. So the weights, momenta
+    and buffers are the whole state, and a resumed run repeats an unbroken one bit for bit.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        data: Cases,
+        settings: Settings,
+        *,
+        mask: Mapping[str, Tensor] | None,
+        seed: int | None,
+        backend: str = "auto",
+        monitor: Cases | None = None,
+    ) -> None:
+        self.device = first_parameter(model).device
+        self.model, self.settings, self.seed = model, settings, resolve_seed(seed)
+        self.method = "SGHMC" if isinstance(settings, SGHMCSettings) else "SGD"
+        mask = warn_of_empty_layers(check_mask(mask, dict(model.named_parameters())))
+        self.support = Support.of(model, mask)
+        self.data = self._checked(data)
+        self.monitor = None if monitor is None else self._checked(monitor)
+        self.backend, layers = choose_for_training(
+            backend, model, self.support, self.data, self.monitor, settings.batch_size
+        )
+        self.engine: Engine
+        if self.backend.name in FUSED_BACKENDS:
+            self.model = clone(model)  # the engine takes over the parameters' memory
+            mixed = self.backend.name == "mixed"
+            self.engine = FusedEngine(self.model, self.data, mask, self.support, settings, mixed)
+        elif self.backend.name == "torch":
+            self.engine = TorchEngine(model, self.data, mask, self.support, settings)
+        elif layers is None:
+            from ..backends.sparse_resnet.training import SparseResNetEngine  # numba is slow to import
+
+            self.engine = SparseResNetEngine(model, self.data, self.support, settings)
+        else:
+            from ..backends.sparse_mlp.training import SparseEngine
+
+            self.engine = SparseEngine(model, layers, self.data, self.support, settings)
+        self.moving = sum(
+            self.support.slices[name].stop - self.support.slices[name].start
+            for name, parameter in model.named_parameters()
+            if parameter.requires_grad
+        )
+        self.history: list[list[float]] = []
+        self.samples: list[Tensor] = []
+        self.buffers: dict[str, list[Tensor]] = {name: [] for name in saved_buffers(model)}
+
+    def _checked(self, data: Cases) -> Split:
+        if isinstance(data, tuple | list) and len(data) == 2:
+            data = Split(*data)
+        if not isinstance(data, Split):
+            raise TypeError(
+                f"Expected a split such as data.train, or a pair (x, y), not {type(data).__name__}."
+            )
+        if data.x.is_floating_point():
+            data = replace(data, x=data.x.to(first_parameter(self.model).dtype))
+        check_finite(data.x)
+        probe = data.x[:2].to(self.device, copy=True)
+        with (
+            torch.no_grad(),
+            in_mode(self.model, training=False),
+            seeded(0, device=self.device),
+            explaining_misfit(data.x),
+        ):
+            logits = self.model(probe)
+        if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != len(probe):
+            raise ValueError("The model must return one tensor of logits, shaped (cases, classes).")
+        check_labels(data.y, len(data.x), classes=logits.shape[1])
+        return replace(data, x=data.x.to(self.device), y=data.y.to(self.device))
+
+    @property
+    def finished(self) -> bool:
+        return len(self.history) >= self.settings.epochs
+
+    def advance(self) -> None:
+        """Run one epoch, and keep its last state if the burn-in is over."""
+        epoch = len(self.history)
+        lr = self.settings.rate(epoch)
+        tune = self.backend.name in FUSED_BACKENDS  # their shapes never change
+        with seeded(self.seed, self.method, epoch, device=self.device), convolving_on(self.device, tune=tune):
+            noise_seed = derive_seed(self.seed, "noise", epoch)
+            with Stopwatch(self.device) as watch:
+                loss = self.engine.run_epoch(torch.randperm(len(self.data)), epoch, noise_seed)
+            values, momenta = self.engine.get_state()
+            if not (loss < DIVERGED_LOSS and values.isfinite().all()):
+                raise DivergenceError(
+                    f"{self.method} diverged in epoch {epoch + 1} of {self.settings.epochs} (mean loss "
+                    f"{loss:.3g}). Lower lr from {self.settings.lr:g}, say to {self.settings.lr / 10:g}, and "
+                    "check that the inputs are standardised."
+                )
+            inll = math.nan if self.monitor is None else self.engine.mean_loss(self.monitor)
+        kinetic = math.nan
+        if self.method == "SGHMC":
+            kinetic = float(momenta.double().square().sum()) / self.moving * len(self.data) / lr
+        self.history.append([lr, loss, inll, kinetic, watch.seconds])
+        if epoch >= self.settings.burn_in:
+            self.samples.append(values)
+            for name, buffer in copied_to("cpu", saved_buffers(self.model)).items():
+                self.buffers[name].append(buffer)
+
+    def run(self, progress: bool) -> Chain:
+        with progress_bar(self.method, self.settings.epochs, show=progress, unit="epoch") as bar:
+            while not self.finished:
+                self.advance()
+                bar.update()
+        return self.chain()
+
+    def chain(self) -> Chain:
+        """The samples so far: none during burn-in."""
+
+        def stack(kept: list[Tensor], like: Tensor) -> Tensor:
+            return torch.stack(kept) if kept else torch.empty(0, *like.shape, dtype=like.dtype)
+
+        return Chain(
+            clone(self.model, weights=False).eval(),
+            self.support,
+            stack(self.samples, self.engine.get_state()[0]),
+            {name: stack(self.buffers[name], buffer) for name, buffer in saved_buffers(self.model).items()},
+            np.array(self.history, dtype=np.float64).reshape(-1, len(TRACE_COLUMNS)),
+            self.backend,
+        )
+
+    def moving_state(self) -> dict[str, Tensor]:
+        """What `resume` needs besides the chain so far."""
+        values, momenta = self.engine.get_state()
+        if self.samples:  # the last sample is the current position
+            return {"momenta": momenta}
+        buffers = copied_to("cpu", {f"buffer/{name}": b for name, b in saved_buffers(self.model).items()})
+        return {"momenta": momenta, "values": values, **buffers}
+
+    def resume(self, chain: Chain, state: Mapping[str, Tensor]) -> None:
+        self.history = chain.history.tolist()
+        self.samples = list(chain.values)
+        self.buffers = {name: list(kept) for name, kept in chain.buffers.items()}
+        self.engine.set_state(self.samples[-1] if self.samples else state["values"], state["momenta"])
+        for name, buffer in saved_buffers(self.model).items():
+            buffer.copy_(self.buffers[name][-1] if self.samples else state[f"buffer/{name}"])
