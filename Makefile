@@ -14,6 +14,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 notebooks: .venv/installed  ## after editing notebooks/*.py: refresh the committed .ipynb files
 	$(BIN)/jupytext --quiet --update --to ipynb notebooks/*.py

@@ -1,64 +1,31 @@
 """SGHMC in sparse neural networks: models, masks, the sampler, ensembles and their measures."""
 
-from .data import Data, DataWarning, Split, load_data
-from .diagnostics import acf, ess, rhat
-from .masks import (
-    EmptyLayerWarning,
-    erdos_renyi_mask,
-    layer_sparsities,
-    magnitude_mask,
-    mask_sparsity,
-    random_global_mask,
-    random_layerwise_mask,
-    take_pruning_mask,
-)
-from .metrics import accuracy, brier, ece, inll, nll, reliability
-from .models import MLP, MLP200, ResNet20
-from .posterior.chain import Chain
-from .posterior.ensemble import Ensemble
-from .posterior.storage import FileFormatError
-from .posterior.uncertainty import Uncertainty
-from .pruning import iterative_pruning
-from .samplers.optimizer import SGHMC
-from .study.records import recorded_results
-from .training import sample_sghmc, train_sgd
-from .training.trajectory import DivergenceError
-from .version import __version__
+from importlib import import_module, util
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "MLP",
-    "MLP200",
-    "SGHMC",
-    "Chain",
-    "Data",
-    "DataWarning",
-    "DivergenceError",
-    "EmptyLayerWarning",
-    "Ensemble",
-    "FileFormatError",
-    "ResNet20",
-    "Split",
-    "Uncertainty",
-    "__version__",
-    "accuracy",
-    "acf",
-    "brier",
-    "ece",
-    "erdos_renyi_mask",
-    "ess",
-    "inll",
-    "iterative_pruning",
-    "layer_sparsities",
-    "load_data",
-    "magnitude_mask",
-    "mask_sparsity",
-    "nll",
-    "random_global_mask",
-    "random_layerwise_mask",
-    "recorded_results",
-    "reliability",
-    "rhat",
-    "sample_sghmc",
-    "take_pruning_mask",
-    "train_sgd",
-]
+from . import former_paths
+from .version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from .interface import *  # noqa: F403
+    from .study.records import recorded_results as recorded_results
+
+former_paths.install()
+
+
+def __getattr__(name: str) -> Any:
+    """Nothing loads before it is used: PyTorch alone takes seconds, which `bdlsparse --help` must not."""
+    if name == "recorded_results":
+        return import_module(".study.records", __name__).recorded_results
+    if name.isidentifier() and util.find_spec(f"{__name__}.{name}"):
+        return import_module(f".{name}", __name__)
+    interface = import_module(".interface", __name__)
+    if name == "__all__":
+        return [*interface.__all__, "__version__", "recorded_results"]
+    if name not in interface.__all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(interface, name))
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__getattr__("__all__")]

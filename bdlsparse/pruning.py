@@ -1,17 +1,27 @@
 """Iterative magnitude pruning, with and without rewinding."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from .common.checks import check_count
 from .common.model_handling import clone
 from .common.progress import progress_bar
 from .common.seeding import derive_seed, resolve_seed
-from .masks import check_fraction, full_mask, magnitude_mask
+from .masks import Mask, check_fraction, full_mask, magnitude_mask
 from .posterior.chain import Chain
 from .training import train_sgd
 from .training.trajectory import Cases
+
+
+def prune(model: nn.Module, trained: Chain, fraction: float, rewind_to: Mapping[str, Tensor] | None) -> Mask:
+    """One round: the mask without the smallest weights of `trained`. `model` gets the next round's start."""
+    model.load_state_dict(model.state_dict() | trained.state_dict())
+    mask = magnitude_mask(model, fraction, mask=trained.mask)
+    if rewind_to is not None:
+        model.load_state_dict(rewind_to)
+    return mask
 
 
 def iterative_pruning(
@@ -41,13 +51,11 @@ def iterative_pruning(
     check_fraction("fraction", fraction)
     seed = resolve_seed(seed)
     network, mask = clone(model), full_mask(model)
-    levels = []
+    levels: list[Chain] = []
     with progress_bar("IPR" if rewind else "IP", rounds + 1, show=progress, unit="round") as bar:
         for level in range(rounds + 1):
             if level > 0:
-                mask = magnitude_mask(network, fraction, mask=mask)
-                if rewind:
-                    network.load_state_dict(model.state_dict())
+                mask = prune(network, levels[-1], fraction, model.state_dict() if rewind else None)
             round_seed = derive_seed(seed, "round", level)
             levels.append(train_sgd(network, data, mask=mask, seed=round_seed, progress=progress, **sgd))
             bar.update()

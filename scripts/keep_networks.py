@@ -13,7 +13,7 @@ from bdlsparse.common.files import default_folder
 from bdlsparse.study import Study, get_profile
 from bdlsparse.study.execution.cache import Cache
 from bdlsparse.study.execution.networks import keep
-from bdlsparse.study.runs import METHODS
+from bdlsparse.study.methods import METHODS
 
 FOLDER = Path(__file__).parents[1] / "networks"
 SEEDS = range(3)
@@ -24,7 +24,7 @@ def main(dataset: str, data_dir: str | None = None) -> None:
     data, draws = profile.load(dataset, data_dir), range(max(profile.chain_counts))
     for seed in SEEDS:
         study = Study(dataset, profile, seed, data=data, device="cpu")
-        masks = [("Full", 0), *product(METHODS[1:], range(1, profile.rounds[-1] + 1))]
+        masks = [("Full", 0), *product(METHODS.keys() - {"Full", "Narrow"}, range(1, profile.rounds[-1] + 1))]
         for (method, rounds), draw in product(masks, draws):
             run = study.sgd(method, rounds, draw=draw)
             kind = method.replace("(", "-").replace(")", "") + f"-{int(100 * run.sparsity)}" * (rounds > 0)

@@ -11,7 +11,7 @@ from toys import cases
 import bdlsparse as bs
 from bdlsparse.common.devices import convolving_on, copied_to
 from bdlsparse.common.seeding import seeded
-from bdlsparse.samplers.base import SGHMCSettings
+from bdlsparse.samplers import SGHMCSettings
 from bdlsparse.training.trajectory import Trajectory
 
 CUDA = torch.device("cuda")

@@ -9,7 +9,7 @@ from torch.nn.utils import prune
 from toys import cases, chain_of, mlp, noisy_net
 
 import bdlsparse as bs
-from bdlsparse.samplers.base import SGHMCSettings
+from bdlsparse.samplers import SGHMCSettings
 from bdlsparse.study import get_profile
 from bdlsparse.training.trajectory import Trajectory
 

@@ -10,53 +10,47 @@ from ..common.active_weights import Support
 from ..common.devices import convolving_on
 from ..common.model_handling import in_mode
 from ..data.split import Split
-from ..masks import Mask
-from ..samplers.base import Settings, SGHMCSettings, updates_in
-from .plain_torch import DenseEngine, batches_of
+from ..samplers.update import Update
+from .plain_torch import TorchEngine
 
 WARM_UP_STEPS = 3
 
 
-class FusedEngine(DenseEngine):
-    """Runs epochs on `model`, whose parameters it turns into channels-last views of one vector.
+class FusedEngine(TorchEngine):
+    """Trains `model`, whose parameters it turns into channels-last views of one vector.
 
     With `mixed`, the forward and backward passes are in bfloat16. Weights, momenta and noise stay float32.
     """
 
     def __init__(
-        self, model: nn.Module, data: Split, mask: Mask, support: Support, settings: Settings, mixed: bool
+        self, model: nn.Module, data: Split, support: Support, sizes: list[int], mixed: bool
     ) -> None:
-        super().__init__(model, data, support)
-        self.settings, self.mixed = settings, mixed
-        self.is_noisy = isinstance(settings, SGHMCSettings) and settings.temperature > 0
+        super().__init__(model, data, support, sizes)
+        self.mixed = mixed
         everything = {name: torch.ones_like(value) for name, value in self.parameters.items()}
-        self.keep = _flatten((everything | mask).values()).float()
-        self.values = _flatten(parameter.detach() for parameter in self.parameters.values()) * self.keep
+        self.keep = _flatten((everything | self.keeps).values())
+        self.values = _flatten(parameter.detach() for parameter in self.parameters.values())
         self.velocity, self.noise = torch.zeros_like(self.values), torch.zeros_like(self.values)
         self.momenta = self._views(self.velocity)
         for name, view in self._views(self.values).items():
             self.parameters[name].data = view
         # A graph reads fixed addresses, so whatever changes between steps lives in tensors made here.
-        self.rule = self.values.new_zeros(5)
+        self.rule = self.values.new_zeros(len(Update._fields))
         self.total = self.values.new_zeros(())
-        self.replay: Callable[[Tensor, Tensor], None] | None = None
-        if can_record(self.device) and len(data) >= settings.batch_size:
-            self.replay = self._recorded_step()
+        self.replay = self._recorded_step() if can_record(self.device) else None
 
-    def run_epoch(self, order: Tensor, epoch: int, noise_seed: int) -> float:
-        """One pass over the cases in `order`. The host waits for the device only for the mean loss."""
-        batches = batches_of(order.to(self.device), self.settings.batch_size, batch_norm=True)
-        rules = self.rule.new_tensor(updates_in(self.settings, epoch, len(batches), len(self.data)))
+    def run_epoch(self, order: Tensor, updates: list[Update], noise_seed: int) -> float:
+        """The host waits for the device only at the start, and for the mean loss."""
         self.total.zero_()
-        with in_mode(self.model, training=True):
-            for cases, rule in zip(batches, rules, strict=True):
+        batches, rules = order.to(self.device).split(self.sizes), self.rule.new_tensor(updates)
+        with in_mode(self.model, training=True), convolving_on(self.device, tune=True):
+            for cases, update, rule in zip(batches, updates, rules, strict=True):
                 self.rule.copy_(rule)
                 # Random numbers are drawn outside the graph, so that a seed means the same with and without.
                 x, y = self.data.batch(cases)
-                if self.is_noisy:
+                if update.noise:
                     self.noise.normal_()
-                step = self.replay if self.replay and len(cases) == self.settings.batch_size else self._step
-                step(x, y)
+                (self.replay if self.replay and len(cases) == self.sizes[0] else self._step)(x, y)
         return float(self.total) / len(order)
 
     @torch.enable_grad()
@@ -65,14 +59,11 @@ class FusedEngine(DenseEngine):
             logits = self.model(x.contiguous(memory_format=torch.channels_last))
         loss = cross_entropy(logits.float(), y)
         gradient = _flatten(torch.autograd.grad(loss, list(self.parameters.values())))
-        carry, push, decay, noise, move = self.rule
-        self.velocity.mul_(carry).addcmul_(gradient.addcmul_(self.values, decay), push)
-        self.velocity.addcmul_(self.noise, noise).mul_(self.keep)
-        self.values.addcmul_(self.velocity, move)
+        Update(*self.rule).apply(self.values, self.velocity, gradient, self.noise, self.keep)
         self.total.add_(loss.detach(), alpha=len(y))
 
     def _recorded_step(self) -> Callable[[Tensor, Tensor], None]:
-        size = self.settings.batch_size
+        size = self.sizes[0]
         x, y = self.data.x[:size].clone(memory_format=torch.channels_last), self.data.y[:size].clone()
         # While the rule is all zeros a step moves no weight, but BatchNorm's statistics must be put back.
         buffers = [(buffer, buffer.clone()) for buffer in self.model.buffers()]

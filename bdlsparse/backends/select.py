@@ -1,19 +1,28 @@
-"""Choosing between the compiled kernels, the fused path and plain PyTorch."""
+"""The only place that chooses among the compiled kernels, the fused path and plain PyTorch."""
 
 import importlib.util
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..common.active_weights import Support
 from ..common.checks import check_choice
+from ..common.model_handling import clone
 from ..data import Split
 from ..masks import maskable_weights
 from ..models import ResNet20, describe_model
-from ..posterior.chain import Backend
-from .sparse_mlp.recognition import Layer, recognise_mlp
+from ..samplers.update import Update
+from .cuda_graph import FusedEngine
+from .plain_torch import TorchEngine, TorchPredictor
+from .sparse_mlp.recognition import Layers, recognise_mlp
+
+if TYPE_CHECKING:
+    from ..posterior.chain import Chain
 
 BACKENDS = ("auto", "sparse", "torch")
 FUSED_BACKENDS = ("fused", "mixed")  # for training only
@@ -23,82 +32,141 @@ MAX_DENSITY = 0.5
 MAX_UNITS = 2**25  # offsets into a tile are 32-bit
 
 
-def decide(requested: str, obstacle: str | None, density: float, limit: float = MAX_DENSITY) -> Backend:
-    """The path to take, given what, if anything, rules the kernels out."""
-    check_choice("backend", requested, BACKENDS)
-    if requested == "torch":
-        return Backend("torch", "asked for")
-    if requested == "sparse":
-        if obstacle:
-            raise ValueError(f"backend='sparse' is not possible: {obstacle}. Use backend='auto' or 'torch'.")
-        return Backend("sparse", "asked for")
-    if obstacle:
-        return Backend("torch", obstacle)
-    return Backend("sparse" if density <= limit else "torch", f"{density:.1%} of the parameters are active")
+class Backend(NamedTuple):
+    """Which path did the work, such as "sparse" or "torch", and why."""
+
+    name: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.reason})"
 
 
-def general_obstacle(model: nn.Module, support: Support, device: torch.device) -> str | None:
-    if device.type != "cpu":
-        return f"the kernels run on the CPU, not on {device}"
-    if any(parameter.dtype != torch.float32 for parameter in model.parameters()):
+class Engine(Protocol):
+    """A backend at training. Its state is the active values and their momenta."""
+
+    model: nn.Module  # whose buffers are current
+
+    def run_epoch(self, order: Tensor, updates: list[Update], noise_seed: int) -> float:
+        """One step for each batch of `order`; returns the mean loss. The caller has seeded torch's noise."""
+
+    def mean_loss(self, data: Split) -> float: ...
+    def get_state(self) -> tuple[Tensor, Tensor]: ...
+    def set_state(self, values: Tensor, momenta: Tensor) -> None: ...
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a backend is wanted for: training one model in batches of `batch_size`, or else predicting."""
+
+    models: Sequence[nn.Module]
+    support: Support  # the largest
+    density: float
+    device: torch.device
+    inputs: Sequence[Tensor] = ()  # only their dtype and the shape of a case matter
+    batch_size: int | None = None
+    augments: bool = False
+
+    @cached_property
+    def mlp(self) -> Layers | None:
+        first, *others = (recognise_mlp(model, training=bool(self.batch_size)) for model in self.models)
+        return first if all(other == first for other in others) else None
+
+    @cached_property
+    def is_resnet(self) -> bool:
+        return all(type(model) is ResNet20 and describe_model(model) for model in self.models)
+
+
+def choose_backend(requested: str, task: Task) -> Backend:
+    """The path to take and the reason, or an error if the one that is asked for cannot serve."""
+    check_choice("backend", requested, BACKENDS + FUSED_BACKENDS * bool(task.batch_size))
+    if requested != "auto":
+        if requested != "torch" and (obstacle := _obstacle(requested, task)):
+            raise ValueError(
+                f"backend={requested!r} is not possible: {obstacle}. Use backend='auto' or 'torch'."
+            )
+        return Backend(requested, "asked for")
+    fallback, limit = "torch", MAX_DENSITY
+    if task.batch_size and not _obstacle("fused", task):
+        # The kernels train on one core, where PyTorch's convolutions use all of its threads.
+        fallback, limit = "fused", 2 * MAX_DENSITY / torch.get_num_threads()
+    elif task.batch_size:
+        limit *= min(1, max(task.batch_size, 32) / 64)  # a batch below the tile of 64 cases leaves lanes idle
+    if obstacle := _obstacle("sparse", task):
+        return Backend(fallback, obstacle)
+    name = "sparse" if task.density <= limit else fallback
+    return Backend(name, f"{task.density:.1%} of the parameters are active")
+
+
+def _obstacle(backend: str, task: Task) -> str | None:
+    parameters = list(task.models[0].parameters())
+    if any(parameter.dtype != torch.float32 for parameter in parameters):
         return "the kernels need float32 parameters"
-    if support.size >= 2**31 or sum(sum(shape) for shape in support.shapes.values()) >= MAX_UNITS:
-        return "the model is too large for the kernels' 32-bit indices"
-    return None if importlib.util.find_spec("numba") else "numba is not installed"
-
-
-def _fused_obstacle(model: nn.Module, backend: str) -> str | None:
+    if task.batch_size and not all(parameter.requires_grad for parameter in parameters):
+        return "some parameters are frozen"
+    if backend == "sparse":
+        return _kernels_obstacle(task)
     # A graph replays kernels and skips Python, so it is safe only for a forward pass that we know.
-    if type(model) is not ResNet20 or not describe_model(model):
+    if not task.is_resnet:
         return "it trains only an unaltered ResNet20"
-    if not all(p.requires_grad and p.dtype == torch.float32 for p in model.parameters()):
-        return "it needs float32 parameters, none of them frozen"
-    device = next(model.parameters()).device
-    if backend == "mixed" and device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 0):
+    if (
+        backend == "mixed"
+        and task.device.type == "cuda"
+        and torch.cuda.get_device_capability(task.device) < (8, 0)
+    ):
         return "this GPU has no bfloat16, which came with the A100"
     return None
 
 
-def _resnet_obstacle(model: nn.Module, support: Support, splits: Sequence[Split]) -> str | None:
-    if obstacle := general_obstacle(model, support, next(model.parameters()).device):
-        return obstacle
-    if any(split.x.shape[1:] != (3, 32, 32) for split in splits):
-        return "the kernels train ResNet20 only on images of 3 × 32 × 32"
-    if not support.positions.keys() <= maskable_weights(model).keys():
-        return "the mask covers biases or BatchNorm"
+def _kernels_obstacle(task: Task) -> str | None:
+    support = task.support
+    if task.device.type != "cpu":
+        return f"the kernels run on the CPU, not on {task.device}"
+    if support.size >= 2**31 or sum(sum(shape) for shape in support.shapes.values()) >= MAX_UNITS:
+        return "the model is too large for the kernels' 32-bit indices"
+    if not importlib.util.find_spec("numba"):
+        return "numba is not installed"
+    if task.is_resnet:
+        if task.batch_size and not support.positions.keys() <= maskable_weights(task.models[0]).keys():
+            return "the mask covers biases or BatchNorm"
+        expected, misfits = "3 × 32 × 32", [x for x in task.inputs if x.shape[1:] != (3, 32, 32)]
+    elif not task.mlp:
+        return "the kernels are only for plain ReLU MLPs, and for ResNet20 unaltered"
+    elif task.augments:
+        return "the kernels do not augment images"
+    else:
+        features, flattens = support.shapes[task.mlp.layers[0].weight][1], task.mlp.flattens
+        misfits = [x for x in task.inputs if math.prod(x.shape[1:]) != features or x.ndim < 2]
+        expected, misfits = (
+            f"{features} values",
+            misfits + [x for x in task.inputs if x.ndim > 2 and not flattens],
+        )
+    for x in misfits + [x for x in task.inputs if x.dtype != torch.float32]:
+        return f"the kernels need floating-point cases of {expected}, not {x.dtype} {tuple(x.shape)}"
     return None
 
 
-def _choose_for_resnet(
-    requested: str, model: nn.Module, support: Support, splits: Sequence[Split]
-) -> Backend:
-    # The kernels train on one core, where PyTorch's convolutions use all of its threads.
-    limit = MAX_DENSITY / torch.get_num_threads()
-    backend = decide(requested, _resnet_obstacle(model, support, splits), support.density, limit)
-    return backend if backend.name == "sparse" else Backend("fused", backend.reason)
+def make_engine(backend: Backend, task: Task, data: Split, sizes: list[int]) -> Engine:
+    """`sizes` are those of an epoch's batches. The engine may change the task's model."""
+    model, support = task.models[0], task.support
+    if backend.name in FUSED_BACKENDS:  # it takes over the parameters' memory
+        return FusedEngine(clone(model), data, support, sizes, mixed=backend.name == "mixed")
+    if backend.name == "torch":
+        return TorchEngine(model, data, support, sizes)
+    if task.is_resnet:
+        from .sparse_resnet.training import SparseResNetEngine  # numba is slow to import
+
+        return SparseResNetEngine(model, data, support, sizes)
+    from .sparse_mlp.training import SparseEngine
+
+    assert task.mlp
+    return SparseEngine(model, task.mlp.layers, data, support, sizes[0])
 
 
-def choose_for_training(
-    requested: str, model: nn.Module, support: Support, data: Split, monitor: Split | None, batch_size: int
-) -> tuple[Backend, list[Layer] | None]:
-    """The path for SGD or SGHMC and, if it is the sparse one for an MLP, the model's layers."""
-    check_choice("backend", requested, BACKENDS + FUSED_BACKENDS)
-    if requested in FUSED_BACKENDS:
-        if obstacle := _fused_obstacle(model, requested):
-            raise ValueError(f"backend={requested!r} is not possible: {obstacle}. Use backend='auto'.")
-        return Backend(requested, "asked for"), None
-    if requested != "torch" and not _fused_obstacle(model, "fused"):
-        return _choose_for_resnet(requested, model, support, [data, monitor or data]), None
-    obstacle = general_obstacle(model, support, next(model.parameters()).device)
-    found = None if obstacle or requested == "torch" else recognise_mlp(model, training=True)
-    if found is None:
-        obstacle = obstacle or "the kernels train only plain ReLU MLPs, and ResNet20 unaltered and unfrozen"
-    elif data.crop_fill is not None:
-        obstacle = "the kernels do not augment images"
-    elif not all(parameter.requires_grad for parameter in model.parameters()):
-        obstacle = "some parameters are frozen"
-    elif math.prod(data.x.shape[1:]) != support.shapes[found.layers[0].weight][1]:
-        obstacle = "the inputs do not fit the first layer"
-    # A batch below the tile of 64 cases leaves lanes idle.
-    backend = decide(requested, obstacle, support.density, MAX_DENSITY * min(1, max(batch_size, 32) / 64))
-    return backend, found.layers if found and backend.name == "sparse" else None
+def make_predictor(backend: Backend, task: Task, chains: Sequence["Chain"]) -> Any:
+    """Calling it gives the mean probabilities, and its `each_sample` each sample's own."""
+    if backend.name == "torch":
+        return TorchPredictor(chains)
+    from .sparse_prediction import SparsePredictor
+
+    return SparsePredictor(chains, None if task.is_resnet or not task.mlp else task.mlp.layers)

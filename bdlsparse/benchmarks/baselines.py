@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ..data import Split
 from ..masks import Mask
 from ..posterior.ensemble import Ensemble
-from ..samplers.base import SGDSettings, SGHMCSettings
+from ..samplers import SGDSettings, SGHMCSettings
 
 Predictor = Callable[[Tensor], Tensor]
 

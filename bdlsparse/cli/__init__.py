@@ -3,13 +3,10 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
-from ..study.profiles import default_profile
-from ..study.records import RECORDS_FOLDER
 from ..version import __version__
-from . import book, commands, prediction
-from .chapters import ChapterError, UsageError
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -17,13 +14,21 @@ FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        return 0 if options.command(options) else FAILED
-    except (ChapterError, ValueError, OSError, ImportError) as error:
-        print(f"bdlsparse: {error}", file=sys.stderr)
-        return BAD_USAGE if isinstance(error, UsageError) else FAILED
+        return _execute(options)
     except KeyboardInterrupt:
         print("bdlsparse: interrupted. The same command continues from the cache.", file=sys.stderr)
         return INTERRUPTED
+
+
+def _execute(options: argparse.Namespace) -> int:
+    from .chapters import ChapterError, UsageError  # only now, since PyTorch takes seconds to load
+
+    command = getattr(import_module(f".{options.module}", __name__), options.command)
+    try:
+        return 0 if command(options) else FAILED
+    except (ChapterError, ValueError, OSError, ImportError) as error:
+        print(f"bdlsparse: {error}", file=sys.stderr)
+        return BAD_USAGE if isinstance(error, UsageError) else FAILED
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,7 +43,6 @@ def _parser() -> argparse.ArgumentParser:
     notebooks = argparse.ArgumentParser(add_help=False)
     notebooks.add_argument(
         "--profile",
-        default=default_profile(),
         help="smoke, quick (the default), paper or, for CIFAR, reduced or short",
     )
     notebooks.add_argument(
@@ -59,26 +63,29 @@ def _parser() -> argparse.ArgumentParser:
         "--out", type=Path, default=Path("runs"), help="for executed notebooks (default: runs)"
     )
     records = argparse.ArgumentParser(add_help=False)
-    records.add_argument(
-        "--records", type=Path, default=RECORDS_FOLDER, help="default: the package's own tables"
-    )
+    records.add_argument("--records", type=Path, help="default: the package's own tables")
     cache = argparse.ArgumentParser(add_help=False)
-    cache.add_argument("--cache-dir", type=Path, help="the cache of runs")
+    cache.add_argument(
+        "--cache-dir", type=Path, help="the cache of runs; verify starts from an empty one without it"
+    )
 
-    parents = {
-        commands.run: [batch, output],
-        commands.estimate: [batch],
-        commands.record: [batch, output, records],
-        commands.verify: [records, cache],
-        commands.cache: [cache],
-        book.book: [notebooks],
-        prediction.predict: [],
+    commands = {
+        "run": ("commands", [batch, output], "Execute chapters for each data set and seed."),
+        "estimate": ("commands", [batch], "Say how long the runs that are not cached will take here."),
+        "record": (
+            "commands",
+            [batch, output, records],
+            "Execute chapters' live parts, and record the results.",
+        ),
+        "verify": ("commands", [records, cache], "Compute a recorded row again, and compare the two."),
+        "cache": ("commands", [cache], "Say where the cache is and what it holds, or add networks to it."),
+        "book": ("book", [notebooks], "Execute every chapter, and build the book into _build/html."),
+        "predict": ("prediction", [], "Write the label, probabilities and uncertainty of each raw case."),
     }
     added = {}
-    for command, shared in parents.items():
-        name, summary = command.__name__, command.__doc__
+    for name, (module, shared, summary) in commands.items():
         added[name] = subparsers.add_parser(name, parents=shared, help=summary, description=summary)
-        added[name].set_defaults(command=command)
+        added[name].set_defaults(module=module, command=name)
     added["record"].add_argument(
         "--replace", action="store_true", help="overwrite rows that are already there"
     )

@@ -16,6 +16,7 @@ from .commands import for_each
 
 BENCHMARK_TAG = "benchmark"  # a chapter with such a cell runs by itself
 _BUILD = "from jupyter_book.cli.main import main; main()"
+_BUILD_FLAGS = ("build", "-W", "--keep-going", "-q")
 
 
 def book(options: Namespace) -> bool:
@@ -37,18 +38,7 @@ def book(options: Namespace) -> bool:
             source.write_text(with_address(source.read_text(encoding="utf-8"), address), encoding="utf-8")
     for stale in ("html", ".doctrees", "jupyter_execute"):
         shutil.rmtree(root / "_build" / stale, ignore_errors=True)
-    command = [
-        sys.executable,
-        "-c",
-        _BUILD,
-        "build",
-        "-W",
-        "--keep-going",
-        "-q",
-        "--path-output",
-        str(root),
-        str(stage),
-    ]
+    command = [sys.executable, "-c", _BUILD, *_BUILD_FLAGS, "--path-output", str(root), str(stage)]
     built = subprocess.run(command, capture_output=True, text=True, check=False)
     if built.returncode:
         raise ChapterError(f"jupyter-book failed:\n{built.stdout}{built.stderr}")

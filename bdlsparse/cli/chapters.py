@@ -11,8 +11,9 @@ from typing import Any
 
 from ..common.checks import check_choice, check_count
 from ..common.progress import PROGRESS_VARIABLE
+from ..study.execution.estimate import EstimateGivenError
 from ..study.parameters import as_list, environment
-from ..study.profiles import CIFAR_PROFILES, get_profile
+from ..study.profiles import CIFAR_PROFILES, default_profile, get_profile
 
 RECORDED_TAG = "recorded"  # marks the cell at which a chapter's live part ends
 _OWN_FLAGS = ("dataset", "profile", "seed")
@@ -75,6 +76,8 @@ class Execution:
                     config=Config(KernelManager=Config(sockets)),
                 )
         except papermill.PapermillExecutionError as error:
+            if error.ename == EstimateGivenError.__name__:
+                return
             raise ChapterError(f"{self.name} failed: {error.ename}: {error.evalue} See {output}.") from error
         except DeadKernelError as error:
             raise ChapterError(f"{self.name} failed: its kernel died, perhaps out of memory.") from error
@@ -91,6 +94,8 @@ def plan(
         raise ImportError('This command needs the book\'s tools. In the checkout, run: pip install ".[book]"')
     import papermill
 
+    if options.profile is None:
+        options.profile = default_profile()
     try:
         notebooks = _find(options.root / "notebooks", chapters)
         declared = {path: list(papermill.inspect_notebook(str(path))) for path in notebooks}

@@ -1,4 +1,4 @@
-"""The commands that run chapters. Each returns whether all went well; its docstring is its help."""
+"""The commands that run chapters. Each returns whether all went well."""
 
 import json
 import sys
@@ -38,13 +38,11 @@ def for_each(executions: Sequence[Execution], work: Callable[[Execution], None],
 
 
 def run(options: Namespace) -> bool:
-    """Execute chapters for each data set and seed."""
     executions = plan(options, options.chapters, options.dataset, options.seed)
     return for_each(executions, lambda execution: execution.execute(options.out / f"{execution.name}.ipynb"))
 
 
 def estimate(options: Namespace) -> bool:
-    """Say how long the runs that are not yet cached will take on this machine."""
     seconds: dict[str, float] = {}
     workers = 1
     for execution in _with_live_parts(options):
@@ -67,10 +65,8 @@ def estimate(options: Namespace) -> bool:
 
 
 def record(options: Namespace) -> bool:
-    """Execute the live part of chapters, and add their results to the recorded tables."""
-
     def work(execution: Execution) -> None:
-        with records.recording(options.records, replace=options.replace) as counts:
+        with records.recording(options.records or records.RECORDS_FOLDER, replace=options.replace) as counts:
             execution.execute(options.out / f"{execution.name}.ipynb", execution.live_part())
         for table, (new, known) in counts.items():
             print(
@@ -81,7 +77,6 @@ def record(options: Namespace) -> bool:
 
 
 def verify(options: Namespace) -> bool:
-    """Compute a recorded row again, from nothing unless --cache-dir is given, and compare the two."""
     tables = (records.recorded_table(name, options.records) for name in ("metrics", "budget"))
     row = next((row for table in tables for _, row in table[table["id"] == options.row].iterrows()), None)
     if row is None:
@@ -94,7 +89,6 @@ def verify(options: Namespace) -> bool:
 
 
 def cache(options: Namespace) -> bool:
-    """Say where the cache is, and how much it holds; --add puts trained networks into it."""
     folder = options.cache_dir or default_folder("runs")
     if options.add:
         print(

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..masks import Mask
 from .devices import copied_to
 
 
@@ -22,7 +21,7 @@ class Support:
     positions: dict[str, Tensor]
 
     @classmethod
-    def of(cls, model: nn.Module, mask: Mask) -> "Support":
+    def of(cls, model: nn.Module, mask: Mapping[str, Tensor]) -> "Support":
         shapes = {name: tuple(parameter.shape) for name, parameter in model.named_parameters()}
         return cls.from_positions(
             shapes, {name: keep.flatten().nonzero()[:, 0] for name, keep in mask.items()}
@@ -63,7 +62,7 @@ class Support:
         """The active fraction of all parameters, which is what decides the cost."""
         return self.size / sum(math.prod(shape) for shape in self.shapes.values())
 
-    def mask(self) -> Mask:
+    def mask(self) -> dict[str, Tensor]:
         everything = self.scatter(torch.ones(self.size, dtype=torch.bool))
         return {name: everything[name] for name in self.positions}
 

@@ -3,29 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from ..backends.select import Backend
 from ..common.active_weights import Support
 from ..common.checks import check_count
 from ..common.model_handling import clone, saved_buffers
 from ..masks import Mask, check_mask, maskable_weights
 
 TRACE_COLUMNS = ("lr", "loss", "inll", "kinetic_temperature", "seconds")
-
-
-class Backend(NamedTuple):
-    """Which path did the work, such as "sparse" or "torch", and why."""
-
-    name: str
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.name} ({self.reason})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,10 +1,8 @@
 """The posterior predictive distribution, approximated by the samples of any number of chains."""
 
-import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +10,13 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from ..backends import plain_torch
-from ..backends.select import decide, general_obstacle
-from ..backends.sparse_mlp.recognition import Layers, recognise_mlp
+from ..backends.select import Backend, Task, choose_backend, make_predictor
 from ..common.active_weights import Support
 from ..common.model_handling import first_parameter
 from ..data.split import Data, as_tensor
 from ..data.user.preprocessing import describe_preprocessing
-from ..models import ResNet20, describe_model
 from . import storage
-from .chain import Backend, Chain
+from .chain import Chain
 from .uncertainty import Uncertainty, decompose
 
 
@@ -54,7 +49,7 @@ class Ensemble:
         self.preprocessing = data.preprocessing if data else None
         self._supports = list(supports.values())
         self._dtype = first_parameter(first).dtype
-        self._backends: dict[tuple[Any, ...], Backend] = {}
+        self._paths: dict[tuple[Any, ...], tuple[Backend, Any]] = {}
 
     def __len__(self) -> int:
         """The number of samples."""
@@ -85,11 +80,7 @@ class Ensemble:
         Either uses `torch.get_num_threads()` cores.
         """
         x = self._as_inputs(x)
-        return (
-            self._sparse_predictor(x)
-            if self._takes_kernels(x, backend)
-            else plain_torch.predict(self.chains, x)
-        )
+        return self._path(x, backend)[1](x)
 
     def predict_samples(self, x: Tensor, *, backend: str = "auto") -> Tensor:
         """Each sample's class probabilities, shaped (samples, cases, classes), chain after chain."""
@@ -129,7 +120,7 @@ class Ensemble:
 
     def backend_for(self, x: Tensor) -> Backend:
         """The path that `predict(x)` takes by itself, and why."""
-        return self._backend(self._as_inputs(x), "auto")
+        return self._path(self._as_inputs(x), "auto")[0]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file. An existing file is replaced only once the new one is whole."""
@@ -151,10 +142,7 @@ class Ensemble:
 
     def _each_sample(self, x: Tensor, backend: str) -> Iterator[Tensor]:
         x = self._as_inputs(x)
-        if not self._takes_kernels(x, backend):
-            return plain_torch.sample_probabilities(self.chains, x)
-        singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))
-        return (self._predictor_of([single])(x) for single in singles)
+        return self._path(x, backend)[1].each_sample(x)
 
     def _as_inputs(self, x: Tensor) -> Tensor:
         if not isinstance(x, Tensor) or x.requires_grad:
@@ -163,44 +151,14 @@ class Ensemble:
             raise ValueError("Expected inputs with the cases along the first axis, not a single number.")
         return x.to(self._dtype) if x.dtype != self._dtype and x.is_floating_point() else x
 
-    def _takes_kernels(self, x: Tensor, requested: str) -> bool:
-        return self._backend(x, requested).name == "sparse" and x.shape[0] > 0
-
-    def _backend(self, x: Tensor, requested: str) -> Backend:
+    def _path(self, x: Tensor, requested: str) -> tuple[Backend, Any]:
+        """The backend for such inputs, and its predictor."""
         key = (requested, x.shape[1:], x.dtype, x.device)
-        if key not in self._backends:
+        if key not in self._paths:
+            largest = max(self._supports, key=lambda support: support.size)
             density = sum(chain.support.density * len(chain) for chain in self.chains) / len(self)
-            self._backends[key] = decide(requested, self._obstacle(x), density)
-        return self._backends[key]
-
-    def _obstacle(self, x: Tensor) -> str | None:
-        first = max(self.chains, key=lambda chain: chain.support.size)
-        if obstacle := general_obstacle(first.architecture, first.support, x.device):
-            return obstacle
-        if self._mlp:
-            features = first.support.shapes[self._mlp.layers[0].weight][1]
-            fits = math.prod(x.shape[1:]) == features and (x.ndim == 2 or (x.ndim > 2 and self._mlp.flattens))
-            expected = f"(cases, {features})"
-        elif all(type(c.architecture) is ResNet20 and describe_model(c.architecture) for c in self.chains):
-            fits, expected = x.shape[1:] == (3, 32, 32), "(cases, 3, 32, 32)"
-        else:
-            return "the kernels predict only for plain ReLU MLPs and ResNet20"
-        if fits and x.dtype == torch.float32:
-            return None
-        return f"the kernels need floating-point inputs shaped {expected}, not {x.dtype} {tuple(x.shape)}"
-
-    @cached_property
-    def _mlp(self) -> Layers | None:
-        first, *others = (recognise_mlp(chain.architecture, training=False) for chain in self.chains)
-        return first if all(other == first for other in others) else None
-
-    @cached_property
-    def _sparse_predictor(self) -> Any:
-        return self._predictor_of(self.chains)
-
-    def _predictor_of(self, chains: Sequence[Chain]) -> Any:
-        from ..backends.sparse_prediction import (
-            SparsePredictor,  # numba is slow to import, and needed only here
-        )
-
-        return SparsePredictor(chains, self._mlp.layers if self._mlp else None)
+            task = Task([chain.architecture for chain in self.chains], largest, density, x.device, [x])
+            backend = choose_backend(requested, task)
+            alike = [predictor for other, predictor in self._paths.values() if other.name == backend.name]
+            self._paths[key] = backend, alike[0] if alike else make_predictor(backend, task, self.chains)
+        return self._paths[key]

@@ -13,12 +13,13 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from ..backends.select import Backend
 from ..common.active_weights import Support
 from ..common.files import write_atomically
 from ..common.model_handling import clone, saved_buffers
 from ..data.user.preprocessing import Preprocessing, build_preprocessing
 from ..models import build_model, describe_model
-from .chain import TRACE_COLUMNS, Backend, Chain
+from .chain import TRACE_COLUMNS, Chain
 
 FORMAT_VERSIONS = {"ensemble": 2, "run": 1, "prediction": 1, "data": 1}
 MAX_LAYERS = 10_000

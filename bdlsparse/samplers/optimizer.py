@@ -1,4 +1,4 @@
-"""Stochastic gradient Hamiltonian Monte Carlo inside a mask: the paper's Algorithm 1."""
+"""SGHMC for a training loop of the user's own."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -7,31 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..common.checks import check_count, check_number
+from ..common.checks import check_count
 from ..masks import check_mask
+from .sghmc import SGHMCSettings
 
-
-def check_sghmc_settings(lr: float, friction: float, prior_precision: float, temperature: float) -> None:
-    check_number("lr", lr, positive=True)
-    check_number("friction", friction, positive=True, at_most=1)
-    check_number("prior_precision", prior_precision)
-    check_number("temperature", temperature)
-
-
-def noise_scale(lr: float, friction: float, temperature: float, num_data: int) -> float:
-    return math.sqrt(2 * friction * lr * temperature / num_data)
+_SETTINGS = ("friction", "prior_precision", "temperature")
 
 
 class SGHMC(torch.optim.Optimizer):
     """SGHMC as an optimizer, for any loop that backpropagates a *mean* negative log likelihood.
 
-    With rate ℓ, friction η, N training cases, prior precision λ, temperature T and mask m, a step is::
-
-        r ← (1 − η) r − ℓ (∇ mean loss + λ θ / N) + ε √(2 η ℓ T / N),    ε ~ N(0, I)
-        θ ← m ⊙ (θ + r)
-
-    As ℓ falls, the stationary distribution of the active weights tends to p(θ | data)^(1/T) under the
-    prior N(0, I/λ). T = 1 is the Bayesian posterior, and T = 0 is SGD with momentum 1 − η.
+    `SGHMCSettings` gives the step, its symbols, and the distribution that it samples.
 
     Args:
         params: `model.named_parameters()`. Without a mask, plain parameters or groups will do.
@@ -56,20 +42,16 @@ class SGHMC(torch.optim.Optimizer):
         mask: Mapping[str, Tensor] | None = None,
         generator: torch.Generator | None = None,
     ) -> None:
-        check_sghmc_settings(lr, friction, prior_precision, temperature)
+        settings = SGHMCSettings(
+            lr=lr, friction=friction, prior_precision=prior_precision, temperature=temperature
+        )
         check_count("num_data", num_data)
         params = list(params)
         named: dict[str, Tensor] = dict(entry for entry in params if isinstance(entry, tuple))
         if mask and not named:
             raise ValueError("A mask finds its parameters by name: pass model.named_parameters().")
         mask = check_mask(mask, named)
-        defaults = {
-            "lr": lr,
-            "num_data": num_data,
-            "friction": friction,
-            "prior_precision": prior_precision,
-            "temperature": temperature,
-        }
+        defaults = {"lr": lr, "num_data": num_data} | {name: getattr(settings, name) for name in _SETTINGS}
         super().__init__(list(named.values()) or params, defaults)
         self.generator = generator
         for name, keep in mask.items():
@@ -85,23 +67,22 @@ class SGHMC(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = closure() if closure is not None else None
         for group in self.param_groups:
-            lr, friction, num_data = group["lr"], group["friction"], group["num_data"]
-            scale = noise_scale(lr, friction, group["temperature"], num_data)
+            chosen: dict[str, Any] = {name: float(group[name]) for name in _SETTINGS}
+            update = SGHMCSettings(**chosen).update(float(group["lr"]), group["num_data"])
             for parameter in group["params"]:
                 if parameter.grad is None:
                     continue
                 state = self.state[parameter]
                 if "momentum_buffer" not in state:
                     state["momentum_buffer"] = torch.zeros_like(parameter)
-                momentum = state["momentum_buffer"]
-                momentum.mul_(1 - friction).add_(parameter.grad, alpha=-lr)
-                momentum.add_(parameter, alpha=-lr * group["prior_precision"] / num_data)
-                if scale > 0:
-                    momentum.add_(torch.empty_like(parameter).normal_(generator=self.generator), alpha=scale)
-                parameter.add_(momentum)
+                normal = (
+                    torch.empty_like(parameter).normal_(generator=self.generator) if update.noise else None
+                )
+                update.apply(
+                    parameter, state["momentum_buffer"], parameter.grad.to_dense(), normal, state.get("mask")
+                )
                 if "mask" in state:
-                    parameter.mul_(state["mask"])
-                    momentum.mul_(state["mask"])
+                    parameter.mul_(state["mask"])  # the user may have loaded other weights
         return loss
 
     def kinetic_temperature(self) -> float:

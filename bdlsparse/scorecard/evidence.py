@@ -7,43 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..study.parameters import as_temperature
-from ..study.profiles import PROFILES, get_profile
-from ..study.records import recorded_table
+from ..study.lookup import LEVELS, at_temperature, find_rows, largest_profile, on_record
+from ..study.profiles import get_profile
 from .intervals import Interval, Quantity
 
-LEVELS = {83: 0.832, 89: 0.893, 95: 0.956}  # the paper's name for a level, and its true sparsity
+__all__ = ["LEVELS", "Evidence", "at_temperature", "on_record"]
+
 _COUNTS = ("parameters", "samples", "train_epochs")
-
-
-def largest_profile(table: pd.DataFrame, dataset: str, having: str | None = None) -> pd.DataFrame:
-    """A data set's rows at the largest scale that `table` has for it, or that has a row like `having`."""
-    rows = table[table["dataset"] == dataset]
-    present = set((rows.query(having) if having and len(rows) else rows)["profile"])
-    return rows[rows["profile"] == next((name for name in reversed(PROFILES) if name in present), None)]
-
-
-def on_record(name: str, having: str | None = None) -> pd.DataFrame:
-    """A recorded table, cut to each data set's largest profile: what the book's conclusions rest on.
-
-    `having` is a query, such as "chains == 5": only a profile with such a row counts.
-    """
-    table = recorded_table(name)
-    parts = [largest_profile(table, dataset, having) for dataset in table["dataset"].unique()]
-    return pd.concat(parts) if parts else table
-
-
-def at_temperature(table: pd.DataFrame, temperature: float | str) -> pd.DataFrame:
-    """The rows at a temperature such as 1 or "1/N", and those of SGD, which has none."""
-    if table.empty:
-        return table
-    wanted = [as_temperature(temperature, cases) for cases in table["train_cases"]]
-    return table[np.isclose(table["temperature"], wanted, rtol=1e-6, atol=0) | (table["inference"] == "OPT")]
-
-
-def at_level(table: pd.DataFrame, level: int) -> pd.DataFrame:
-    """The rows at 83, 89 or 95% sparsity, or the dense ones for 0."""
-    return table[(table["sparsity"] - ({0: 0.0} | LEVELS)[level]).abs() < 0.005]
 
 
 @dataclass(frozen=True)
@@ -75,13 +45,16 @@ class Evidence:
     def rows(
         self, table: str, method: str, level: int = 0, chains: int = 1, inference: str = "SGHMC"
     ) -> pd.DataFrame:
-        rows = at_temperature(largest_profile(self.tables[table], self.dataset), self.temperature)
-        if rows.empty:
-            return rows
-        rows = rows[
-            (rows["method"] == method) & (rows["chains"] == chains) & (rows["inference"] == inference)
-        ]
-        return at_level(rows, level).set_index("seed", drop=False)
+        wanted = {
+            "T": self.temperature,
+            "method": method,
+            "level": level,
+            "chains": chains,
+            "inference": inference,
+        }
+        return find_rows(largest_profile(self.tables[table], self.dataset), **wanted).set_index(
+            "seed", drop=False
+        )
 
     def measure(
         self, column: str, method: str, level: int = 0, chains: int = 1, inference: str = "SGHMC"
@@ -105,12 +78,10 @@ class Evidence:
     def speed_up(self, level: int) -> Interval:
         """Of one prediction in a pruned mask: the median and the range of the benchmark's rounds."""
         rows = largest_profile(self.tables["timings"], self.dataset)
-        rows = rows[(rows["work"] == "one image") & (rows["mask"] == "pruned") & (rows["level"] == level)]
-        ratios = [
-            ratio
-            for _, row in rows[rows["implementation"] == "bdlsparse"].iterrows()
-            for ratio in row["speed_ups"]
-        ]
+        rows = find_rows(
+            rows[rows["level"] == level], work="one image", mask="pruned", implementation="bdlsparse"
+        )
+        ratios = [ratio for each in rows.get("speed_ups", []) for ratio in each]
         if not ratios:
             return Interval(math.nan, math.nan, math.nan, 0)
         return Interval(float(np.median(ratios)), min(ratios), max(ratios), rows["seed"].nunique())

@@ -1,7 +1,7 @@
 """The layer through which notebooks ask for runs: each is computed once, in parallel, and cached."""
 
-from ..scorecard.evidence import on_record
 from .execution.scheduling import DivergenceWarning
+from .lookup import on_record
 from .parameters import as_list, as_number, check_parameters
 from .profiles import CIFAR, Profile, default_profile, get_profile
 from .records import offer, recorded_table

@@ -9,7 +9,7 @@ import torch
 from ..common.checks import check_choice
 from ..data import Data, Split, load_data
 from ..data.published import SOURCES
-from ..samplers.base import SGDSettings, SGHMCSettings
+from ..samplers import SGDSettings, SGHMCSettings
 
 CIFAR = ("cifar10", "cifar100")
 DATASETS = ("fmnist", *CIFAR)

@@ -3,20 +3,41 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
-from ..samplers.base import Settings, SGHMCSettings, stated
+from ..samplers import Sampler, SGDSettings
+from .methods import MaskMethod
 
-PRUNED_METHODS = ("IP", "IPR")
-RANDOM_METHODS = ("RLM(IP)", "RLM(IPR)", "RLM(F)", "RGM")
-METHODS = ("Full", *PRUNED_METHODS, *RANDOM_METHODS)
-ALTERNATIVES = ("Narrow", "ER", "One-shot", "RLM+IP")  # not in the paper
 CONTROL = "OPT-long"  # the inference of a row from `Study.control`
 
 # Raise it when a correction changes what a description computes: older results are then not reused.
 ALGORITHM_VERSION = 1
+
+
+# The settings that a run's name always states. Any other is stated only when it is not at its default, so a
+# new option leaves the names of stored runs alone.
+_ALWAYS_STATED = {
+    "SGD": ("epochs", "lr", "momentum", "weight_decay", "milestones", "batch_size"),
+    "SGHMC": (
+        "burn_in",
+        "samples",
+        "lr",
+        "friction",
+        "prior_precision",
+        "temperature",
+        "schedule",
+        "batch_size",
+    ),
+}
+
+
+def stated(settings: SGDSettings | Sampler) -> dict[str, Any]:
+    """All that tells these settings from any others."""
+    names = [*_ALWAYS_STATED.get(settings.name, ())]
+    names += [f.name for f in fields(settings) if getattr(settings, f.name) != f.default]
+    return {name: getattr(settings, name) for name in names}
 
 
 def hash_of(description: Any) -> str:
@@ -51,9 +72,7 @@ class Run:
 
     Its stage says how it starts:
 
-    - "fresh": from random weights, dense or in a random mask. RLM(IP) and RLM(IPR) take the layers'
-      rates from `parent`.
-    - "prune": from `parent`, pruned to the sparsity of `rounds`.
+    - "fresh" and "prune": as its mask method says; the second if that prunes `parent`.
     - "continue": from the weights and mask of `parent`.
     """
 
@@ -62,21 +81,26 @@ class Run:
     method: str
     rounds: int
     fraction: float
-    settings: Settings
+    settings: SGDSettings | Sampler
     seed: int
     parent: "Run | None" = None
+    masker: MaskMethod | None = field(default=None, compare=False)
     is_control: bool = False  # only a label: its settings tell it apart
 
     def __repr__(self) -> str:
         level = f" at {self.sparsity:.1%}" if self.rounds else ""
-        temperature = (
-            f", T={self.settings.temperature:.3g}" if isinstance(self.settings, SGHMCSettings) else ""
-        )
+        temperature = f", T={self.settings.temperature:.3g}" if isinstance(self.settings, Sampler) else ""
         return f"Run({self.method}-{self.inference}{level}{temperature}, {self.key[:8]})"
 
     @property
     def inference(self) -> str:
-        return "SGHMC" if isinstance(self.settings, SGHMCSettings) else CONTROL if self.is_control else "OPT"
+        return (
+            self.settings.name
+            if isinstance(self.settings, Sampler)
+            else CONTROL
+            if self.is_control
+            else "OPT"
+        )
 
     @property
     def sparsity(self) -> float:
@@ -85,14 +109,18 @@ class Run:
 
     @property
     def samples(self) -> int:
-        return self.settings.epochs - self.settings.burn_in
+        return self.settings.samples if isinstance(self.settings, Sampler) else 1
+
+    @property
+    def can_go_on(self) -> bool:
+        return self.settings.schedule == "constant"
 
     @cached_property
     def key(self) -> str:
         settings = stated(self.settings)
-        if settings.get("schedule") == "constant":
+        if self.can_go_on:
             # At a constant rate a shorter chain is the start of a longer one, so they share a file.
-            del settings["samples"]
+            settings.pop("samples", None)
         start = [self.stage, self.method, self.rounds, self.fraction, self.parent and self.parent.key]
         return hash_of([ALGORITHM_VERSION, asdict(self.setup), start, settings, self.seed])
 

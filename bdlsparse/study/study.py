@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +11,26 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ..backends.select import Task, choose_backend
+from ..common.active_weights import Support
 from ..common.checks import check_choice, check_count
 from ..common.files import default_folder
 from ..common.seeding import derive_seed
 from ..data import Data
+from ..models import build_model
 from ..posterior.chain import Chain
 from ..posterior.ensemble import Ensemble
-from ..samplers.base import SGHMCSettings, stated
+from ..samplers import Sampler
 from .execution import estimate
 from .execution.cache import Cache
 from .execution.pools import default_workers, has_gpu
 from .execution.scheduling import Scheduler
 from .execution.worker import Worker
+from .methods import METHODS
 from .parameters import as_number, as_temperature
 from .profiles import DATASETS, Profile, get_profile
 from .provenance import code_version, hardware
-from .runs import ALTERNATIVES, METHODS, PRUNED_METHODS, Run, Setup, with_ancestors
+from .runs import Run, Setup, stated, with_ancestors
 from .scores import METRICS, score
 
 Pooled = Run | Sequence[Run]
@@ -73,15 +77,16 @@ class Study:
         self.device = "cpu" if scheduler else runs_on  # for what a notebook computes itself
         self.workers = default_workers(self.device) if workers is None else _whole("workers", workers)
         self.data = data or self.profile.load(dataset, data_dir)
+        architecture = {
+            "name": "MLP200" if dataset == "fmnist" else "ResNet20",
+            "num_classes": len(self.data.classes),
+        }
         self._setup = Setup(
             data=self.data.fingerprint(),
             train_cases=len(self.data.train),
-            architecture={
-                "name": "MLP200" if dataset == "fmnist" else "ResNet20",
-                "num_classes": len(self.data.classes),
-            },
+            architecture=architecture,
             device=torch.device(runs_on).type,
-            backend=_backend(dataset, runs_on, precision),
+            backend=_backend(architecture, runs_on, precision),
         )
         folder = Path(str(cache_dir)).expanduser() if cache_dir else default_folder("runs")
         self._cache = Cache(folder.absolute())
@@ -104,31 +109,23 @@ class Study:
             rounds: the sparsity, as rounds of pruning. A random mask keeps as many weights as they leave.
             draw: numbers independent masks and initial weights (for IP and IPR, whole ladders).
         """
-        check_choice("method", method, (*METHODS, *ALTERNATIVES))
+        check_choice("method", method, METHODS)
         check_count("rounds", rounds, minimum=0)
         check_count("draw", draw, minimum=0)
-        if method == "Full" or rounds == 0:
-            if rounds:
-                raise ValueError(f"Full is the dense network, so rounds must be 0, not {rounds}.")
-            return Run(
-                self._setup, "fresh", "Full", 0, 0, self.profile.sgd, derive_seed(self.seed, "Full", draw)
-            )
-        stage, parent = "fresh", None
-        if method in PRUNED_METHODS:
-            stage, parent = "prune", self.sgd(method, rounds - 1, draw=draw)
-        elif method == "One-shot":
-            stage, parent = "prune", self.sgd("Full", draw=draw)
-        elif method == "RLM+IP":
-            if rounds <= self.profile.rounds[0]:
-                return self.sgd("RLM(F)", rounds, draw=draw)
-            stage, parent = "prune", self.sgd(method, rounds - 1, draw=draw)
-        elif method == "Narrow" and self.dataset != "fmnist":
+        masker, profile = METHODS[method], self.profile
+        if rounds == 0:
+            seed = derive_seed(self.seed, "Full", draw)
+            return Run(self._setup, "fresh", "Full", 0, 0, profile.sgd, seed, None, METHODS["Full"])
+        if masker.name == "Full":
+            raise ValueError(f"Full is the dense network, so rounds must be 0, not {rounds}.")
+        if masker.name == "Narrow" and self.dataset != "fmnist":
             raise ValueError("Narrow is an MLP, so it is only for 'fmnist'. Choose another method.")
-        elif method in ("RLM(IP)", "RLM(IPR)"):
-            parent = self.sgd(method[4:-1], rounds)
-        seed = derive_seed(self.seed, method, rounds, draw)
+        parent = masker.after(self, rounds, draw) if masker.after else None
+        if parent and masker.prunes and parent.rounds == rounds:
+            return parent
+        stage, seed = "prune" if masker.prunes else "fresh", derive_seed(self.seed, masker.name, rounds, draw)
         return Run(
-            self._setup, stage, method, int(rounds), self.profile.fraction, self.profile.sgd, seed, parent
+            self._setup, stage, masker.name, int(rounds), profile.fraction, profile.sgd, seed, parent, masker
         )
 
     def sghmc(
@@ -212,7 +209,7 @@ class Study:
         members = self._members(runs)
         first, profile = members[0], self.profile
         notes = self._cache.notes(next(iter(self._scheduler.survivors(members)), first))
-        chain = first.settings if isinstance(first.settings, SGHMCSettings) else None
+        chain = first.settings if isinstance(first.settings, Sampler) else None
         sgd = tuple(stated(first.settings if first.is_control else profile.sgd).values())
         settings = f"SGD{sgd} prune({profile.fraction})" + " bfloat16" * (self._setup.backend == "mixed")
         return {
@@ -230,7 +227,7 @@ class Study:
             "test_cases": len(self.data.test),
             "data": self._setup.data[:12],
             "source": self.data.source,
-            "settings": f"{settings} SGHMC{astuple(chain)}" if chain else settings,
+            "settings": f"{settings} {chain.name}{tuple(stated(chain).values())}" if chain else settings,
             "version": notes.get("version") or code_version(),
             "hardware": notes.get("hardware") or hardware(),
         }
@@ -280,15 +277,19 @@ def _whole(name: str, value: Any, minimum: int = 1) -> int:
     return int(number)
 
 
-def _backend(dataset: str, device: str, precision: str) -> str:
+def _backend(architecture: dict[str, Any], device: str, precision: str) -> str:
+    """What the study asks for. It is part of each run's name."""
     check_choice("precision", precision, ["float32", "bfloat16"])
     if precision == "bfloat16":
-        if dataset == "fmnist":
+        if architecture["name"] != "ResNet20":
             raise ValueError("precision 'bfloat16' is for ResNet20. Leave it at 'float32' for 'fmnist'.")
         return "mixed"
     if device == "cpu":
         return "sparse"  # for the dense network too, so that all training times come from one implementation
-    return "torch" if dataset == "fmnist" else "fused"
+    model = build_model(architecture, seed=0)
+    return choose_backend(
+        "auto", Task([model], Support.of(model, {}), 1, torch.device(device), batch_size=1)
+    ).name
 
 
 def _resolve_device(device: str, dataset: str, scheduler: Any) -> str:

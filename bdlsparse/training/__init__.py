@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..common.model_handling import clone, first_parameter
 from ..posterior.chain import Chain
-from ..samplers.base import SGDSettings, SGHMCSettings
+from ..samplers import SGDSettings, SGHMCSettings
 from .trajectory import Cases, DivergenceError, Trajectory
 
 
@@ -52,7 +52,10 @@ def train_sgd(
     """
     first_parameter(model)
     milestones = None if milestones is None else tuple(milestones)
-    settings = SGDSettings(epochs, lr, momentum, weight_decay, milestones, batch_size, schedule)
+    settings = SGDSettings(
+        epochs=epochs, lr=lr, momentum=momentum, weight_decay=weight_decay, schedule=schedule,
+        milestones=milestones, batch_size=batch_size,
+    )  # fmt: skip
     before = copy.deepcopy(model.state_dict())
     trajectory = Trajectory(model, data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor)
     try:
@@ -98,8 +101,9 @@ def sample_sghmc(
     """
     first_parameter(model)
     settings = SGHMCSettings(
-        burn_in, samples, lr, friction, prior_precision, temperature, schedule, batch_size
-    )
+        burn_in=burn_in, samples=samples, lr=lr, friction=friction, prior_precision=prior_precision,
+        temperature=temperature, schedule=schedule, batch_size=batch_size,
+    )  # fmt: skip
     trajectory = Trajectory(
         clone(model), data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor
     )

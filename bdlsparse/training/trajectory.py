@@ -3,15 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..backends.cuda_graph import FusedEngine
-from ..backends.plain_torch import TorchEngine
-from ..backends.select import FUSED_BACKENDS, choose_for_training
+from ..backends.select import Task, choose_backend, make_engine
 from ..common.active_weights import Support
 from ..common.devices import convolving_on, copied_to
 from ..common.model_handling import clone, explaining_misfit, first_parameter, in_mode, saved_buffers
@@ -21,7 +18,7 @@ from ..common.stopwatch import Stopwatch
 from ..data.split import Split, check_finite, check_labels
 from ..masks import check_mask, warn_of_empty_layers
 from ..posterior.chain import TRACE_COLUMNS, Chain
-from ..samplers.base import Settings, SGHMCSettings
+from ..samplers.base import Sampler, Settings
 
 Cases = Split | tuple[Tensor, Tensor]
 
@@ -33,11 +30,11 @@ class DivergenceError(RuntimeError):
     """The weights or the loss of a run blew up."""
 
 
-class Engine(Protocol):
-    def run_epoch(self, order: Tensor, epoch: int, noise_seed: int) -> float: ...
-    def mean_loss(self, data: Split) -> float: ...
-    def get_state(self) -> tuple[Tensor, Tensor]: ...
-    def set_state(self, values: Tensor, momenta: Tensor) -> None: ...
+def batch_sizes(cases: int, size: int, model: nn.Module) -> list[int]:
+    sizes = [len(batch) for batch in torch.arange(cases).split(int(size))]
+    if sizes[-1] == 1 and any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in model.modules()):
+        sizes[-2:] = [sum(sizes[-2:])]  # one case has no batch statistics
+    return sizes
 
 
 class Trajectory:
@@ -60,29 +57,18 @@ class Trajectory:
     ) -> None:
         self.device = first_parameter(model).device
         self.model, self.settings, self.seed = model, settings, resolve_seed(seed)
-        self.method = "SGHMC" if isinstance(settings, SGHMCSettings) else "SGD"
         mask = warn_of_empty_layers(check_mask(mask, dict(model.named_parameters())))
         self.support = Support.of(model, mask)
         self.data = self._checked(data)
         self.monitor = None if monitor is None else self._checked(monitor)
-        self.backend, layers = choose_for_training(
-            backend, model, self.support, self.data, self.monitor, settings.batch_size
+        inputs, augments = [self.data.x, (self.monitor or self.data).x], self.data.crop_fill is not None
+        task = Task(
+            [model], self.support, self.support.density, self.device, inputs, settings.batch_size, augments
         )
-        self.engine: Engine
-        if self.backend.name in FUSED_BACKENDS:
-            self.model = clone(model)  # the engine takes over the parameters' memory
-            mixed = self.backend.name == "mixed"
-            self.engine = FusedEngine(self.model, self.data, mask, self.support, settings, mixed)
-        elif self.backend.name == "torch":
-            self.engine = TorchEngine(model, self.data, mask, self.support, settings)
-        elif layers is None:
-            from ..backends.sparse_resnet.training import SparseResNetEngine  # numba is slow to import
-
-            self.engine = SparseResNetEngine(model, self.data, self.support, settings)
-        else:
-            from ..backends.sparse_mlp.training import SparseEngine
-
-            self.engine = SparseEngine(model, layers, self.data, self.support, settings)
+        self.backend = choose_backend(backend, task)
+        self.sizes = batch_sizes(len(self.data), settings.batch_size, model)
+        self.engine = make_engine(self.backend, task, self.data, self.sizes)
+        self.model = self.engine.model
         self.moving = sum(
             self.support.slices[name].stop - self.support.slices[name].start
             for name, parameter in model.named_parameters()
@@ -121,32 +107,32 @@ class Trajectory:
 
     def advance(self) -> None:
         """Run one epoch, and keep its last state if the burn-in is over."""
-        epoch = len(self.history)
-        lr = self.settings.rate(epoch)
-        tune = self.backend.name in FUSED_BACKENDS  # their shapes never change
-        with seeded(self.seed, self.method, epoch, device=self.device), convolving_on(self.device, tune=tune):
+        epoch, settings, steps = len(self.history), self.settings, len(self.sizes)
+        updates = settings.updates(epoch, steps, len(self.data))
+        with seeded(self.seed, settings.name, epoch, device=self.device), convolving_on(self.device):
             noise_seed = derive_seed(self.seed, "noise", epoch)
             with Stopwatch(self.device) as watch:
-                loss = self.engine.run_epoch(torch.randperm(len(self.data)), epoch, noise_seed)
+                loss = self.engine.run_epoch(torch.randperm(len(self.data)), updates, noise_seed)
             values, momenta = self.engine.get_state()
             if not (loss < DIVERGED_LOSS and values.isfinite().all()):
                 raise DivergenceError(
-                    f"{self.method} diverged in epoch {epoch + 1} of {self.settings.epochs} (mean loss "
-                    f"{loss:.3g}). Lower lr from {self.settings.lr:g}, say to {self.settings.lr / 10:g}, and "
+                    f"{settings.name} diverged in epoch {epoch + 1} of {settings.epochs} (mean loss "
+                    f"{loss:.3g}). Lower lr from {settings.lr:g}, say to {settings.lr / 10:g}, and "
                     "check that the inputs are standardised."
                 )
             inll = math.nan if self.monitor is None else self.engine.mean_loss(self.monitor)
         kinetic = math.nan
-        if self.method == "SGHMC":
+        if isinstance(settings, Sampler):
+            lr = settings.rate(epoch, (steps - 1) / steps)
             kinetic = float(momenta.double().square().sum()) / self.moving * len(self.data) / lr
-        self.history.append([lr, loss, inll, kinetic, watch.seconds])
-        if epoch >= self.settings.burn_in:
+        self.history.append([settings.rate(epoch), loss, inll, kinetic, watch.seconds])
+        if settings.keeps(epoch):
             self.samples.append(values)
             for name, buffer in copied_to("cpu", saved_buffers(self.model)).items():
                 self.buffers[name].append(buffer)
 
     def run(self, progress: bool) -> Chain:
-        with progress_bar(self.method, self.settings.epochs, show=progress, unit="epoch") as bar:
+        with progress_bar(self.settings.name, self.settings.epochs, show=progress, unit="epoch") as bar:
             while not self.finished:
                 self.advance()
                 bar.update()

@@ -10,6 +10,7 @@ from ..study import on_record
 from .style import dataset_labels, source_of, temperature_labels
 from .widget import Explorer, as_rows, check_table, colours_for, module_of
 
+_BINS = ("bin_cases", "bin_confidence", "bin_accuracy")
 _SOURCE = ("dataset", "profile", "seed", "train_cases", "method", "sparsity")
 
 
@@ -78,18 +79,7 @@ class PredictionExplorer(Explorer):
     def __init__(
         self, predictions: pd.DataFrame | None = None, images: pd.DataFrame | None = None, **settings: Any
     ) -> None:
-        shown = (
-            "corruption",
-            "strength",
-            "accuracy",
-            "ece",
-            "low",
-            "mean",
-            "high",
-            "bin_cases",
-            "bin_confidence",
-            "bin_accuracy",
-        )
+        shown = ("corruption", "strength", "accuracy", "ece", "low", "mean", "high", *_BINS)
         table = _first_seed(_rows_of("predictions", predictions, (*_SOURCE, "chains", "temperature", *shown)))
         pictures = _first_seed(
             _rows_of("images", images, ("seed", "corruption", "strength", "description", "pixels"))

@@ -3,7 +3,8 @@
 A line is the mean over seeds, and its band runs from the lowest seed to the highest.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -18,9 +19,13 @@ from ..diagnostics import acf
 from ..study import on_record
 from ..study.runs import CONTROL
 from ..study.scores import METRICS
-from .style import AXIS_LABELS, COLOURS, MARKERS, source_of, temperature_labels
+from .style import AXIS_LABELS, Looks, looks_of, source_of, temperature_labels
+
+Style = dict[str, Any]
+Draw = Callable[[Any, Any, pd.DataFrame, Style], Style]
 
 WIDTH = 8.0
+_UNMARKED = {"marker": ""}
 _DASHES = {"OPT": "--", CONTROL: "-."}
 _PERCENTAGES = ("accuracy", "ece")
 _SPREAD: dict[str, Any] = {
@@ -44,147 +49,131 @@ def _grid(table: pd.DataFrame, rows: int, columns: int, **sharing: Any) -> tuple
     return figure, axes
 
 
-def _row_a_temperature(table: pd.DataFrame, panels: int) -> tuple[Figure, Any]:
-    """With one panel for each, the temperatures stand side by side instead."""
-    if panels > 1:
-        return _grid(table, len(_temperatures(table)), panels)
-    figure, axes = _grid(table, 1, len(_temperatures(table)))
-    return figure, axes.T
-
-
-def _temperatures(table: pd.DataFrame) -> list[str]:
-    return [label for label in table.sort_values("temperature", ascending=False)["T"].unique() if label] or [
-        ""
-    ]
-
-
-def _series(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
+def _series(table: pd.DataFrame, looks: Looks) -> Iterator[tuple[str, pd.DataFrame, Style]]:
     """Each line's label, rows and style: dashes for SGD, and dots for one chain that stands beside many."""
-    for method in COLOURS:
+    for method, (colour, marker) in looks.items():
         groups = table[table["method"] == method].groupby(["inference", "chains"])
         for (inference, chains), rows in groups:
             has_twin = chains == 1 and sum(kind == inference for kind, _ in groups.groups) > 1
-            style = {
-                "color": COLOURS[method],
-                "linestyle": _DASHES.get(inference, ":" if has_twin else "-"),
-                "linewidth": 1.4,
-            }
+            dashes = _DASHES.get(inference, ":" if has_twin else "-")
+            style = {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.4}
             yield f"{method}-{inference}{f' ×{chains}' if chains != 1 else ''}", rows, style
 
 
-def _finish(figure: Figure, legend: dict[str, dict[str, Any]]) -> None:
-    handles = [Line2D([], [], label=label, **style) for label, style in legend.items()]
-    figure.legend(handles=handles, loc="outside lower center", ncols=3 if len(handles) in (5, 6) else 4)
-    plt.show()
+def _plot(
+    results: pd.DataFrame, panels: Sequence[Any], draw: Draw, by_temperature: bool = True, **layout: Any
+) -> None:
+    """A row of `panels` for each temperature. `draw` puts a series into a panel, and returns its style."""
+    for table in _by_dataset(results):
+        table = table if by_temperature else table.assign(T="")
+        hottest_first = table.sort_values("temperature", ascending=False)["T"].unique()
+        temperatures, legend = [label for label in hottest_first if label] or [""], {}
+        # With one panel for each, the temperatures stand side by side instead.
+        shape = (len(temperatures), len(panels)) if len(panels) > 1 else (1, len(temperatures))
+        figure, axes = _grid(table, *shape, **layout)
+        for (temperature, panel), axis in zip(product(temperatures, panels), axes.flat, strict=True):
+            axis.set_title(temperature)
+            for label, rows, style in _series(
+                table[table["T"].isin([temperature, ""])], looks_of(table["method"])
+            ):
+                legend[label] = draw(axis, panel, rows, style)
+        handles = [Line2D([], [], label=label, **style) for label, style in legend.items()]
+        figure.legend(handles=handles, loc="outside lower center", ncols=3 if len(handles) in (5, 6) else 4)
+        plt.show()
+
+
+def _line(axis: Any, x: Any, y: Any, style: Style, **changes: Any) -> Style:
+    sns.lineplot(x=x, y=y, ax=axis, **style | changes, **_SPREAD)
+    return style | changes
+
+
+def _level(axis: Any, values: pd.Series, style: Style) -> Style:
+    axis.axhline(values.mean(), **style | _UNMARKED)
+    axis.axhspan(values.min(), values.max(), color=style["color"], alpha=0.1, lw=0)
+    return style | _UNMARKED
 
 
 def plot_against_sparsity(results: pd.DataFrame, metrics: Sequence[str] = ("accuracy", "nll", "ece")) -> None:
     """Metrics against sparsity, with dense networks as level lines, for each temperature."""
-    for table in _by_dataset(results):
-        temperatures, levels = _temperatures(table), sorted({*(table["sparsity"] * 100).round(1)} - {0})
-        figure, axes = _row_a_temperature(table, len(metrics))
-        legend = {}
-        for temperature, row in zip(temperatures, axes, strict=True):
-            for metric, axis in zip(metrics, row, strict=True):
-                for label, rows, style in _series(table[table["T"].isin([temperature, ""])]):
-                    if (rows["sparsity"] == 0).all():
-                        axis.axhline(rows[metric].mean(), **style)
-                        axis.axhspan(
-                            rows[metric].min(), rows[metric].max(), color=style["color"], alpha=0.1, lw=0
-                        )
-                    else:
-                        style["marker"] = MARKERS[rows["method"].iloc[0]]
-                        sns.lineplot(
-                            x=(rows["sparsity"] * 100).round(1), y=rows[metric], ax=axis, **style, **_SPREAD
-                        )
-                    legend[label] = style
-                axis.set(title=temperature, xlabel="sparsity (%)", ylabel=AXIS_LABELS[metric], xticks=levels)
-        _finish(figure, legend)
+
+    def draw(axis: Any, metric: str, rows: pd.DataFrame, style: Style) -> Style:
+        levels = (rows["sparsity"] * 100).round(1)
+        style = (
+            _line(axis, levels, rows[metric], style) if levels.any() else _level(axis, rows[metric], style)
+        )
+        ticks = (results.loc[results["dataset"] == rows["dataset"].iloc[0], "sparsity"] * 100).round(1)
+        axis.set(xlabel="sparsity (%)", ylabel=AXIS_LABELS[metric], xticks=sorted({*ticks} - {0}))
+        return style
+
+    _plot(results, metrics, draw)
 
 
 def plot_temperature_sweep(results: pd.DataFrame) -> None:
     """Accuracy, NLL and ECE against the temperature, with SGD's results as level lines."""
-    for table in _by_dataset(results):
-        figure, axes = _grid(table, 1, len(METRICS))
-        legend = {}
-        for metric, axis in zip(METRICS, axes[0], strict=True):
-            for label, rows, style in _series(table):
-                if rows["temperature"].isna().all():
-                    axis.axhline(rows[metric].mean(), **style)
-                else:
-                    style["marker"] = MARKERS[rows["method"].iloc[0]]
-                    sns.lineplot(rows, x="temperature", y=metric, ax=axis, **style, **_SPREAD)
-                legend[label] = style
-            axis.set(xscale="log", xlabel="temperature T", ylabel=AXIS_LABELS[metric])
-        _finish(figure, legend)
+
+    def draw(axis: Any, metric: str, rows: pd.DataFrame, style: Style) -> Style:
+        x, y = rows["temperature"], rows[metric]
+        style = _level(axis, y, style) if x.isna().all() else _line(axis, x, y, style)
+        axis.set(xscale="log", xlabel="temperature T", ylabel=AXIS_LABELS[metric])
+        return style
+
+    _plot(results, list(METRICS), draw, by_temperature=False)
 
 
 def plot_against_cost(results: pd.DataFrame, metric: str = "nll") -> None:
     """A metric against `bytes` and against `relative_time`, for each temperature."""
-    for table in _by_dataset(results.assign(bytes=results["bytes"] / 1e6)):
-        temperatures, costs = _temperatures(table), ("bytes", "relative_time")
-        figure, axes = _grid(table, len(temperatures), len(costs), sharex="col", sharey="row")
-        legend = {}
-        for temperature, row in zip(temperatures, axes, strict=True):
-            for cost, axis in zip(costs, row, strict=True):
-                for label, rows, style in _series(table[table["T"].isin([temperature, ""])]):
-                    legend[label] = style | {"marker": MARKERS[rows["method"].iloc[0]]}
-                    mean_cost = rows.groupby(["rounds", "samples"])[cost].transform("mean")
-                    sns.lineplot(x=mean_cost, y=rows[metric], ax=axis, **legend[label], **_SPREAD)
-                axis.set(
-                    title=temperature, xscale="log", xlabel=AXIS_LABELS[cost], ylabel=AXIS_LABELS[metric]
-                )
-                axis.xaxis.set_major_formatter("{x:g}")
-                axis.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-                axis.xaxis.set_minor_formatter(NullFormatter())
-        _finish(figure, legend)
+
+    def draw(axis: Any, cost: str, rows: pd.DataFrame, style: Style) -> Style:
+        _line(axis, rows.groupby(["rounds", "samples"])[cost].transform("mean"), rows[metric], style)
+        axis.set(xscale="log", xlabel=AXIS_LABELS[cost], ylabel=AXIS_LABELS[metric])
+        axis.xaxis.set_major_formatter("{x:g}")
+        axis.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.xaxis.set_minor_formatter(NullFormatter())
+        return style
+
+    _plot(
+        results.assign(bytes=results["bytes"] / 1e6),
+        ["bytes", "relative_time"],
+        draw,
+        sharex="col",
+        sharey="row",
+    )
 
 
 def plot_curves(results: pd.DataFrame, panels: Sequence[tuple[str, str]]) -> None:
     """Each panel, such as ("noise", "nll"), draws the series in `noise_nll` against that in `noise`."""
-    for table in _by_dataset(results):
-        temperatures = _temperatures(table)
-        figure, axes = _row_a_temperature(table, len(panels))
-        legend = {}
-        for temperature, row in zip(temperatures, axes, strict=True):
-            for (along, metric), axis in zip(panels, row, strict=True):
-                for label, rows, style in _series(table[table["T"].isin([temperature, ""])]):
-                    x, y = (np.concatenate(rows[name].tolist()) for name in (along, f"{along}_{metric}"))
-                    sns.lineplot(
-                        x=x, y=y * (100 if metric in _PERCENTAGES else 1), ax=axis, **style, **_SPREAD
-                    )
-                    legend[label] = style
-                axis.set(title=temperature, xlabel=AXIS_LABELS[along], ylabel=AXIS_LABELS[metric])
-        _finish(figure, legend)
+
+    def draw(axis: Any, panel: tuple[str, str], rows: pd.DataFrame, style: Style) -> Style:
+        along, metric = panel
+        x, y = (np.concatenate(rows[name].tolist()) for name in (along, f"{along}_{metric}"))
+        axis.set(xlabel=AXIS_LABELS[along], ylabel=AXIS_LABELS[metric])
+        return _line(axis, x, y * (100 if metric in _PERCENTAGES else 1), style, **_UNMARKED)
+
+    _plot(results, panels, draw)
 
 
 def plot_traces(traces: pd.DataFrame) -> None:
     """Each chain's iNLL by epoch and, beside it, the autocorrelation of its part after burn-in."""
-    for table in _by_dataset(traces):
-        temperatures = _temperatures(table)
-        figure, axes = _grid(table, len(temperatures), 2, width_ratios=[3, 2])
-        legend = {}
-        for temperature, (left, right) in zip(temperatures, axes, strict=True):
-            for label, rows, style in _series(table[table["T"] == temperature]):
-                burn_in, inll = rows["burn_in"].iloc[0], np.stack(rows["inll"].tolist())
-                correlations = np.stack([acf(own[burn_in:], len(own[burn_in:]) // 2).numpy() for own in inll])
-                legend[label] = style | {"linewidth": 1.0}
-                for axis, values, first in ((left, inll, 1), (right, correlations, 0)):
-                    steps = np.tile(np.arange(values.shape[1]) + first, len(values))
-                    sns.lineplot(x=steps, y=values.ravel(), ax=axis, **legend[label], **_SPREAD)
-            left.axvline(burn_in + 0.5, color="0.5", linestyle=":")
-            right.axhline(0, color="0.5", linewidth=0.8)
-            left.set(
-                title=temperature, xlabel="epoch (burn-in ends at the dotted line)", ylabel="iNLL (nats)"
-            )
-            right.set(title=temperature, xlabel="lag (epochs)", ylabel="autocorrelation")
-        _finish(figure, legend)
+
+    def draw(axis: Any, panel: str, rows: pd.DataFrame, style: Style) -> Style:
+        burn_in, values = rows["burn_in"].iloc[0], np.stack(rows["inll"].tolist())
+        if panel == "iNLL":
+            axis.axvline(burn_in + 0.5, color="0.5", linestyle=":")
+            axis.set(xlabel="epoch (burn-in ends at the dotted line)", ylabel="iNLL (nats)")
+        else:
+            values = np.stack([acf(own, len(own) // 2).numpy() for own in values[:, burn_in:]])
+            axis.axhline(0, color="0.5", linewidth=0.8)
+            axis.set(xlabel="lag (epochs)", ylabel="autocorrelation")
+        steps = np.tile(np.arange(values.shape[1]) + (panel == "iNLL"), len(values))
+        return _line(axis, steps, values.ravel(), style, linewidth=1.0, **_UNMARKED)
+
+    _plot(traces, ["iNLL", "ACF"], draw, width_ratios=[3, 2])
 
 
 def plot_kept_pixels(masks: pd.DataFrame) -> None:
     """For the first seed: how many first-layer weights each pixel keeps, by method and sparsity."""
     for table in _by_dataset(masks[masks["seed"] == masks["seed"].min()]):
-        methods = [method for method in COLOURS if method in set(table["method"])]
+        methods = list(looks_of(table["method"]))
         figure, axes = _grid(table, table["rounds"].nunique(), len(methods))
         figure.set_figheight(0.6 + 1.25 * len(axes))
         for (_, level), row in zip(table.groupby("rounds"), axes, strict=True):

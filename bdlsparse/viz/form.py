@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets
 
 from ..study import Study
-from ..study.runs import METHODS
+from ..study.methods import PAPERS_METHODS
 from .trade_offs import TradeOffExplorer
 from .widget import with_html
 
@@ -21,7 +21,7 @@ class TrainingForm(ipywidgets.VBox):
             for rounds in range(1, max(study.profile.rounds) + 2)
         ]
         counts = [count for count in (1, 2, 5, 10) if study.profile.sghmc.samples % count == 0]
-        self.method = ipywidgets.Dropdown(options=METHODS[1:], value="RLM(F)", description="Mask")
+        self.method = ipywidgets.Dropdown(options=PAPERS_METHODS[1:], value="RLM(F)", description="Mask")
         self.rounds = ipywidgets.SelectionSlider(
             options=levels, value=study.profile.rounds[0], description="Sparsity"
         )

@@ -1,6 +1,7 @@
 """One colour and one name for each thing, throughout the book."""
 
 import math
+from itertools import cycle
 
 import pandas as pd
 import seaborn as sns
@@ -21,6 +22,7 @@ COLOURS = {
     "RLM+IP": "#6655CC",
 }
 MARKERS = dict(zip(COLOURS, "XsoP^vDd<>h", strict=True))
+_SPARE_COLOURS = ("#AA4499", "#117733", "#CC6677", "#44AA99", "#332288")  # for a reader's own methods
 DATASET_NAMES = {"fmnist": "Fashion-MNIST", "cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 OWN_PROFILE = "own"  # in reports on a user's data, which have no profile
 AXIS_LABELS = {
@@ -43,6 +45,16 @@ AXIS_LABELS = {
     "bytes": "memory (MB)",
     "relative_time": "prediction time (one dense network = 1)",
 }
+
+
+Looks = dict[str, tuple[str, str]]
+
+
+def looks_of(methods: pd.Series) -> Looks:
+    """The colour and marker of each method that occurs. One that is not ours gets the next spare ones."""
+    ours = {name: (COLOURS[name], MARKERS.get(name, "o")) for name in COLOURS if name in set(methods)}
+    spare = zip(cycle(_SPARE_COLOURS), cycle("*p8H"))
+    return ours | {name: next(spare) for name in methods.unique() if name not in ours}
 
 
 def use_style() -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..scorecard.evidence import at_level, at_temperature
+from ..study.lookup import find_rows
 
 
 def say(markdown: str) -> None:
@@ -21,10 +21,7 @@ def mean_of(results: pd.DataFrame, column: str, **wanted: Any) -> float:
     `level=83` picks one of the paper's sparsities, however many rounds a profile takes to reach it.
     By default those are the rows of single SGHMC chains on Fashion-MNIST.
     """
-    rows = at_temperature(results, wanted.pop("T", 1))
-    rows = at_level(rows, wanted.pop("level")) if "level" in wanted else rows
-    for name, value in ({"dataset": "fmnist", "inference": "SGHMC", "chains": 1} | wanted).items():
-        rows = rows[rows[name] == value]
+    rows = find_rows(results, **{"T": 1, "dataset": "fmnist", "inference": "SGHMC", "chains": 1} | wanted)
     if rows.empty:
         raise LookupError(f"No result matches {wanted}.")
     return float(rows[column].mean())

@@ -8,9 +8,10 @@ import pandas as pd
 import traitlets
 
 from ..study import on_record
+from ..study.methods import METHODS
 from ..study.profiles import DATASETS, PROFILES
 from ..study.records import IDENTITY
-from ..study.runs import ALTERNATIVES, CONTROL, METHODS
+from ..study.runs import CONTROL
 from .style import dataset_labels, source_of, temperature_labels
 from .widget import Explorer, as_rows, check_table, colours_for, module_of
 
@@ -159,7 +160,7 @@ def _label(row: pd.Series) -> str:
 def _code(row: pd.Series) -> str:
     """The lines that compute a row, if a study did."""
     if (
-        row["method"] not in (*METHODS, *ALTERNATIVES)
+        row["method"] not in METHODS
         or row["dataset"] not in DATASETS
         or row["profile"] not in PROFILES
         or row["rounds"] < 0

@@ -11,9 +11,7 @@ import pandas as pd
 import traitlets
 
 from ..common.checks import check_choice
-from .style import COLOURS
-
-_SPARE_COLOURS = ("#44AA99", "#AA4499", "#117733", "#CC6677")  # for a reader's own methods
+from .style import COLOURS, looks_of
 
 
 def _static(name: str) -> str:
@@ -60,9 +58,8 @@ def with_html(bundle: Any, html: str, name: str) -> Any:
 
 
 def colours_for(methods: pd.Series) -> dict[str, str]:
-    own = [method for method in methods.unique() if method not in COLOURS]
-    spare = {method: _SPARE_COLOURS[index % len(_SPARE_COLOURS)] for index, method in enumerate(own)}
-    return COLOURS | spare | {"Full": "currentColor"}  # black would vanish in a dark theme
+    present = {method: colour for method, (colour, _) in looks_of(methods).items()}
+    return COLOURS | present | {"Full": "currentColor"}  # black would vanish in a dark theme
 
 
 def as_rows(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from toys import ROOT, python
 
 USE_A_KERNEL = """
 import numpy as np
-from bdlsparse.backends.simd.noise import fill_normal
+from simd.noise import fill_normal
 out = np.zeros(8, np.float32)
 fill_normal(1, 0, out)
 print(out.all(), sum(fill_normal.stats.cache_hits.values()), fill_normal.py_func.__code__.co_filename)
@@ -13,9 +13,10 @@ print(out.all(), sum(fill_normal.stats.cache_hits.values()), fill_normal.py_func
 
 
 def test_an_install_that_cannot_be_written_to_caches_elsewhere_or_still_works(tmp_path):
-    kernels = tmp_path / "bdlsparse" / "kernels"
-    shutil.copytree(ROOT / "bdlsparse" / "kernels", kernels, ignore=shutil.ignore_patterns("__pycache__"))
-    (kernels.parent / "__init__.py").touch()
+    kernels = tmp_path / "simd"
+    shutil.copytree(
+        ROOT / "bdlsparse" / "backends" / "simd", kernels, ignore=shutil.ignore_patterns("__pycache__")
+    )
     (kernels / "__pycache__").touch()  # a file in the folder's place stops root too, unlike permissions
 
     def run(home):

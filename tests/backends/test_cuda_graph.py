@@ -9,7 +9,7 @@ from toys import cases, mlp
 
 import bdlsparse as bs
 from bdlsparse.backends import cuda_graph
-from bdlsparse.samplers.base import SGHMCSettings
+from bdlsparse.samplers import SGHMCSettings
 from bdlsparse.study.execution.worker import reproducibly
 from bdlsparse.training.trajectory import Trajectory
 
@@ -105,7 +105,7 @@ def test_an_epoch_reads_one_number_back_from_the_device():
 
     engine = trajectory("cpu").engine
     with Watch():
-        engine.run_epoch(torch.arange(20), 0, 0)
+        engine.run_epoch(torch.arange(20), SGHMCSettings(lr=1e-4).updates(0, 3, 20), 0)
     assert len(reads) == 1
 
 

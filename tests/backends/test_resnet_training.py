@@ -16,8 +16,7 @@ import bdlsparse as bs
 from bdlsparse.backends.simd.vectors import LANES
 from bdlsparse.backends.sparse_resnet.training import SparseResNetEngine
 from bdlsparse.common.active_weights import Support
-from bdlsparse.samplers.base import SGHMCSettings
-from bdlsparse.study.execution.worker import reproducibly
+from bdlsparse.samplers import SGHMCSettings
 from bdlsparse.training.trajectory import Trajectory
 
 IMAGES = replace(cases(21, (3, 32, 32)), crop_fill=(0.0,) * 3)  # a whole batch of 16, and a short one
@@ -61,7 +60,7 @@ def test_loss_gradient_and_statistics_are_those_of_autograd(seed, size, sparsity
         else:
             parameter.data += 0.2 * torch.randn(parameter.shape, generator=generator)
     support, exact = Support.of(model, mask), copy.deepcopy(model).double()
-    engine = SparseResNetEngine(model, IMAGES, support, SGHMCSettings(batch_size=21))
+    engine = SparseResNetEngine(model, IMAGES, support, [21])
     for x, y in ((IMAGES.x.flip(0), IMAGES.y), (IMAGES.x[:size], IMAGES.y[:size])):  # the first leaves traces
         exact.zero_grad()
         loss = engine.loss_and_gradient(x, y)
@@ -106,9 +105,7 @@ def test_the_kernels_also_pass_with_the_16_narrower_registers_of_avx2(tmp_path):
         "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
-    code = (
-        "import sys, pytest; from bdlsparse.kernels import simd; print(simd.LANES); sys.exit(pytest.main())"
-    )
+    code = "import sys, pytest, bdlsparse.backends.simd.vectors as v; print(v.LANES); sys.exit(pytest.main())"
     printed = python(code, __file__, "-k", "those_of_autograd", env=os.environ | target, cwd=ROOT)
     assert printed.startswith("8\n")
     assert "1 passed" in printed
@@ -139,14 +136,16 @@ def test_a_tiny_run_learns_and_a_wild_one_leaves_the_model_alone():
     assert trained.trace["loss"].iloc[-1] < 0.2 * trained.trace["loss"].iloc[0]
 
 
-def test_auto_takes_the_kernels_only_where_they_are_possible_and_faster():
+def test_auto_takes_the_kernels_only_where_they_are_possible_and_faster(monkeypatch):
     def backend(data=IMAGES, mask=MASK, asked="auto", **options):
-        with reproducibly():
-            return Trajectory(
-                bs.ResNet20(3), data, SGHMCSettings(), mask=mask, seed=0, backend=asked, **options
-            ).backend
+        model = bs.ResNet20(3)
+        return Trajectory(model, data, SGHMCSettings(), mask=mask, seed=0, backend=asked, **options).backend
 
-    assert (backend().name, backend(mask=None).name) == ("sparse", "fused")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    assert backend().name == backend(mask=None).name == "sparse"
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "get_num_threads", lambda: 4)
+        assert (backend().name, backend(mask=None).name) == ("sparse", "fused")
     obstacles = {
         "3 × 32 × 32": {"data": cases(4, (3, 8, 8))},
         "32 × 32": {"monitor": cases(4, (3, 8, 8))},

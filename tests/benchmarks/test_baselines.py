@@ -5,8 +5,7 @@ import torch
 from toys import cases, chain_of, mlp
 
 import bdlsparse as bs
-from bdlsparse.benchmarks import baselines
-from bdlsparse.benchmarks import timing as benchmark
+from bdlsparse.benchmarks import baselines, timing
 from bdlsparse.common.seeding import seeded
 
 
@@ -48,7 +47,7 @@ def test_the_posteriors_peer_learns_as_our_chain_does(subset):
 
 
 def test_a_speed_up_is_against_the_fastest_baseline_of_its_round(monkeypatch):
-    monkeypatch.setattr(benchmark, "_time", lambda call, repeats: call())
+    monkeypatch.setattr(timing, "_time", lambda call, repeats: call())
 
     def taking(*seconds):
         return iter(seconds).__next__
@@ -57,7 +56,7 @@ def test_a_speed_up_is_against_the_fastest_baseline_of_its_round(monkeypatch):
         {("a", "", 0): taking(99, 8, 6), ("b", "", 0): taking(99, 4, 12)},
         {("c", "", 0): taking(99, 1, 2)},
     )
-    table = benchmark.race("work", slow, fast, rounds=2, units=2)
+    table = timing.race("work", slow, fast, rounds=2, units=2)
     assert table.iloc[-1][["speed_ups", "seconds"]].tolist() == [[4, 3], 0.75]
 
 

@@ -10,8 +10,7 @@ from PIL import Image
 from toys import write_class_folders
 
 import bdlsparse as bs
-from bdlsparse.data.user import pictures
-from bdlsparse.data.user import warnings_and_limits as notices
+from bdlsparse.data.user import pictures, warnings_and_limits
 
 random = np.random.default_rng(0)
 X, Y = random.integers(256, size=(20, 6, 5, 3), dtype=np.uint8), np.arange(20) % 2
@@ -166,7 +165,7 @@ def test_the_parts_of_a_competitions_download_are_not_taken_for_classes(folders)
 
 def test_bad_folders_are_refused_by_name(folders, monkeypatch):
     with monkeypatch.context() as small:
-        small.setattr(notices, "MAX_VALUES", 1000)
+        small.setattr(warnings_and_limits, "MAX_VALUES", 1000)
         with pytest.raises(ValueError, match="would load as 1,800 values.*image_size"):
             bs.load_data(folders)
         assert bs.load_data(folders, image_size=4).train.x.shape == (14, 3, 4, 4)

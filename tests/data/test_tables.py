@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
 import bdlsparse as bs
-from bdlsparse.data.user import numerals
-from bdlsparse.data.user import warnings_and_limits as notices
+from bdlsparse.data.user import numerals, warnings_and_limits
 
 random = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -204,7 +203,7 @@ def test_bad_options_and_paths_are_named(load, tmp_path, monkeypatch):
         load(CLEAN, image_size=8)
     with pytest.raises(FileNotFoundError, match="no file or folder"):
         bs.load_data(str(tmp_path / "absent.csv"))
-    monkeypatch.setattr(notices, "MAX_TABLE_BYTES", 100)
+    monkeypatch.setattr(warnings_and_limits, "MAX_TABLE_BYTES", 100)
     monkeypatch.setattr(Path, "read_bytes", None)
     with pytest.raises(ValueError, match="the limit for a table is 100"):
         load(CLEAN)

@@ -9,7 +9,7 @@ def epochs_run(monkeypatch):
     done, advance = [], Trajectory.advance
 
     def counted(trajectory):
-        done.append(trajectory.method)
+        done.append(trajectory.settings.name)
         advance(trajectory)
 
     monkeypatch.setattr(Trajectory, "advance", counted)

@@ -7,12 +7,12 @@ from toys import ROOT
 
 import bdlsparse as bs
 from bdlsparse import viz
-from bdlsparse.scorecard.evidence import at_temperature
 from bdlsparse.study import get_profile, on_record
+from bdlsparse.study.lookup import at_temperature
 from bdlsparse.study.records import IDENTITY, recorded_table
-from bdlsparse.study.runs import PRUNED_METHODS, RANDOM_METHODS
 from bdlsparse.study.verification import recompute
 
+PRUNED_METHODS, RANDOM_METHODS = ("IP", "IPR"), ("RLM(IP)", "RLM(IPR)", "RLM(F)", "RGM")
 COMPLETE_SEEDS = [0, 1, 2]
 LEVELS = (8, 10, 14)
 WATCHED = {("Full", 0), *product(("IPR", "RLM(IPR)", "RLM(F)", "RGM"), LEVELS[1:])}

@@ -12,7 +12,7 @@ import bdlsparse as bs
 from bdlsparse.study import DivergenceWarning, Study, get_profile
 from bdlsparse.study.execution.cache import DamagedCacheWarning
 from bdlsparse.study.execution.worker import Worker
-from bdlsparse.study.runs import METHODS
+from bdlsparse.study.methods import PAPERS_METHODS
 from bdlsparse.training.trajectory import Trajectory
 
 
@@ -76,7 +76,7 @@ def test_every_setting_the_seed_and_the_data_change_a_runs_name(tmp_path):
 
 def test_all_methods_keep_equally_many_weights_and_rlm_copies_the_layer_rates(tmp_path):
     study = tiny_study(tmp_path)
-    masks = {method: study.chain(study.sgd(method, 3)).mask for method in METHODS[1:]}
+    masks = {method: study.chain(study.sgd(method, 3)).mask for method in PAPERS_METHODS[1:]}
     assert len({bs.mask_sparsity(mask) for mask in masks.values()}) == 1
     for method in ("IP", "IPR"):
         assert bs.layer_sparsities(masks[f"RLM({method})"]) == bs.layer_sparsities(masks[method])

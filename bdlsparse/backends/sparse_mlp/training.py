@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ...common.active_weights import Support
 from ...data import Split
-from ...samplers.base import Settings, updates_in
+from ...samplers.update import Update
 from ..simd.tiles import aligned_zeros
 from ..simd.vectors import OCTET, TILE
 from . import training_kernels
@@ -20,12 +20,12 @@ SHORTEST_USEFUL_SEGMENT = 5  # below it, reloading a target for each block costs
 
 
 class SparseEngine:
-    """The compiled twin of `reference.TorchEngine`. It reads the model once, and leaves it alone."""
+    """It reads the model once, and leaves it alone."""
 
     def __init__(
-        self, model: nn.Module, layers: Sequence[Layer], data: Split, support: Support, settings: Settings
+        self, model: nn.Module, layers: Sequence[Layer], data: Split, support: Support, batch_size: int
     ) -> None:
-        self.settings = settings
+        self.model, self.batch_size = model, batch_size
         self.x, self.y = _arrays(data)
         self.network, self.order = _lay_out(layers, support)
         self.values, self.momenta = aligned_zeros(support.size), aligned_zeros(support.size)
@@ -41,21 +41,15 @@ class SparseEngine:
             noise=aligned_zeros(support.size + -support.size % TILE),
         )
         # An empty epoch compiles or loads the kernel, which would otherwise count as the first epoch's time.
-        self.run_epoch(torch.arange(0), epoch=0, noise_seed=0)
+        self.run_epoch(torch.arange(0), [], noise_seed=0)
 
-    def run_epoch(self, order: Tensor, epoch: int, noise_seed: int) -> float:
-        batch_size = min(int(self.settings.batch_size), len(self.y))
-        steps = -(-len(self.y) // batch_size)
-        updates = np.array(updates_in(self.settings, epoch, steps, len(self.y)), np.float32)
+    def run_epoch(self, order: Tensor, updates: list[Update], noise_seed: int) -> float:
         state = self.network, self.work, self.values, self.momenta
-        return training_kernels.run_epoch(
-            *state, self.x, self.y, order.numpy(), batch_size, updates, noise_seed
-        )
+        steps = order.numpy(), self.batch_size, np.array(updates, np.float32).reshape(-1, len(Update._fields))
+        return training_kernels.run_epoch(*state, self.x, self.y, *steps, noise_seed)
 
     def mean_loss(self, data: Split) -> float:
         x, y = _arrays(data)
-        if len(x) != len(y) * self.network.unit_starts[1]:
-            raise ValueError(f"Inputs of shape {tuple(data.x.shape)} do not fit the model's first layer.")
         return training_kernels.mean_loss(self.network, self.work, self.values, x, y, np.arange(len(y)))
 
     def get_state(self) -> tuple[Tensor, Tensor]:
@@ -68,7 +62,7 @@ class SparseEngine:
 
 
 def _arrays(data: Split) -> tuple[np.ndarray, np.ndarray]:
-    return data.x.cpu().contiguous().numpy().reshape(-1), data.y.cpu().contiguous().numpy()
+    return data.x.contiguous().numpy().reshape(-1), data.y.contiguous().numpy()
 
 
 def _lay_out(layers: Sequence[Layer], support: Support) -> tuple[Network, np.ndarray]:

@@ -156,7 +156,7 @@ def run_epoch(
     updates: np.ndarray,
     noise_seed: int,
 ) -> float:
-    """Step through the cases in `order`, and return their mean loss. Each step has a `settings.Update`."""
+    """Step through the cases in `order`, and return their mean loss. Each step applies its `Update`."""
     deltas, gradient, transposed, noise = work.deltas, work.gradient, work.transposed, work.noise
     backward_weights = network.backward_weights
     outputs, end = network.unit_starts[-2] * TILE, network.unit_starts[-1] * TILE

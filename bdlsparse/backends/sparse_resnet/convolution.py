@@ -1,10 +1,8 @@
 """One convolution of ResNet20 with its BatchNorm, and the maps that pass between two of them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from torch import nn
 
 from ...common.active_weights import Support
 from ..simd.tiles import aligned_zeros
@@ -12,6 +10,7 @@ from ..simd.vectors import LANES
 from .kernels import batch_norm
 from .kernels.maps import Blend, Shape, Sums, Upstream
 from .products import Workspace, choose_product
+from .topology import Unit
 
 NOTHING = np.zeros(0, np.float32)
 
@@ -21,7 +20,7 @@ def zero_sums(channels: int) -> Sums:
 
 
 def unchanged(maps: np.ndarray, channels: int) -> Blend:
-    return Blend(maps, NOTHING, np.tile(np.float32([1, 0, 0]), channels), -np.inf, NOTHING)
+    return Blend(maps, NOTHING, np.tile(np.array([1, 0, 0], np.float32), channels), -np.inf, NOTHING)
 
 
 @dataclass(frozen=True)
@@ -42,20 +41,20 @@ class Convolution:
 
     def __init__(
         self,
-        model: nn.Module,
-        name: str,
+        unit: Unit,
         support: Support,
         values: np.ndarray,
         gradient: np.ndarray,
         source: Source,
         space: Workspace,
     ) -> None:
-        unit: Any = model.get_submodule(name)
         self.source, self.channels, stride = source, unit.conv.out_channels, unit.conv.stride[0]
         self.side = source.side // stride
         self.sizes = self.side, self.channels, source.channels, stride
         self.raw = space.zeros(len(space.live) * self.channels * self.side**2)
-        places = [support.slices[f"{name}.{part}"] for part in ("conv.weight", "norm.weight", "norm.bias")]
+        places = [
+            support.slices[f"{unit.name}.{part}"] for part in ("conv.weight", "norm.weight", "norm.bias")
+        ]
         self.weights, gains, biases = (values[place] for place in places)
         self.weight_gradient, *self.norm_gradients = (gradient[place] for place in places)
         running = unit.norm.running_mean.numpy(), unit.norm.running_var.numpy()
@@ -64,7 +63,7 @@ class Convolution:
         )
         self.terms, self.delta_terms = np.zeros((2, 3 * self.channels), np.float32)
         self.raw_sums, self.delta_sums = zero_sums(self.channels), zero_sums(self.channels)
-        outputs, taps = support.rows_and_columns(f"{name}.conv.weight")
+        outputs, taps = support.rows_and_columns(f"{unit.name}.conv.weight")
         positions = outputs * unit.conv.weight[0].numel() + taps
         self.product = choose_product(unit.conv, self.shape(0), positions, space)
 

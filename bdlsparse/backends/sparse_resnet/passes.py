@@ -14,6 +14,7 @@ from .convolution import NOTHING, Convolution, Source, unchanged, zero_sums
 from .kernels import maps
 from .kernels.maps import Blend, Upstream
 from .products import Workspace
+from .topology import Block, stem_and_blocks
 
 
 def _rectified(unit: Convolution, skip: np.ndarray, space: Workspace) -> Source:
@@ -24,18 +25,20 @@ def _rectified(unit: Convolution, skip: np.ndarray, space: Workspace) -> Source:
 
 
 class _Block:
-    def __init__(self, unit: Callable[..., Convolution], name: str, source: Source, space: Workspace) -> None:
-        self.first = first = unit(f"{name}.first", source=source)
+    def __init__(
+        self, unit: Callable[..., Convolution], block: Block, source: Source, space: Workspace
+    ) -> None:
+        self.first = first = unit(block.first, source=source)
         # Without a shortcut, the gradient of the output is also the start of the input's: they share memory.
         self.outer, self.inner = (space.array(kind, len(first.raw)) for kind in ("outer", "inner"))
         between = Blend(first.raw, NOTHING, first.terms, 0.0, NOTHING)
         upstream = Upstream(between, self.inner, False, first.raw, first.delta_sums)
-        self.second = unit(f"{name}.second", source=Source(first.side, first.channels, between, upstream))
+        self.second = unit(block.second, source=Source(first.side, first.channels, between, upstream))
         self.shortcut, skip = None, source.blend.kept
-        if first.side != source.side:
+        if block.shortcut:
             overwriting = source.upstream._replace(accumulate=False)
             kept = replace(source, blend=overwriting.inputs, upstream=overwriting)
-            self.shortcut = unit(f"{name}.shortcut", source=kept)
+            self.shortcut = unit(block.shortcut, source=kept)
             skip = self.shortcut.raw
         self.output = _rectified(self.second, skip, space)
 
@@ -75,16 +78,17 @@ class ResNetPasses:
         self.live = np.zeros(most + -most % LANES, np.float32)
         groups, space = len(self.live) // LANES, Workspace(self.live)
         unit = functools.partial(
-            Convolution, model, support=support, values=values.numpy(), gradient=gradient.numpy(), space=space
+            Convolution, support=support, values=values.numpy(), gradient=gradient.numpy(), space=space
         )
         pixels = unchanged(space.zeros(len(self.live) * image.numel()), channels)
         self.images = torch.from_numpy(pixels.first).view(groups, side, channels, side, LANES)
         unused = Upstream(pixels, space.zeros(len(pixels.first)), False, pixels.first, zero_sums(channels))
-        self.stem = unit("stem", source=Source(side, channels, pixels, unused))
+        stem, blocks = stem_and_blocks(model)
+        self.stem = unit(stem, source=Source(side, channels, pixels, unused))
         source = _rectified(self.stem, NOTHING, space)
         self.blocks = []
-        for name, _ in model.get_submodule("blocks").named_children():
-            self.blocks.append(_Block(unit, f"blocks.{name}", source, space))
+        for block in blocks:
+            self.blocks.append(_Block(unit, block, source, space))
             source = self.blocks[-1].output
         self.features, self.ring = source, space.ring(1, source.side, source.channels)
         self.pooled = space.zeros(len(self.live) * source.channels)

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ...common.checks import check_choice
-from . import warnings_and_limits as notices
+from . import warnings_and_limits
 from .numerals import MARKS, Readings
 from .warnings_and_limits import notify, some
 
@@ -115,9 +115,9 @@ def read_table(
 def _read_text(path: Path, encoding: str | None) -> str:
     from bs4 import UnicodeDammit
 
-    if (size := path.stat().st_size) > notices.MAX_TABLE_BYTES:
+    if (size := path.stat().st_size) > warnings_and_limits.MAX_TABLE_BYTES:
         raise ValueError(
-            f"{path} has {size:,} bytes; the limit for a table is {notices.MAX_TABLE_BYTES:,}. "
+            f"{path} has {size:,} bytes; the limit for a table is {warnings_and_limits.MAX_TABLE_BYTES:,}. "
             "Take a sample of its rows, or save it as an .npz."
         )
     content = path.read_bytes()
@@ -160,7 +160,9 @@ def _layout(path: Path, text: str) -> tuple[str, int]:
         width = max(map(len, rows(separator)))
     except csv.Error as error:
         raise ValueError(f"{path} is not a regular table ({error}). Look for an unclosed quote.") from error
-    notices.check_size(path, width * text.count("\n"), "Look for a row with far too many separators.")
+    warnings_and_limits.check_size(
+        path, width * text.count("\n"), "Look for a row with far too many separators."
+    )
     return separator, width
 
 

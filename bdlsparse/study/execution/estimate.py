@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import sys
 import time
 import uuid
 import warnings
@@ -14,6 +13,7 @@ from pathlib import Path
 from ...data import Data
 from ...masks import EmptyLayerWarning, random_global_mask
 from ...models import build_model
+from ...samplers import Sampler
 from ...training.trajectory import Trajectory
 from ..runs import Run
 from .worker import reproducibly
@@ -21,6 +21,10 @@ from .worker import reproducibly
 # `bdlsparse estimate` sets it to a folder: a notebook then reports the cost of its runs there, and stops.
 ESTIMATE_VARIABLE = "BDLSPARSE_ESTIMATE"
 TRIAL_SECONDS = 0.25
+
+
+class EstimateGivenError(Exception):
+    """It ends a notebook once the cost of its runs is known."""
 
 
 def core_seconds(epochs_left: Mapping[Run, int], data: Data, device: str) -> dict[Run, float]:
@@ -40,7 +44,7 @@ def _time_an_epoch(run: Run, data: Data, device: str) -> float:
     cases = max(math.ceil(share * len(data.train)), min(len(data.train), 2 * run.settings.batch_size))
     train = replace(data.train, x=data.train.x[:cases], y=data.train.y[:cases])
     tested = math.ceil(len(data.test) * cases / len(data.train))
-    monitor = (data.test.x[:tested], data.test.y[:tested]) if run.inference == "SGHMC" else None
+    monitor = (data.test.x[:tested], data.test.y[:tested]) if isinstance(run.settings, Sampler) else None
     model = build_model(run.setup.architecture, seed=0).to(device)
     settings = replace(run.settings, lr=1e-6)  # only the time matters, and this cannot diverge
     with reproducibly(), warnings.catch_warnings(action="ignore", category=EmptyLayerWarning):
@@ -58,4 +62,4 @@ def _time_an_epoch(run: Run, data: Data, device: str) -> float:
 def report_and_stop(seconds: Mapping[Run, float], workers: int) -> None:
     report = {"workers": workers, "seconds": {run.key: value for run, value in seconds.items()}}
     (Path(os.environ[ESTIMATE_VARIABLE]) / f"{uuid.uuid4().hex}.json").write_text(json.dumps(report))
-    sys.exit(0)  # papermill takes this for an early, successful end
+    raise EstimateGivenError

@@ -11,13 +11,15 @@ from torch import Tensor, nn
 
 from ...common.stopwatch import Stopwatch
 from ...data import Data
-from ...masks import Mask
+from ...masks import Mask, maskable_weights
+from ...models import build_model
 from ...posterior.chain import Chain
 from ...posterior.ensemble import Ensemble
 from ...posterior.storage import Stored
+from ...samplers import Sampler
 from ...training.trajectory import DivergenceError, Trajectory
+from ..methods import Parent
 from ..runs import Run, hash_of
-from ..starts import start_of
 from .cache import Cache
 
 _shared_data = functools.lru_cache(maxsize=1)(Cache.read_data)
@@ -73,8 +75,7 @@ class Worker:
             while not trajectory.finished:
                 trajectory.advance()
                 if trajectory.finished or time.monotonic() - saved_at >= self.checkpoint_seconds:
-                    can_go_on = not trajectory.finished or getattr(run.settings, "schedule", "") == "constant"
-                    state = trajectory.moving_state() if can_go_on else {}
+                    state = trajectory.moving_state() if run.can_go_on or not trajectory.finished else {}
                     self.cache.write_run(run, trajectory.chain(), state, self.device)
                     saved_at = time.monotonic()
             return trajectory.chain()
@@ -113,12 +114,32 @@ class Worker:
             mask=mask,
             seed=run.seed,
             backend=run.setup.backend,
-            monitor=data.test if run.inference == "SGHMC" else None,
+            monitor=data.test if isinstance(run.settings, Sampler) else None,
         )
 
     def model_and_mask(self, run: Run) -> tuple[nn.Module, Mask]:
         """Where `run` starts."""
-        return start_of(run, self.chain(run.parent) if run.parent else None)
+        model, method = build_model(run.setup.architecture, seed=run.seed), run.masker
+        trained = self.chain(run.parent) if run.parent else None
+        assert method
+        sparsity, parent = _exact_sparsity(run, model), {}
+        if method.resize:
+            model = method.resize(model, sparsity, run.seed)
+        if trained and run.stage == "continue":
+            model.load_state_dict(trained.state_dict())
+            return model, trained.mask
+        if trained:
+            initial = build_model(run.setup.architecture, seed=run.lineage()[0].seed).state_dict()
+            parent["parent"] = Parent(trained, initial)
+        return model, dict(method.find(model, self._data(run).train, sparsity, run.seed, **parent))
+
+
+def _exact_sparsity(run: Run, model: nn.Module) -> float:
+    """Each round prunes whole weights, and every method must keep exactly as many as pruning does."""
+    kept = weights = sum(weight.numel() for weight in maskable_weights(model).values())
+    for _ in range(run.rounds):
+        kept = round(kept * (1 - run.fraction))
+    return 1 - kept / weights
 
 
 def _finished(stored: Stored | None, run: Run) -> Chain | None:

@@ -3,7 +3,7 @@
 Eight images at a time live in one arena, laid out channel × row × column × image with a border of
 zeros. A vector is then eight neighbouring pixels of eight images, and a weight is one multiply-add at a
 fixed offset. `convolutions` has one row a convolution, with the columns named below; `rows` and `columns`
-are as in `mlp_prediction`, with offsets in the arena.
+are as in the MLP's `prediction_kernels`, with offsets in the arena.
 """
 
 import numpy as np
@@ -30,13 +30,8 @@ def _convolve(
     norms: np.ndarray,
     arena: np.ndarray,
 ) -> None:
-    side, stride, target, residual, rectify = (
-        step[SIDE],
-        step[STRIDE],
-        step[TARGET],
-        step[RESIDUAL],
-        step[RECTIFY],
-    )
+    side, stride, target = step[SIDE], step[STRIDE], step[TARGET]
+    residual, rectify = step[RESIDUAL], step[RECTIFY]
     for row in range(side):
         for column in range(0, side, OCTET):
             # All channels of one strip in turn, while the strip's inputs are in the nearest cache.

@@ -1,0 +1,60 @@
+"""The names of `bdlsparse` itself, which loads them on first use."""
+
+from .data import Data, DataWarning, Split, load_data
+from .diagnostics import acf, ess, rhat
+from .masks import (
+    EmptyLayerWarning,
+    erdos_renyi_mask,
+    layer_sparsities,
+    magnitude_mask,
+    mask_sparsity,
+    random_global_mask,
+    random_layerwise_mask,
+    take_pruning_mask,
+)
+from .metrics import accuracy, brier, ece, inll, nll, reliability
+from .models import MLP, MLP200, ResNet20
+from .posterior.chain import Chain
+from .posterior.ensemble import Ensemble
+from .posterior.storage import FileFormatError
+from .posterior.uncertainty import Uncertainty
+from .pruning import iterative_pruning
+from .samplers.optimizer import SGHMC
+from .training import sample_sghmc, train_sgd
+from .training.trajectory import DivergenceError
+
+__all__ = [
+    "MLP",
+    "MLP200",
+    "SGHMC",
+    "Chain",
+    "Data",
+    "DataWarning",
+    "DivergenceError",
+    "EmptyLayerWarning",
+    "Ensemble",
+    "FileFormatError",
+    "ResNet20",
+    "Split",
+    "Uncertainty",
+    "accuracy",
+    "acf",
+    "brier",
+    "ece",
+    "erdos_renyi_mask",
+    "ess",
+    "inll",
+    "iterative_pruning",
+    "layer_sparsities",
+    "load_data",
+    "magnitude_mask",
+    "mask_sparsity",
+    "nll",
+    "random_global_mask",
+    "random_layerwise_mask",
+    "reliability",
+    "rhat",
+    "sample_sghmc",
+    "take_pruning_mask",
+    "train_sgd",
+]

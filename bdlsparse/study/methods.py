@@ -1,0 +1,97 @@
+"""Mask methods: what tells one kind of sparse network from another."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from .. import masks
+from ..data import Split
+from ..masks import Mask
+from ..models import MLP
+from ..posterior.chain import Chain
+from ..pruning import prune
+
+
+@dataclass(frozen=True)
+class MaskMethod:
+    """A way to find a mask, which `Study.sgd` takes in place of a method's name.
+
+    Args:
+        name: its label in tables and figures.
+        find: `find(model, train, sparsity, seed)` returns a dict from parameter names to boolean tensors,
+            True where a weight is kept. It gets a fresh model, and SGD starts from what it leaves there.
+        after: `after(study, rounds, draw)` describes an SGD run that must come first. `find` then also gets
+            `parent`, with that run's `trained` chain and the `initial` state of the first run in its line.
+        prunes: whether that run is the same network at a lower sparsity.
+        resize: `resize(model, sparsity, seed)` returns a smaller dense model to take the model's place.
+    """
+
+    name: str
+    find: Callable[..., Mapping[str, Tensor]]
+    after: Callable[[Any, int, int], Any] | None = field(default=None, kw_only=True)
+    prunes: bool = field(default=False, kw_only=True)
+    resize: Callable[[Any, float, int], nn.Module] | None = field(default=None, kw_only=True)
+
+
+class Parent(NamedTuple):
+    trained: Chain
+    initial: Mapping[str, Tensor]
+
+
+def _drawn_by(draw: Callable[..., Mask]) -> Callable[..., Mask]:
+    return lambda model, train, sparsity, seed: draw(model, sparsity, seed=seed)
+
+
+def _pruned(
+    model: nn.Module, train: Split, sparsity: float, seed: int, parent: Parent, rewind: bool = False
+) -> Mask:
+    fraction = 1 - (1 - sparsity) / (1 - parent.trained.sparsity)
+    return prune(model, parent.trained, fraction, rewind_to=parent.initial if rewind else None)
+
+
+def _at_parents_rates(model: nn.Module, train: Split, sparsity: float, seed: int, parent: Parent) -> Mask:
+    return masks.random_layerwise_mask(model, masks.layer_sparsities(parent.trained.mask), seed=seed)
+
+
+def _last_round_of(name: str) -> Callable[[Any, int, int], Any]:
+    return lambda study, rounds, draw: study.sgd(name, rounds - 1, draw=draw)
+
+
+def _random_then_pruned(study: Any, rounds: int, draw: int) -> Any:
+    if rounds <= study.profile.rounds[0]:
+        return study.sgd("RLM(F)", rounds, draw=draw)
+    return study.sgd("RLM+IP", rounds - 1, draw=draw)
+
+
+def _narrowed(model: MLP, sparsity: float, seed: int) -> MLP:
+    """The MLP of the same depth and equal hidden widths that comes closest to the masked one's size."""
+    inputs, *hidden, classes = model.widths
+    weights = sum(weight.numel() for weight in masks.maskable_weights(model).values())
+    parameters = sum(parameter.numel() for parameter in model.parameters()) - round(sparsity * weights)
+
+    def excess(width: int) -> int:
+        count = (inputs + 1) * width + (len(hidden) - 1) * (width + 1) * width + (width + 1) * classes
+        return abs(count - parameters)
+
+    return MLP([inputs, *[min(range(1, max(hidden) + 1), key=excess)] * len(hidden), classes], seed=seed)
+
+
+_ALL = (
+    MaskMethod("Full", lambda *_: {}),
+    MaskMethod("IP", _pruned, after=_last_round_of("IP"), prunes=True),
+    MaskMethod("IPR", partial(_pruned, rewind=True), after=_last_round_of("IPR"), prunes=True),
+    MaskMethod("RLM(IP)", _at_parents_rates, after=lambda study, rounds, _: study.sgd("IP", rounds)),
+    MaskMethod("RLM(IPR)", _at_parents_rates, after=lambda study, rounds, _: study.sgd("IPR", rounds)),
+    MaskMethod("RLM(F)", _drawn_by(masks.random_layerwise_mask)),
+    MaskMethod("RGM", _drawn_by(masks.random_global_mask)),
+    # The rest are not in the paper.
+    MaskMethod("Narrow", lambda *_: {}, resize=_narrowed),
+    MaskMethod("ER", _drawn_by(masks.erdos_renyi_mask)),
+    MaskMethod("One-shot", _pruned, after=lambda study, _, draw: study.sgd("Full", draw=draw), prunes=True),
+    MaskMethod("RLM+IP", _pruned, after=_random_then_pruned, prunes=True),
+)
+PAPERS_METHODS = tuple(method.name for method in _ALL[:7])
+METHODS = {method.name: method for method in _ALL}
