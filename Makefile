@@ -7,7 +7,7 @@ BIN := .venv/bin
 book: .venv/installed  ## execute every notebook, then build _build/html
 	$(BIN)/bdlsparse book --profile $(PROFILE)
 
-test: lint  ## ruff, mypy, pytest, and nbval over every notebook at the smoke profile
+test: lint  ## the linters, pytest, and nbval over every notebook at the smoke profile
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests --nbval-lax notebooks
 
 lint: .venv/installed

@@ -30,6 +30,7 @@ parts:
   - caption: Manual
     chapters:
       - file: book/manual/library
+      - file: book/manual/own_idea
       - file: book/manual/data
       - file: book/manual/running
       - file: book/manual/cifar

@@ -20,7 +20,7 @@ from .posterior.storage import FileFormatError
 from .posterior.uncertainty import Uncertainty
 from .pruning import iterative_pruning
 from .samplers.optimizer import SGHMC
-from .training import sample_sghmc, train_sgd
+from .training import sample, sample_sghmc, sample_sgld, train_sgd
 from .training.trajectory import DivergenceError
 
 __all__ = [
@@ -54,7 +54,9 @@ __all__ = [
     "random_layerwise_mask",
     "reliability",
     "rhat",
+    "sample",
     "sample_sghmc",
+    "sample_sgld",
     "take_pruning_mask",
     "train_sgd",
 ]

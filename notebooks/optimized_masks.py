@@ -66,6 +66,8 @@ seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
 methods = ["IP", "IPR"]
 levels = None  # sparsities, as rounds of pruning; by default the profile's three
+lr = None  # the chains' learning rate; by default the profile's
+prior_precision = None  # likewise
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
@@ -85,6 +87,8 @@ study = Study(
     scheduler=scheduler,
     device=device,
     precision=precision,
+    lr=lr,
+    prior_precision=prior_precision,
 )
 study
 

@@ -63,6 +63,8 @@ viz.use_style()
 profile = default_profile()  # "smoke", "quick" (the default) or "paper"
 seed = 0
 temperatures = None  # such as [1, "1/N"]; by default the profile's
+lr = None  # the chains' learning rate; by default the profile's
+prior_precision = None  # likewise
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once; by default as many as the machine has room for
@@ -78,6 +80,8 @@ study = Study(
     cache_dir=cache_dir,
     workers=workers,
     scheduler=scheduler,
+    lr=lr,
+    prior_precision=prior_precision,
 )
 study
 

@@ -73,6 +73,8 @@ methods = None  # such as ["RLM(F)", "RGM"]; by default the profile's
 chain_counts = None  # such as [1, 5, 10]; by default the profile's
 levels = None  # sparsities, as rounds of pruning; by default the profile's three
 rivals = ["Full", "IPR"]  # the single chains to compare with
+lr = None  # the chains' learning rate; by default the profile's
+prior_precision = None  # likewise
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
@@ -92,6 +94,8 @@ study = Study(
     scheduler=scheduler,
     device=device,
     precision=precision,
+    lr=lr,
+    prior_precision=prior_precision,
 )
 study
 

@@ -69,6 +69,8 @@ methods = ["IP", "IPR"]
 levels = None  # sparsities, as rounds of pruning; by default the profile's three
 random_methods = ["RLM(IPR)"]  # masks to run many chains in, for comparison
 controls = []  # masks in which SGD also runs for longer, such as ["Full", "RLM(F)"]
+lr = None  # the chains' learning rate; by default the profile's
+prior_precision = None  # likewise
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
@@ -88,6 +90,8 @@ study = Study(
     scheduler=scheduler,
     device=device,
     precision=precision,
+    lr=lr,
+    prior_precision=prior_precision,
 )
 study
 

@@ -78,6 +78,8 @@ dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
 seed = 0
 temperatures = ["1/N", 1e-3, 1e-2, 1e-1, 1]
+lr = None  # the chains' learning rate; by default the profile's
+prior_precision = None  # likewise
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 device = "auto"  # or "cpu", "cuda"; "auto" takes a GPU for ResNet20 if there is one
@@ -97,6 +99,8 @@ study = Study(
     scheduler=scheduler,
     device=device,
     precision=precision,
+    lr=lr,
+    prior_precision=prior_precision,
 )
 study
 

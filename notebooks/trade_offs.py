@@ -52,6 +52,8 @@ viz.use_style()
 dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
 seed = 0
+lr = None  # the chains' learning rate; by default the profile's
+prior_precision = None  # likewise
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once; by default as many as the machine has room for
@@ -67,6 +69,8 @@ study = Study(
     cache_dir=cache_dir,
     workers=workers,
     scheduler=scheduler,
+    lr=lr,
+    prior_precision=prior_precision,
 )
 study
 

@@ -22,6 +22,8 @@ TRACE_COLUMNS = ("lr", "loss", "inll", "kinetic_temperature", "seconds")
 class Chain:
     """Samples of one network in one mask. `sample_sghmc` makes one, and `train_sgd` one of length 1.
 
+    A slice, such as `chain[10::5]`, is a chain too, with a copy of those samples.
+
     Attributes:
         values: the active parameters, shaped (samples, active).
         buffers: each sample's own BatchNorm statistics and other buffers, with the samples first.
@@ -34,6 +36,7 @@ class Chain:
     buffers: dict[str, Tensor]
     history: np.ndarray  # (epochs, TRACE_COLUMNS)
     backend: Backend
+    kept_at: tuple[int, ...] | None = None  # each sample's row of `history`; by default the last rows
 
     @classmethod
     def from_state_dicts(
@@ -88,7 +91,12 @@ class Chain:
     @property
     def burn_in(self) -> int:
         """The epochs that ran before the one that gave the first sample."""
-        return len(self.history) - len(self)
+        return self.sample_epochs[0] - 1 if len(self) else len(self.history)
+
+    @property
+    def sample_epochs(self) -> list[int]:
+        """The epoch of `trace` that gave each sample."""
+        return [row + 1 for row in self.kept_at or range(len(self.history) - len(self), len(self.history))]
 
     @property
     def trace(self) -> pd.DataFrame:
@@ -114,26 +122,30 @@ class Chain:
             if isinstance(tensor, torch.Tensor)
         }
 
+    def __getitem__(self, which: int | slice) -> "Chain":
+        if not isinstance(which, slice):
+            return self.sample(which)
+        chosen = range(len(self))[which]
+        if not chosen or chosen.step < 0:
+            raise ValueError(f"{which} leaves none of {len(self)} samples, or reverses them. Choose another.")
+        return self._only(list(chosen))
+
     def sample(self, index: int) -> "Chain":
         """One sample, as a chain of its own."""
         index = range(len(self))[index]
-        return replace(
-            self,
-            values=self.values[index : index + 1],
-            buffers={name: buffer[index : index + 1] for name, buffer in self.buffers.items()},
-            history=self.history[: self.burn_in + index + 1],
-        )
+        return self._only(slice(index, index + 1))
 
     def first(self, samples: int) -> "Chain":
         """The chain as it stood after its first `samples` samples."""
         check_count("samples", samples)
         if samples > len(self):
             raise ValueError(f"Asked for {samples} samples, but the chain has only {len(self)}.")
-        if samples == len(self):
-            return self
-        return replace(
-            self,
-            values=self.values[:samples].clone(),
-            buffers={name: buffer[:samples].clone() for name, buffer in self.buffers.items()},
-            history=self.history[: self.burn_in + samples],
+        return (
+            self if samples == len(self) and self.sample_epochs[-1] == len(self.history) else self[:samples]
         )
+
+    def _only(self, which: list[int] | slice) -> "Chain":
+        rows = (np.array(self.sample_epochs)[which] - 1).tolist()
+        buffers = {name: buffer[which] for name, buffer in self.buffers.items()}
+        history = self.history[: rows[-1] + 1]
+        return replace(self, values=self.values[which], buffers=buffers, history=history, kept_at=tuple(rows))

@@ -21,7 +21,7 @@ from ..data.user.preprocessing import Preprocessing, build_preprocessing
 from ..models import build_model, describe_model
 from .chain import TRACE_COLUMNS, Chain
 
-FORMAT_VERSIONS = {"ensemble": 2, "run": 1, "prediction": 1, "data": 1}
+FORMAT_VERSIONS = {"ensemble": 3, "run": 2, "prediction": 1, "data": 1}
 MAX_LAYERS = 10_000
 MAX_WIDTH = 2**24
 MAX_DENSE_PARAMETERS = 2**34
@@ -114,7 +114,10 @@ def save_chains(
         "class": type(chains[0].architecture).__name__,
         "shapes": chains[0].support.shapes,
         "masks": [list(support.positions) for support in supports.values()],
-        "chains": [{"mask": list(supports).index(c.support.digest), "backend": c.backend} for c in chains],
+        "chains": [
+            {"mask": list(supports).index(c.support.digest), "backend": c.backend, "epochs": c.sample_epochs}
+            for c in chains
+        ],
         "notes": notes or {},
     }
     write_tensors(path, kind, tensors, header)
@@ -142,7 +145,7 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
             for index, names in enumerate(header["masks"])
         ]
         chains = [
-            _chain(file, f"chain{index}", architecture, supports[entry["mask"]], Backend(*entry["backend"]))
+            _chain(file, f"chain{index}", architecture, supports[entry["mask"]], entry)
             for index, entry in enumerate(header["chains"])
         ]
         _require(len(chains) > 0 and (kind != "ensemble" or all(map(len, chains))), "it holds no samples")
@@ -188,7 +191,7 @@ def _positions(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
     return positions
 
 
-def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, backend: Backend) -> Chain:
+def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, entry: dict[str, Any]) -> Chain:
     values, history = read_tensor(file, f"{prefix}/values"), read_tensor(file, f"{prefix}/trace")
     _require(values.shape[1:] == (support.size,), f"{prefix} has values for another mask")
     _require(values.is_floating_point() and bool(values.isfinite().all()), f"{prefix} has non-finite values")
@@ -201,7 +204,13 @@ def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, ba
     for name, like in saved_buffers(architecture).items():
         buffers[name] = read_tensor(file, f"{prefix}/buffer/{name}")
         _require(buffers[name].shape == (len(values), *like.shape), f"{name} of {prefix} has the wrong shape")
-    return Chain(architecture, support, values, buffers, history.double().numpy(), backend)
+    _require(len(values) > 0 or not entry.get("epochs"), f"{prefix} holds no samples")
+    rows = tuple(range(len(history)).index(epoch - 1) for epoch in entry.get("epochs", ()))
+    _require(
+        len(rows) in (0, len(values)) and list(rows) == sorted({*rows}), "its samples' epochs are malformed"
+    )
+    backend = Backend(*entry["backend"])
+    return Chain(architecture, support, values, buffers, history.double().numpy(), backend, rows or None)
 
 
 def _as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 from .base import Sampler
 from .sgd import SGDSettings
 from .sghmc import SGHMCSettings
+from .sgld import SGLDSettings
 from .update import Update
 
-__all__ = ["SGDSettings", "SGHMCSettings", "Sampler", "Update"]
+__all__ = ["SGDSettings", "SGHMCSettings", "SGLDSettings", "Sampler", "Update"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from ..common.checks import check_choice, check_count, check_number
-from .schedules import cosine
+from .schedules import cosine, place_in_cycle
 from .update import Update
 
 
@@ -48,6 +48,8 @@ class Sampler(Settings):
     prior_precision: float = 60.0
     temperature: float = 1.0
     schedule: str = "constant"
+    thin: int = 1
+    cycles: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,14 +57,35 @@ class Sampler(Settings):
         check_count("samples", self.samples)
         check_number("prior_precision", self.prior_precision)
         check_number("temperature", self.temperature)
-        check_choice("schedule", self.schedule, ["constant", "cosine"])
+        check_count("thin", self.thin)
+        check_choice("schedule", self.schedule, ["constant", "cosine", "cyclical"])
+        if (self.schedule == "cyclical") != (self.cycles is not None):
+            raise ValueError("schedule='cyclical' and cycles go together. Pass both, or neither.")
+        if self.cycles is not None:
+            check_count("cycles", self.cycles)
+            if self.cycles > self.samples:
+                raise ValueError(
+                    f"Each of {self.cycles} cycles needs a sample. Raise samples from {self.samples}."
+                )
 
     @property
     def epochs(self) -> int:
-        return self.burn_in + self.samples
+        return self.burn_in + self.samples * self.thin
+
+    def _place(self, epoch: int) -> tuple[int, int, int]:
+        return place_in_cycle(epoch, self.burn_in, self.samples, self.thin, self.cycles or 1)
 
     def rate(self, epoch: int, within: float = 0.0) -> float:
-        return self.lr * cosine(epoch / self.epochs) if self.schedule == "cosine" else self.lr
+        if self.schedule == "constant":
+            return self.lr
+        done, _, length = self._place(epoch)
+        return self.lr * cosine((done + within if self.cycles else done) / length)
+
+    def updates(self, epoch: int, steps: int, num_data: int) -> list[Update]:
+        updates, (done, burn_in, _) = super().updates(epoch, steps, num_data), self._place(epoch)
+        explores = self.cycles and done < burn_in  # Zhang et al. (2020) look for the next mode without noise
+        return [update._replace(noise=0.0) for update in updates] if explores else updates
 
     def keeps(self, epoch: int) -> bool:
-        return epoch >= self.burn_in
+        done, burn_in, _ = self._place(epoch)
+        return done >= burn_in and (done - burn_in + 1) % self.thin == 0

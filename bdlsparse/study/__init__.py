@@ -2,6 +2,7 @@
 
 from .execution.scheduling import DivergenceWarning
 from .lookup import on_record
+from .methods import MaskMethod
 from .parameters import as_list, as_number, check_parameters
 from .profiles import CIFAR, Profile, default_profile, get_profile
 from .records import offer, recorded_table
@@ -11,6 +12,7 @@ from .study import Study
 __all__ = [
     "CIFAR",
     "DivergenceWarning",
+    "MaskMethod",
     "Profile",
     "Run",
     "Study",

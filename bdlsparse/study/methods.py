@@ -35,6 +35,10 @@ class MaskMethod:
     prunes: bool = field(default=False, kw_only=True)
     resize: Callable[[Any, float, int], nn.Module] | None = field(default=None, kw_only=True)
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name.strip() and callable(self.find)):
+            raise TypeError('A MaskMethod takes a name and a function, as in MaskMethod("SNIP", find).')
+
 
 class Parent(NamedTuple):
     trained: Chain

@@ -18,7 +18,7 @@ from .parameters import environment
 from .runs import hash_of
 
 RECORDS_FOLDER = Path(__file__).with_name("recorded")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # `bdlsparse record` sets it to a folder, in which a notebook's `offer` leaves its rows.
 OFFERS_VARIABLE = "BDLSPARSE_OFFERS"
 
@@ -39,21 +39,22 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "resnet_timings": _TIMING,
 }
 _PROVENANCE = ("settings", "version", "hardware")
-_RESULT_COLUMNS = (*_RUN, "sparsity", "accuracy", "nll", "ece")
+_RESULT_COLUMNS = (*_RUN, "sparsity", "lr", "prior_precision", "variant", "accuracy", "nll", "ece")
 
 Folder = str | os.PathLike[str] | None
 
 
-def recorded_results(folder: Folder = None) -> pd.DataFrame:
+def recorded_results(folder: Folder = None, *, variants: bool = False) -> pd.DataFrame:
     """The recorded accuracy, NLL and ECE, one row for each ensemble and seed.
 
     `temperature` is NaN where `inference` is "OPT". The manual's page on formats describes every column.
+    Rows with other settings than their profile's are left out, unless you ask for `variants`.
     """
-    table = recorded_table("metrics", folder)
+    table = recorded_table("metrics", folder, variants=variants)
     return table.drop(columns=[name for name in table if name.endswith("_jackknife")])
 
 
-def recorded_table(name: str, folder: Folder = None) -> pd.DataFrame:
+def recorded_table(name: str, folder: Folder = None, *, variants: bool = False) -> pd.DataFrame:
     """A recorded table, such as "metrics" or "traces", with its series as lists."""
     check_choice("table", name, IDENTITY)
     if folder and not Path(folder).is_dir():
@@ -62,6 +63,8 @@ def recorded_table(name: str, folder: Folder = None) -> pd.DataFrame:
     if not path.exists():
         return pd.DataFrame(columns=["id", *(_RESULT_COLUMNS if name == "metrics" else IDENTITY[name])])
     table = _read_text(path, name).drop(columns="format")
+    if not variants:
+        table = table[table["variant"] == ""].reset_index(drop=True)
     try:
         return table.apply(_parse_column)
     except ValueError as error:
@@ -74,8 +77,9 @@ def offer(name: str, rows: pd.DataFrame) -> None:
     if missing := [column for column in (*IDENTITY[name], *_PROVENANCE) if column not in rows]:
         raise ValueError(f"Rows for the table {name!r} need the columns {missing}. See Study.describe.")
     if len(rows) and (folder := os.environ.get(OFFERS_VARIABLE)):
-        text = rows.map(_format_cell)
-        text.insert(0, "id", [hash_of([name, *row])[:8] for row in text[list(IDENTITY[name])].to_numpy()])
+        text = rows.assign(variant=rows["variant"].fillna("") if "variant" in rows else "").map(_format_cell)
+        identities = zip(text[list(IDENTITY[name])].to_numpy(), text["variant"], strict=True)
+        text.insert(0, "id", [hash_of([name, *row, *filter(None, [other])])[:8] for row, other in identities])
         text.insert(1, "format", str(FORMAT_VERSION))
         _write_text(Path(folder) / f"{name}-{uuid.uuid4().hex}.csv", text)
 
@@ -91,15 +95,29 @@ def add_offers(offers: Path, folder: Path, *, replace: bool = False) -> dict[str
             offered = [_read_text(path, name) for path in sorted(offers.glob(f"{name}-*.csv"))]
             if not offered:
                 continue
-            path, rows = folder / f"{name}.csv", pd.concat(offered).drop_duplicates("id")
+            path, rows = folder / f"{name}.csv", pd.concat(offered, ignore_index=True).fillna("")
             # As text, so that the rows that stay are not changed by a digit.
             old = _read_text(path, name) if path.exists() else rows.iloc[:0]
+            rows = _told_apart(rows, rows if replace else pd.concat([old, rows])).drop_duplicates("id")
             known = int(rows["id"].isin(old["id"]).sum())
             _write_text(
                 path, pd.concat([old, rows]).drop_duplicates("id", keep="last" if replace else "first")
             )
             counts[name] = len(rows) - known, known
     return counts
+
+
+def _told_apart(rows: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
+    """A row whose id is taken by other settings or data becomes a variant, with an id of its own."""
+
+    def content(table: pd.DataFrame) -> pd.Series:
+        return (table["settings"] + " " + table.get("data", "")).str.strip()
+
+    firsts = earlier.drop_duplicates("id").set_index("id").fillna("")
+    own = content(rows)
+    clashes = own != rows["id"].map(content(firsts))
+    ids = (rows["id"] + own).map(lambda text: hash_of(text)[:8])
+    return rows.assign(id=ids.where(clashes, rows["id"]), variant=own.where(clashes, rows["variant"]))
 
 
 @contextmanager
@@ -121,7 +139,16 @@ def _read_text(path: Path, name: str) -> pd.DataFrame:
         raise FileFormatError(f"{path} is not a table as `bdlsparse record` writes it: {error}") from error
     if newest > FORMAT_VERSION:
         raise NewerFormatError(f"{path} has format version {newest}. Upgrade bdlsparse to read it.")
-    return table
+    return _upgraded(table)
+
+
+def _upgraded(table: pd.DataFrame) -> pd.DataFrame:
+    """Format 1 has no variants, and states the rate and the prior only within `settings`."""
+    if "inference" in table and "settings" in table and "prior_precision" not in table:
+        chain = table["settings"].str.extract(r"SGHMC\(\d+, \d+, ([^,]+), [^,]+, ([^,]+),")
+        lr = chain[0].fillna(table["settings"].str.extract(r"SGD\(\d+, ([^,]+),")[0])
+        table = table.assign(lr=lr.fillna(""), prior_precision=chain[1].fillna(""))
+    return table if "variant" in table else table.assign(variant="")
 
 
 def _write_text(path: Path, table: pd.DataFrame) -> None:
@@ -139,7 +166,15 @@ def _format_cell(value: Any) -> str:
 
 
 def _parse_column(column: pd.Series) -> pd.Series:
-    if column.name in ("id", "data", "source", *_PROVENANCE):  # a hash may look like a number
+    if column.name in (
+        "id",
+        "data",
+        "source",
+        "method",
+        "inference",
+        "variant",
+        *_PROVENANCE,
+    ):  # a hash may look like a number
         return column
     if column.str.startswith("[").any():
         return column.map(lambda cell: json.loads(cell or "[]"))

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 from ..samplers import Sampler, SGDSettings
@@ -35,9 +36,17 @@ _ALWAYS_STATED = {
 
 def stated(settings: SGDSettings | Sampler) -> dict[str, Any]:
     """All that tells these settings from any others."""
-    names = [*_ALWAYS_STATED.get(settings.name, ())]
+    names = [
+        name for name in _ALWAYS_STATED.get(settings.name, _ALWAYS_STATED["SGHMC"]) if hasattr(settings, name)
+    ]
     names += [f.name for f in fields(settings) if getattr(settings, f.name) != f.default]
     return {name: getattr(settings, name) for name in names}
+
+
+def in_words(settings: SGDSettings | Sampler) -> str:
+    values, always = stated(settings), _ALWAYS_STATED.get(settings.name, ())
+    listed = tuple(values.pop(name) for name in always) or ""
+    return " ".join([f"{settings.name}{listed}", *(f"{name}={value!r}" for name, value in values.items())])
 
 
 def hash_of(description: Any) -> str:
@@ -52,7 +61,9 @@ def _canonical(value: Any) -> Any:
         return [_canonical(entry) for entry in value]
     if value is None or isinstance(value, str):
         return value
-    return int(value) if value % 1 == 0 else float(value)
+    if not isinstance(value, Real):
+        raise TypeError(f"A sampler's settings must be numbers or text to name a run, not {value!r}.")
+    return int(value) if value % 1 == 0 else float(value)  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,7 @@ class Run:
     seed: int
     parent: "Run | None" = None
     masker: MaskMethod | None = field(default=None, compare=False)
+    code: str = ""  # the fingerprint of a user's own mask method or sampler
     is_control: bool = False  # only a label: its settings tell it apart
 
     def __repr__(self) -> str:
@@ -122,6 +134,8 @@ class Run:
             # At a constant rate a shorter chain is the start of a longer one, so they share a file.
             settings.pop("samples", None)
         start = [self.stage, self.method, self.rounds, self.fraction, self.parent and self.parent.key]
+        if self.settings.name not in _ALWAYS_STATED or self.code:
+            start += [self.settings.name, self.code]
         return hash_of([ALGORITHM_VERSION, asdict(self.setup), start, settings, self.seed])
 
     def lineage(self) -> list["Run"]:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from ..backends.select import Task, choose_backend
 from ..common.active_weights import Support
 from ..common.checks import check_choice, check_count
 from ..common.files import default_folder
-from ..common.seeding import derive_seed
 from ..data import Data
 from ..models import build_model
 from ..posterior.chain import Chain
@@ -25,18 +24,19 @@ from .execution import estimate
 from .execution.cache import Cache
 from .execution.pools import default_workers, has_gpu
 from .execution.scheduling import Scheduler
-from .execution.worker import Worker
-from .methods import METHODS
+from .execution.worker import Worker, measure, reproducibly
+from .fingerprints import fingerprint
 from .parameters import as_number, as_temperature
+from .planning import SAMPLERS, Planner
 from .profiles import DATASETS, Profile, get_profile
 from .provenance import code_version, hardware
-from .runs import Run, Setup, stated, with_ancestors
+from .runs import Run, Setup, in_words, with_ancestors
 from .scores import METRICS, score
 
 Pooled = Run | Sequence[Run]
 
 
-class Study:
+class Study(Planner):
     """Describes runs with `sgd` and `sghmc`, and computes them with `compute`, `evaluate` or `chain`.
 
     Args:
@@ -51,6 +51,7 @@ class Study:
             scheduler it is the workers' device, and this process uses only its CPU.
         precision: "float32" or, for ResNet20, "bfloat16" activations; weights and noise stay float32.
         data: your own `Data`, of the data set's shape, instead of the profile's.
+        lr, prior_precision: those of every chain, in place of the profile's.
         checkpoint_seconds: the most work that an interruption can cost a run, give or take an epoch.
     """
 
@@ -67,20 +68,21 @@ class Study:
         device: str = "auto",
         precision: str = "float32",
         data: Data | None = None,
+        lr: float | str | None = None,
+        prior_precision: float | str | None = None,
         checkpoint_seconds: float = 60,
     ) -> None:
         check_choice("data set", dataset, DATASETS)
         self.dataset = dataset
         self.profile = profile if isinstance(profile, Profile) else get_profile(profile, dataset)
         self.seed = _whole("seed", seed, minimum=0)
+        self._chain_defaults = {"lr": lr, "prior_precision": prior_precision}
         runs_on = _resolve_device(device, dataset, scheduler or None)
         self.device = "cpu" if scheduler else runs_on  # for what a notebook computes itself
         self.workers = default_workers(self.device) if workers is None else _whole("workers", workers)
         self.data = data or self.profile.load(dataset, data_dir)
-        architecture = {
-            "name": "MLP200" if dataset == "fmnist" else "ResNet20",
-            "num_classes": len(self.data.classes),
-        }
+        model = "MLP200" if dataset == "fmnist" else "ResNet20"
+        architecture = {"name": model, "num_classes": len(self.data.classes)}
         self._setup = Setup(
             data=self.data.fingerprint(),
             train_cases=len(self.data.train),
@@ -98,77 +100,6 @@ class Study:
             f"Study({self.dataset}, {self.profile.name} profile, seed {self.seed}: "
             f"{len(self.data.train):,} training and {len(self.data.test):,} test cases)"
         )
-
-    def sgd(self, method: str = "Full", rounds: int = 0, *, draw: int = 0) -> Run:
-        """The network that SGD trains in a method's mask: the paper's "-OPT".
-
-        Args:
-            method: the paper's Full, IP, IPR, RLM(IP), RLM(IPR), RLM(F) or RGM; or Narrow (a dense MLP with
-                as many parameters), ER (random, with Erdős–Rényi rates), One-shot (Full, pruned in one
-                step) or RLM+IP (RLM(F) at the profile's first level, pruned further).
-            rounds: the sparsity, as rounds of pruning. A random mask keeps as many weights as they leave.
-            draw: numbers independent masks and initial weights (for IP and IPR, whole ladders).
-        """
-        check_choice("method", method, METHODS)
-        check_count("rounds", rounds, minimum=0)
-        check_count("draw", draw, minimum=0)
-        masker, profile = METHODS[method], self.profile
-        if rounds == 0:
-            seed = derive_seed(self.seed, "Full", draw)
-            return Run(self._setup, "fresh", "Full", 0, 0, profile.sgd, seed, None, METHODS["Full"])
-        if masker.name == "Full":
-            raise ValueError(f"Full is the dense network, so rounds must be 0, not {rounds}.")
-        if masker.name == "Narrow" and self.dataset != "fmnist":
-            raise ValueError("Narrow is an MLP, so it is only for 'fmnist'. Choose another method.")
-        parent = masker.after(self, rounds, draw) if masker.after else None
-        if parent and masker.prunes and parent.rounds == rounds:
-            return parent
-        stage, seed = "prune" if masker.prunes else "fresh", derive_seed(self.seed, masker.name, rounds, draw)
-        return Run(
-            self._setup, stage, masker.name, int(rounds), profile.fraction, profile.sgd, seed, parent, masker
-        )
-
-    def sghmc(
-        self, start: Run, temperature: float | str = 1.0, *, samples: int | None = None, repeat: int = 0
-    ) -> Run:
-        """A chain from the weights and in the mask of `start`, at the profile's rate for that temperature.
-
-        A pruned level first gets one more SGD run, if the profile says `retrain`.
-
-        Args:
-            temperature: a number, or text such as "1/N".
-            samples: by default the profile's whole budget.
-            repeat: numbers independent chains from the same start.
-        """
-        if not isinstance(start, Run) or start.inference != "OPT":
-            raise TypeError(f"A chain starts from a run that study.sgd describes, not from {start!r}.")
-        check_count("repeat", repeat, minimum=0)
-        if start.stage == "prune" and self.profile.retrain:
-            start = replace(start, stage="continue", seed=derive_seed(start.seed, "again"), parent=start)
-        temperature = as_temperature(temperature, len(self.data.train))
-        is_cold = temperature <= 1 / len(self.data.train)
-        settings = replace(
-            self.profile.sghmc,
-            lr=self.profile.cold_lr if is_cold and self.profile.cold_lr else self.profile.sghmc.lr,
-            temperature=temperature,
-            samples=self.profile.sghmc.samples if samples is None else samples,
-        )
-        seed = derive_seed(start.seed, "chain", repeat)
-        return replace(start, stage="continue", settings=settings, seed=seed, parent=start)
-
-    def control(self, start: Run) -> Run:
-        """`start` with a longer SGD run, to tell what a rival gains only by training more: "OPT-long".
-
-        A dense or pruned network gets the epochs of a chain on top. A random mask gets those of all the
-        rounds in which pruning reaches its sparsity.
-        """
-        sgd = self.profile.sgd
-        if not isinstance(start, Run) or start.settings != sgd:
-            raise TypeError(f"A control lengthens a run that study.sgd describes, not {start!r}.")
-        is_random = start.stage == "fresh" and start.rounds > 0
-        epochs = sgd.epochs + (start.rounds * sgd.epochs if is_random else self.profile.sghmc.epochs)
-        milestones = sgd.milestones and tuple(epoch * epochs // sgd.epochs for epoch in sgd.milestones)
-        return replace(start, settings=replace(sgd, epochs=epochs, milestones=milestones), is_control=True)
 
     def compute(self, runs: Iterable[Pooled]) -> None:
         """Compute, in parallel, whatever of these runs and of the runs that they need is not yet cached."""
@@ -204,14 +135,60 @@ class Study:
         self._compute([run for runs in pools for run in runs], pools)
         return pd.DataFrame([self._row(runs) for runs in pools])
 
+    def score(
+        self,
+        chains: Iterable[Chain] | Chain,
+        *,
+        method: str,
+        inference: str,
+        temperature: float | str | None = None,
+    ) -> pd.DataFrame:
+        """A row like those of `evaluate`, for the ensemble of chains that were made anywhere.
+
+        Its training costs are only those in the chains' own traces. Without a `temperature`, it stands
+        beside every temperature in a figure, as SGD does.
+        """
+        ensemble, test = Ensemble(chains), self.data.test
+        with reproducibly():
+            probabilities, sizes = measure(ensemble, test.x.to(self.device))
+        if probabilities.shape[1] != len(self.data.classes):
+            raise ValueError(
+                f"These chains have {probabilities.shape[1]} classes, so they are not of {self.dataset}."
+            )
+        sparsity = sum(chain.sparsity for chain in ensemble.chains) / len(ensemble.chains)
+        seconds = [chain.trace["seconds"].sum(skipna=False) for chain in ensemble.chains]
+        row = self.describe(self.sgd()) | {
+            "method": method,
+            "inference": inference,
+            "rounds": round(math.log(max(1 - sparsity, 1e-9), 1 - self.profile.fraction)),
+            "sparsity": sparsity,
+            "chains": len(ensemble.chains),
+            "temperature": math.nan
+            if temperature is None
+            else as_temperature(temperature, len(self.data.train)),
+            "lr": math.nan,
+            "settings": f"chains({fingerprint([chain.values for chain in ensemble.chains])})",
+            "version": code_version(),
+            "hardware": hardware(self.device),
+            "samples": len(ensemble),
+            "diverged": 0,
+        }
+        epochs = sum(len(chain.history) for chain in ensemble.chains)
+        costs = {"train_epochs": epochs, "train_seconds": sum(seconds), "wall_seconds": max(seconds)}
+        return pd.DataFrame([row | sizes | costs | score(probabilities, test.y)])
+
     def describe(self, runs: Pooled) -> dict[str, Any]:
         """The columns that say what a run, or a pool of like runs, is and where it came from."""
         members = self._members(runs)
         first, profile = members[0], self.profile
         notes = self._cache.notes(next(iter(self._scheduler.survivors(members)), first))
         chain = first.settings if isinstance(first.settings, Sampler) else None
-        sgd = tuple(stated(first.settings if first.is_control else profile.sgd).values())
-        settings = f"SGD{sgd} prune({profile.fraction})" + " bfloat16" * (self._setup.backend == "mixed")
+        settings = [
+            in_words(first.settings if first.is_control else profile.sgd),
+            f"prune({profile.fraction})" + " bfloat16" * (self._setup.backend == "mixed"),
+            *([in_words(chain)] if chain else []),
+            *dict.fromkeys(f"code({run.code})" for run in first.lineage() if run.code),
+        ]
         return {
             "dataset": self.dataset,
             "profile": profile.name,
@@ -222,15 +199,27 @@ class Study:
             "sparsity": notes.get("sparsity") or first.sparsity,
             "chains": len(members),
             "temperature": chain.temperature if chain else math.nan,
+            "lr": first.settings.lr,
+            "prior_precision": chain.prior_precision if chain else math.nan,
+            "variant": " + ".join(dict.fromkeys(map(self._variant, members))),
             "seed": self.seed,
             "train_cases": len(self.data.train),
             "test_cases": len(self.data.test),
             "data": self._setup.data[:12],
             "source": self.data.source,
-            "settings": f"{settings} {chain.name}{tuple(stated(chain).values())}" if chain else settings,
+            "settings": " ".join(settings),
             "version": notes.get("version") or code_version(),
             "hardware": notes.get("hardware") or hardware(),
         }
+
+    def _variant(self, run: Run) -> str:
+        """How a chain differs from the profile's, besides its temperature and length."""
+        if not isinstance(run.settings, Sampler):
+            return ""
+        usual = {field.name: field.default for field in fields(run.settings)}
+        usual |= vars(self._usual_chain(run.settings.temperature)) | {"samples": run.samples}
+        changed = [f"{name}={value!r}" for name, value in vars(run.settings).items() if value != usual[name]]
+        return ", ".join(changed + [f"code={run.code!r}"] * bool(run.code and run.inference in SAMPLERS))
 
     def _members(self, pooled: Pooled) -> tuple[Run, ...]:
         runs = (pooled,) if isinstance(pooled, Run) else tuple(pooled)
@@ -267,8 +256,9 @@ class Study:
         return row | sizes | costs | score(probabilities, self.data.test.y)
 
     def _seconds(self, run: Run) -> float:
-        seconds = self._cache.notes(run)["seconds"]  # none if an ancestor was deleted from the cache
-        return sum(seconds[: run.settings.epochs]) if seconds else math.nan
+        notes = self._cache.notes(run)
+        seconds = notes["seconds"]  # none if an ancestor was deleted from the cache
+        return sum(seconds[: run.settings.epochs]) + notes.get("mask_seconds", 0) if seconds else math.nan
 
 
 def _whole(name: str, value: Any, minimum: int = 1) -> int:

@@ -1,11 +1,14 @@
 """Computing a recorded row again."""
 
+import ast
+import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from .execution.pools import has_gpu
+from .planning import SAMPLERS
 from .provenance import device_of
 from .runs import CONTROL
 from .study import Study
@@ -17,6 +20,10 @@ REDUCED_WIDENING = 6  # its short runs on few images differ far more from seed t
 
 def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataFrame:
     """The recorded and the recomputed metrics of one row of the metrics or budget table, side by side."""
+    if "code(" in row["settings"] or row["settings"].startswith("chains("):
+        raise ValueError(
+            "The row comes from code of a user's own, which no record holds. Run that code again."
+        )
     precision = "bfloat16" if "bfloat16" in row["settings"] else "float32"
     device = device_of(row["hardware"])
     if device == "cuda" and not has_gpu():
@@ -30,14 +37,20 @@ def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataF
     runs = [study.sgd(row["method"], int(row["rounds"]), draw=draw) for draw in range(starts)]
     if row["inference"] == CONTROL:
         runs = [study.control(start) for start in runs]
-    if row["inference"] == "SGHMC":
+    elif row["inference"] in SAMPLERS:
         temperature = float(row["temperature"])
         # The table has twelve digits; 1/N needs all of its own to name the same run.
         exact = "1/N" if abs(temperature * row["train_cases"] - 1) < 1e-9 else temperature
         samples = int(row["samples"]) // max(1, row["chains"] - row["diverged"])
+        pairs = re.findall(r"(?:^|, )(\w+)=([^,]+)", row.get("variant", ""))
+        changes = {name: ast.literal_eval(value) for name, value in pairs}
         repeats = range(row["chains"] // starts)
         runs = [
-            study.sghmc(start, exact, samples=samples or None, repeat=i) for start in runs for i in repeats
+            study.sample(
+                start, SAMPLERS[row["inference"]], exact, samples=samples or None, repeat=i, **changes
+            )
+            for start in runs
+            for i in repeats
         ]
     for column, value in study.describe(runs).items():
         if column in ("data", "settings") and value != row[column]:

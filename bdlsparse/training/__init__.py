@@ -1,13 +1,15 @@
-"""Masked SGD, and the SGHMC chain that starts where it ends."""
+"""Masked SGD, and the chains that start where it ends."""
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
 
 from torch import Tensor, nn
 
 from ..common.model_handling import clone, first_parameter
 from ..posterior.chain import Chain
-from ..samplers import SGDSettings, SGHMCSettings
+from ..samplers import Sampler, SGDSettings, SGHMCSettings, SGLDSettings
 from .trajectory import Cases, DivergenceError, Trajectory
 
 
@@ -79,19 +81,24 @@ def sample_sghmc(
     prior_precision: float = SGHMCSettings.prior_precision,
     temperature: float = SGHMCSettings.temperature,
     schedule: str = SGHMCSettings.schedule,
+    cycles: int | None = None,
+    thin: int = 1,
     batch_size: int = SGHMCSettings.batch_size,
     seed: int | None = None,
     monitor: Cases | None = None,
     backend: str = "auto",
     progress: bool = True,
 ) -> Chain:
-    """Run `SGHMC` from the weights of `model` for `burn_in` epochs, then keep one sample an epoch.
+    """Run `SGHMC` from the weights of `model` for `burn_in` epochs, then keep a sample every `thin` epochs.
 
     `model` is not changed, so several chains can start from it. The defaults are the paper's for MLP200.
     For ResNet20 it has `lr=0.2, schedule="cosine", friction=0.5, prior_precision=5`.
 
     Args:
-        schedule: "constant", or "cosine" for a rate that falls to zero over `burn_in + samples` epochs.
+        schedule: "constant"; "cosine", for a rate that falls to zero over the run; or "cyclical" (Zhang et
+            al., 2020), where it does so, batch by batch, in each of `cycles`. The cycles share `burn_in` and
+            `samples` evenly, and their burn-in has no noise.
+        thin: the epochs from one sample to the next, so that a run has `burn_in + samples × thin`.
         monitor: data on which to trace the iNLL after each epoch. It does not affect the chain.
 
     The other arguments are those of `SGHMC` and `train_sgd`.
@@ -99,12 +106,39 @@ def sample_sghmc(
     Raises:
         DivergenceError: if the chain blows up.
     """
-    first_parameter(model)
-    settings = SGHMCSettings(
-        burn_in=burn_in, samples=samples, lr=lr, friction=friction, prior_precision=prior_precision,
-        temperature=temperature, schedule=schedule, batch_size=batch_size,
+    sampler = SGHMCSettings(
+        burn_in=burn_in, samples=samples, thin=thin, lr=lr, friction=friction, temperature=temperature,
+        prior_precision=prior_precision, schedule=schedule, cycles=cycles, batch_size=batch_size,
     )  # fmt: skip
+    return sample(
+        model, data, sampler, mask=mask, seed=seed, monitor=monitor, backend=backend, progress=progress
+    )
+
+
+def sample_sgld(model: nn.Module, data: Cases, **options: Any) -> Chain:
+    """Run `samplers.SGLDSettings`. It takes the arguments of `sample_sghmc`, except `friction`."""
+    settings = {
+        field.name: options.pop(field.name) for field in fields(SGLDSettings) if field.name in options
+    }
+    return sample(model, data, SGLDSettings(**settings), **options)
+
+
+def sample(
+    model: nn.Module,
+    data: Cases,
+    sampler: Sampler,
+    *,
+    mask: Mapping[str, Tensor] | None = None,
+    seed: int | None = None,
+    monitor: Cases | None = None,
+    backend: str = "auto",
+    progress: bool = True,
+) -> Chain:
+    """Run any `samplers.Sampler`, your own included. The other arguments are those of `sample_sghmc`."""
+    first_parameter(model)
+    if not isinstance(sampler, Sampler):
+        raise TypeError(f"Expected a sampler, such as samplers.SGLDSettings(lr=0.1), not {sampler!r}.")
     trajectory = Trajectory(
-        clone(model), data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor
+        clone(model), data, sampler, mask=mask, seed=seed, backend=backend, monitor=monitor
     )
     return trajectory.run(progress)

@@ -1,4 +1,4 @@
-"""One run of SGD or SGHMC, an epoch at a time, so that it can be watched, stopped and resumed."""
+"""One run of SGD or a sampler, an epoch at a time, so that it can be watched, stopped and resumed."""
 
 import math
 from collections.abc import Mapping
@@ -106,7 +106,7 @@ class Trajectory:
         return len(self.history) >= self.settings.epochs
 
     def advance(self) -> None:
-        """Run one epoch, and keep its last state if the burn-in is over."""
+        """Run one epoch, and keep its last state if that is a sample."""
         epoch, settings, steps = len(self.history), self.settings, len(self.sizes)
         updates = settings.updates(epoch, steps, len(self.data))
         with seeded(self.seed, settings.name, epoch, device=self.device), convolving_on(self.device):
@@ -151,12 +151,13 @@ class Trajectory:
             {name: stack(self.buffers[name], buffer) for name, buffer in saved_buffers(self.model).items()},
             np.array(self.history, dtype=np.float64).reshape(-1, len(TRACE_COLUMNS)),
             self.backend,
+            tuple(filter(self.settings.keeps, range(len(self.history)))),
         )
 
     def moving_state(self) -> dict[str, Tensor]:
         """What `resume` needs besides the chain so far."""
         values, momenta = self.engine.get_state()
-        if self.samples:  # the last sample is the current position
+        if self.settings.keeps(len(self.history) - 1):  # the last sample is the current position
             return {"momenta": momenta}
         buffers = copied_to("cpu", {f"buffer/{name}": b for name, b in saved_buffers(self.model).items()})
         return {"momenta": momenta, "values": values, **buffers}
@@ -165,6 +166,6 @@ class Trajectory:
         self.history = chain.history.tolist()
         self.samples = list(chain.values)
         self.buffers = {name: list(kept) for name, kept in chain.buffers.items()}
-        self.engine.set_state(self.samples[-1] if self.samples else state["values"], state["momenta"])
+        self.engine.set_state(state["values"] if "values" in state else self.samples[-1], state["momenta"])
         for name, buffer in saved_buffers(self.model).items():
-            buffer.copy_(self.buffers[name][-1] if self.samples else state[f"buffer/{name}"])
+            buffer.copy_(state[f"buffer/{name}"] if "values" in state else self.buffers[name][-1])

@@ -40,6 +40,7 @@ def _by_dataset(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
         raise ValueError("There are no results to draw. Check the filter that made this table.")
     for _, rows in table.groupby("dataset", sort=False):
         rows = rows.assign(**{name: rows[name] * 100 for name in _PERCENTAGES if name in rows})
+        rows["variant"] = rows["variant"].fillna("") if "variant" in rows else ""
         yield rows.assign(T=temperature_labels(rows)).reset_index(drop=True)
 
 
@@ -51,13 +52,18 @@ def _grid(table: pd.DataFrame, rows: int, columns: int, **sharing: Any) -> tuple
 
 def _series(table: pd.DataFrame, looks: Looks) -> Iterator[tuple[str, pd.DataFrame, Style]]:
     """Each line's label, rows and style: dashes for SGD, and dots for one chain that stands beside many."""
+    kinds = table[["inference", "variant"]].drop_duplicates().itertuples(index=False, name=None)
+    unusual = [kind for kind in kinds if kind[1] or kind[0] not in ("SGHMC", *_DASHES)]
+    dashes_of = {kind: (0, (6, 1.5, *(1, 1.5) * (index + 2))) for index, kind in enumerate(unusual)}
     for method, (colour, marker) in looks.items():
-        groups = table[table["method"] == method].groupby(["inference", "chains"])
-        for (inference, chains), rows in groups:
-            has_twin = chains == 1 and sum(kind == inference for kind, _ in groups.groups) > 1
-            dashes = _DASHES.get(inference, ":" if has_twin else "-")
+        own = table[table["method"] == method]
+        groups = own.groupby(["inference", "variant", "chains"])
+        for (inference, variant, chains), rows in groups:
+            has_twin = chains == 1 and sum(kind[:2] == (inference, variant) for kind in groups.groups) > 1
+            dashes = dashes_of.get((inference, variant)) or _DASHES.get(inference, ":" if has_twin else "-")
             style = {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.4}
-            yield f"{method}-{inference}{f' ×{chains}' if chains != 1 else ''}", rows, style
+            label = f"{method}-{inference}{f' ×{chains}' * (chains != 1)}{f' ({variant})' * bool(variant)}"
+            yield label, rows, style
 
 
 def _plot(
@@ -77,8 +83,10 @@ def _plot(
                 table[table["T"].isin([temperature, ""])], looks_of(table["method"])
             ):
                 legend[label] = draw(axis, panel, rows, style)
-        handles = [Line2D([], [], label=label, **style) for label, style in legend.items()]
-        figure.legend(handles=handles, loc="outside lower center", ncols=3 if len(handles) in (5, 6) else 4)
+        handles = [Line2D([], [], **style) for style in legend.values()]
+        columns = min(3 if len(handles) in (5, 6) else 4, max(1, 110 // (8 + max(map(len, legend)))))
+        for text in figure.legend(handles, legend, loc="outside lower center", ncols=columns).get_texts():
+            text.set_parse_math(False)
         plt.show()
 
 
@@ -192,9 +200,18 @@ def plot_kept_pixels(masks: pd.DataFrame) -> None:
         plt.show()
 
 
-def plot_headline() -> None:
-    """The book's main figure: the recorded NLL of ten random chains, a pruned chain, and dense networks."""
+def plot_headline(own: pd.DataFrame | None = None) -> None:
+    """The book's main figure: the recorded NLL of ten random chains, a pruned chain, and dense networks.
+
+    `own` adds rows of a study of Fashion-MNIST at the paper profile.
+    """
     results = on_record("metrics").query("dataset == 'fmnist'")
     results = results[temperature_labels(results).isin(["T = 1", "T = 1/N", ""])]
     single = "method == 'Full' or (method == 'IPR' and inference == 'SGHMC')"
-    plot_against_sparsity(results.query(f"{single} or (chains == 10 and method != 'RLM(IP)')"), ["nll"])
+    results = results.query(f"{single} or (chains == 10 and inference == 'SGHMC' and method != 'RLM(IP)')")
+    if own is not None and ((own["dataset"] != "fmnist") | (own["profile"] != "paper")).any():
+        raise ValueError(
+            "The headline is Fashion-MNIST at the paper profile, and no other scale compares. Run yours "
+            "there, or pass it to plot_against_sparsity beside runs of its own scale."
+        )
+    plot_against_sparsity(pd.concat([results, own], ignore_index=True), ["nll"])

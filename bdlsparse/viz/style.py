@@ -99,8 +99,9 @@ def source_of(table: pd.DataFrame) -> str:
     scale = {OWN_PROFILE: "", "reduced": "at reduced scale, "}.get(
         first["profile"], f"{first['profile']} profile, "
     )
+    origin = "Live" if "id" not in table else "Recorded" + " and live" * bool(table["id"].isna().any())
     cases = "images" if first["dataset"] in DATASET_NAMES else "cases"
     return (
-        f"{'Recorded' if 'id' in table else 'Live'}: {name}, {scale}"
+        f"{origin}: {name}, {scale}"
         f"{first['train_cases']:,} training {cases}, {seeds} seed{'s' * (seeds != '1')}"
     )

@@ -31,6 +31,7 @@ _OPTIONAL = {
     "train_cases": 0,
     "rounds": -1,
     "seed": 0,
+    "variant": "",
 } | dict.fromkeys(
     [*(column for column, _ in _COSTS.values()), *_MORE_METRICS, "starts", "first_samples"], math.nan
 )
@@ -103,7 +104,7 @@ def _showing_all(rows: list[dict[str, Any]]) -> dict[str, Any]:
 def _prepared(results: pd.DataFrame) -> pd.DataFrame:
     check_table(results, ("method", "sparsity", *_METRICS))
     table = results.assign(**{name: value for name, value in _OPTIONAL.items() if name not in results})
-    table = table.reset_index(drop=True).astype({"method": str, "dataset": str})
+    table = table.reset_index(drop=True).fillna({"variant": ""}).astype({"method": str, "dataset": str})
     if not table["sparsity"].between(0, 1).all() or table["accuracy"].gt(1).any():
         raise ValueError("sparsity and accuracy must be fractions from 0 to 1, not percentages.")
     if not (finite := np.isfinite(table[list(_METRICS)].astype(float)).all(axis=1)).all():
@@ -154,7 +155,7 @@ def _label(row: pd.Series) -> str:
         count += " in one mask"
     if row["first_samples"] > 0:
         count = f", {row['first_samples']:.0f} sample" + "s" * (row["first_samples"] > 1)
-    return f"{row['method']}-{row['inference']}{level}{count}"
+    return f"{row['method']}-{row['inference']}{level}{count}" + f" ({row['variant']})" * bool(row["variant"])
 
 
 def _code(row: pd.Series) -> str:
@@ -164,6 +165,8 @@ def _code(row: pd.Series) -> str:
         or row["dataset"] not in DATASETS
         or row["profile"] not in PROFILES
         or row["rounds"] < 0
+        or row["variant"]
+        or row["inference"] not in ("OPT", CONTROL, "SGHMC")
     ):
         return ""
     method, rounds, temperature = row["method"], int(row["rounds"]), row["temperature"].removeprefix("T = ")

@@ -36,8 +36,8 @@ def test_format_1_still_opens_and_a_newer_one_is_refused(tmp_path):
     assert table["temperature"].isna().tolist() == [True, False]
     assert len(table["nll_jackknife"][0]) == 20
     path = shutil.copytree(FIXTURES / "records-1", tmp_path / "newer") / "metrics.csv"
-    path.write_text(path.read_text().replace(",1,fmnist", ",2,fmnist"))
-    with pytest.raises(bs.FileFormatError, match="metrics.csv has format version 2"):
+    path.write_text(path.read_text().replace(",1,fmnist", ",3,fmnist"))
+    with pytest.raises(bs.FileFormatError, match="metrics.csv has format version 3"):
         bs.recorded_results(path.parent)
 
 

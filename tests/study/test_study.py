@@ -58,7 +58,7 @@ def test_every_setting_the_seed_and_the_data_change_a_runs_name(tmp_path):
     keys = [key(), key(0.5), key(seed=1), key(data=other_data), key(profile=replace(profile, fraction=0.3))]
     for part in ("sgd", "sghmc"):
         settings = getattr(profile, part)
-        for name in {field.name for field in fields(settings)} - {"samples", "temperature"}:
+        for name in {field.name for field in fields(settings)} - {"samples", "temperature", "cycles"}:
             value = getattr(settings, name)
             if (part, name) == ("sgd", "schedule"):
                 settings = replace(settings, milestones=None)
@@ -170,6 +170,12 @@ def fixture_study(cache_dir):
     split = bs.Split(x, torch.arange(40) % 10)
     study = tiny_study(cache_dir, data=bs.Data(split, split, tuple("0123456789")))
     return study, study.sghmc(study.sgd("RLM(F)", 12), samples=1)
+
+
+def test_a_thinned_run_of_cache_format_2_is_found_and_can_be_continued(tmp_path, epochs_run):
+    study, run = fixture_study(shutil.copytree(FIXTURES / "cache-2", tmp_path / "cache"))
+    chain = study.chain(study.sghmc(run.parent, samples=3, thin=2))
+    assert (chain.sample_epochs, epochs_run) == ([4, 6, 8], ["SGHMC"] * 2)
 
 
 def test_a_format_1_cache_is_still_found_and_can_be_continued(tmp_path, epochs_run):

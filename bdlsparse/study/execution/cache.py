@@ -90,10 +90,13 @@ class Cache:
     def read_run(self, run: Run) -> storage.Stored | None:
         return self._read("run", run.key, lambda path: storage.load_chains(path, kind="run"))
 
-    def write_run(self, run: Run, chain: Chain, moving_state: Mapping[str, Tensor], device: str) -> None:
+    def write_run(
+        self, run: Run, chain: Chain, moving_state: Mapping[str, Tensor], device: str, mask_seconds: float = 0
+    ) -> None:
         notes = {
             "run": repr(run),
             "seconds": chain.trace["seconds"].round(6).tolist(),
+            "mask_seconds": mask_seconds,
             "sparsity": chain.sparsity,
             "hardware": hardware(device),
             "version": code_version(),

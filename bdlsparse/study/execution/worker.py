@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ...common.seeding import seeded
 from ...common.stopwatch import Stopwatch
 from ...data import Data
-from ...masks import Mask, maskable_weights
+from ...masks import Mask, check_mask, maskable_weights
 from ...models import build_model
 from ...posterior.chain import Chain
 from ...posterior.ensemble import Ensemble
@@ -68,15 +69,20 @@ class Worker:
             stored = self.cache.read_run(run)  # another process may have worked on it meanwhile
             if finished := _finished(stored, run):
                 return finished
-            trajectory = self._start(run)
+            with Stopwatch(torch.device("cpu")) as finding:
+                model, mask = self.model_and_mask(run)
+            # A user's method may not find the same mask twice.
+            trajectory = self._start(run, model, stored.chains[0].mask if stored else mask)
             if stored:
                 trajectory.resume(stored.chains[0], stored.extras)
+            # Ours take no time to speak of, and so that of loading the parent is not counted either.
+            mask_seconds = finding.seconds if run.code and run.stage != "continue" else 0.0
             saved_at = time.monotonic()
             while not trajectory.finished:
                 trajectory.advance()
                 if trajectory.finished or time.monotonic() - saved_at >= self.checkpoint_seconds:
                     state = trajectory.moving_state() if run.can_go_on or not trajectory.finished else {}
-                    self.cache.write_run(run, trajectory.chain(), state, self.device)
+                    self.cache.write_run(run, trajectory.chain(), state, self.device, mask_seconds)
                     saved_at = time.monotonic()
             return trajectory.chain()
 
@@ -89,24 +95,15 @@ class Worker:
             if cached := self.cache.read_prediction(key):
                 return cached
             ensemble = Ensemble([self.chain(run) for run in runs])
-            x = self._data(runs[0]).test.x.to(self.device)
-            ensemble.predict(x[:64])  # warms up
-            with Stopwatch(x.device) as watch:
-                probabilities = ensemble.predict(x).cpu()
-            sizes = {
-                "parameters": ensemble.num_parameters,
-                "bytes": ensemble.nbytes,
-                "predict_seconds": watch.seconds / len(x),
-            }
+            probabilities, sizes = measure(ensemble, self._data(runs[0]).test.x.to(self.device))
             self.cache.write_prediction(key, probabilities, sizes)
             return probabilities, sizes
 
     def _data(self, run: Run) -> Data:
         return self.data or _shared_data(self.cache, run.setup.data)
 
-    def _start(self, run: Run) -> Trajectory:
+    def _start(self, run: Run, model: nn.Module, mask: Mask) -> Trajectory:
         data = self._data(run)
-        model, mask = self.model_and_mask(run)
         return Trajectory(
             model.to(self.device),
             data.train,
@@ -131,7 +128,13 @@ class Worker:
         if trained:
             initial = build_model(run.setup.architecture, seed=run.lineage()[0].seed).state_dict()
             parent["parent"] = Parent(trained, initial)
-        return model, dict(method.find(model, self._data(run).train, sparsity, run.seed, **parent))
+        with seeded(run.seed, "find"):
+            mask = method.find(model, self._data(run).train, sparsity, run.seed, **parent)
+        if mask is None or not (mask or method.resize or run.rounds == 0):
+            raise ValueError(
+                f"The find of {method.name} gave no mask. Return a dict of boolean tensors by name."
+            )
+        return model, check_mask(mask, dict(model.named_parameters()))
 
 
 def _exact_sparsity(run: Run, model: nn.Module) -> float:
@@ -144,3 +147,12 @@ def _exact_sparsity(run: Run, model: nn.Module) -> float:
 
 def _finished(stored: Stored | None, run: Run) -> Chain | None:
     return stored.chains[0].first(run.samples) if stored and len(stored.chains[0]) >= run.samples else None
+
+
+def measure(ensemble: Ensemble, x: Tensor) -> tuple[Tensor, dict[str, float]]:
+    """The prediction, and what it costs."""
+    ensemble.predict(x[:64])  # warms up
+    with Stopwatch(x.device) as watch:
+        probabilities = ensemble.predict(x).cpu()
+    sizes = {"parameters": ensemble.num_parameters, "bytes": ensemble.nbytes}
+    return probabilities, sizes | {"predict_seconds": watch.seconds / len(x)}

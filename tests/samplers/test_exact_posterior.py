@@ -1,0 +1,80 @@
+"""Every sampler on every backend, against a posterior that is known exactly.
+
+The mask removes all of the last layer's weights, so the logits are its biases b. Every other parameter then
+has its prior. The biases' posterior is ∏ N(b_k) e^(n_k b_k) / (Σ e^(b_k))^N, for n_k cases of class k. Since
+1/Z^N ∝ ∫ u^(N−1) e^(−uZ) du, they are independent given u, and two quadratures give their moments.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import logsumexp, softmax
+from toys import cases
+
+import bdlsparse as bs
+from bdlsparse.samplers import SGHMCSettings, SGLDSettings
+from bdlsparse.study.execution.worker import reproducibly
+
+CLASSES, SEEN, PRECISION = 64, 8, 2.0
+COUNTS = np.array([2] * SEEN + [0] * (CLASSES - SEEN))
+N = int(COUNTS.sum())
+SHARED = {"prior_precision": PRECISION, "batch_size": N, "burn_in": 0, "thin": 2}
+SAMPLERS = {
+    "SGHMC": SGHMCSettings(lr=0.04 * N, friction=0.4, **SHARED),
+    "SGHMC, cold": SGHMCSettings(lr=0.04 * N, friction=0.4, temperature=0.5, **SHARED),
+    "cyclical": SGHMCSettings(lr=0.06 * N, friction=0.5, schedule="cyclical", cycles=4, **SHARED),
+    "SGLD": SGLDSettings(lr=0.05 * N, **SHARED),
+}
+NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU: the CUDA path is not tested here")
+PATHS = [
+    *(("MLP", backend, "cpu") for backend in ("sparse", "torch")),
+    *(("ResNet20", backend, "cpu") for backend in ("sparse", "fused", "mixed")),
+    pytest.param("ResNet20", "fused", "cuda", marks=NO_GPU),
+]
+
+
+def exact_moments(count, temperature):
+    """The mean and variance of the bias of a class with `count` cases."""
+    b, log_u = np.linspace(-6, 6, 601), np.linspace(-6, 3, 901)[:, None]
+
+    def log_density(n):
+        return (n * b - PRECISION * b**2 / 2) / temperature - np.exp(log_u + b)
+
+    weight_of_u = softmax(N / temperature * log_u[:, 0] + sum(logsumexp(log_density(n), 1) for n in COUNTS))
+    density = weight_of_u @ softmax(log_density(count), axis=1)
+    return density @ b, density @ b**2 - (density @ b) ** 2
+
+
+@pytest.mark.filterwarnings("ignore::bdlsparse.EmptyLayerWarning")
+@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize(("architecture", "backend", "device"), PATHS)
+def test_the_samples_have_the_posteriors_moments(architecture, backend, device, name):
+    if architecture == "MLP":
+        model, head, shape = bs.MLP([12, 300, CLASSES], seed=0), "layers.1", (12,)
+    else:
+        model, head, shape = (
+            bs.ResNet20(CLASSES, seed=0),
+            "head",
+            (3, *[32 if backend == "sparse" else 4] * 2),
+        )
+    mask = bs.random_layerwise_mask(model, 0.95 if head == "head" else 0.5, seed=0)
+    mask[f"{head}.weight"].zero_()
+    data = cases(N, shape).x, torch.arange(CLASSES).repeat_interleave(torch.tensor(COUNTS))
+    sampler = replace(SAMPLERS[name], samples=100 if architecture == "ResNet20" else 600)
+    with reproducibly():
+        chain = bs.sample(model.to(device), data, sampler, mask=mask, seed=0, backend=backend)[15:]
+    assert chain.backend.name == backend
+
+    place, temperature = chain.support.slices[f"{head}.bias"], sampler.temperature
+    others, biases = chain.values[:, : place.start], chain.values[:, place]
+    assert others.mean().item() == pytest.approx(0, abs=0.02)
+    assert others.var().item() == pytest.approx(
+        temperature / PRECISION, rel=0.07
+    )  # the step's bias is up to 5%
+    # Four standard errors. The slowest, SGLD, forgets in about nine samples.
+    for count, draws in ((2, biases[:, :SEEN]), (0, biases[:, SEEN:])):
+        (mean, variance), independent = exact_moments(count, temperature), draws.numel() / 9
+        assert draws.mean().item() == pytest.approx(mean, abs=4 * (variance / independent) ** 0.5)
+        assert draws.var().item() == pytest.approx(variance, rel=0.05 + 4 / independent**0.5)
