@@ -7,7 +7,8 @@ one rule. Runs have the profile's full length, in one RLM(F) mask at 83%; a chai
 that the chosen SGD rate gave, and pools its ten samples. Score the two middle candidates. While the best so
 far has a neighbour without a score, score that. The lowest held-out NLL wins, and a diverged run loses.
 
-The scores go into the recorded table "rates". The test images play no part.
+The scores go into the recorded table "rates", and one that is there is not computed again. The test images
+play no part.
 """
 
 import math
@@ -16,9 +17,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import pandas as pd
+
 from bdlsparse.data import Data
 from bdlsparse.study import Profile, Run, Study, get_profile, offer
-from bdlsparse.study.records import RECORDS_FOLDER, recording
+from bdlsparse.study.records import RECORDS_FOLDER, recorded_table, recording
 
 HELD_OUT = 0.04
 SGD_RATES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
@@ -31,17 +34,23 @@ def choose(rates: tuple[float, ...], candidate: Candidate) -> float:
     scores: dict[int, float] = {}
     wanted = {len(rates) // 2 - 1, len(rates) // 2}
     while wanted:
-        trials = {index: candidate(rates[index]) for index in sorted(wanted)}
-        study = trials[min(wanted)][0]
-        study.compute([run for _, run in trials.values()])  # side by side
-        for index, (study, run) in trials.items():
-            row = study.evaluate([run]).assign(lr=rates[index])
-            offer("rates", row.filter(regex="^(?!.*_jackknife)"))
-            print(f"{run} at {rates[index]}: NLL {row['nll'][0]:.4f}", flush=True)
-            scores[index] = math.inf if study.diverged(run) else row["nll"][0]
+        scores |= {index: held_out_nll(*candidate(rates[index])) for index in sorted(wanted)}
         best = min(scores, key=scores.__getitem__)
         wanted = {best - 1, best + 1} & {*range(len(rates))} - {*scores}
     return rates[best]
+
+
+def held_out_nll(study: Study, run: Run) -> float:
+    def on_record() -> pd.DataFrame:
+        table, row = recorded_table("rates"), study.describe(run)
+        return table[[row["settings"] == settings for settings in table.get("settings", [])]]
+
+    if on_record().empty:
+        with recording(RECORDS_FOLDER):
+            offer("rates", study.evaluate([run]).filter(regex="^(?!.*_jackknife)"))
+    nll = on_record()["nll"].fillna(math.inf).iloc[0]
+    print(f"{run} at {run.settings.lr}: NLL {nll:.4f}", flush=True)
+    return nll
 
 
 def sgd(profile: Profile, data: Data, rate: float) -> tuple[Study, Run]:
@@ -61,12 +70,10 @@ def main(data_dir: str | None = None) -> None:
     data = profile.load("cifar10", data_dir)
     train, held_out = data.train.hold_out(HELD_OUT)
     data = replace(data, train=train, test=held_out)
-    with recording(RECORDS_FOLDER):
-        peak = choose(SGD_RATES, partial(sgd, profile, data))
+    peak = choose(SGD_RATES, partial(sgd, profile, data))
     print(f"Chosen for SGD: {peak}", flush=True)
     for temperature in profile.temperatures:
-        with recording(RECORDS_FOLDER):
-            rate = choose(SGHMC_RATES, partial(sghmc, profile, data, peak, temperature))
+        rate = choose(SGHMC_RATES, partial(sghmc, profile, data, peak, temperature))
         print(f"Chosen for SGHMC at T = {temperature}: {rate}", flush=True)
 
 
