@@ -67,6 +67,7 @@ from torch.nn.utils import prune
 
 import bdlsparse as bs
 from bdlsparse import viz
+from bdlsparse.common.files import check_apart
 from bdlsparse.study import as_list, as_number, check_parameters, offer, recorded_table
 from bdlsparse.study.parameters import as_temperature
 from bdlsparse.study.provenance import code_version, hardware
@@ -117,6 +118,7 @@ if is_example:
         path, index=False
     )
 save_to = save_to or Path(scratch.name if is_example else "", "posterior.safetensors")
+check_apart("save_to", str(save_to), str(path))
 
 
 def names_in(value: str | list | None) -> list:

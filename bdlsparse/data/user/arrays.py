@@ -14,6 +14,7 @@ from . import archives, pictures
 from .warnings_and_limits import some
 
 _BYTE_SCALE = 100  # pixels that reach this are taken to run to 255, not to 1
+_BYTE, _DEEP = 255, 1000  # pixels above the second have more than 8 bits
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,9 @@ class ArrayInputs:
         largest = float(x.max())
         too_small = self.largest >= _BYTE_SCALE and x.dtype.kind == "f" and 0 < largest <= 1
         too_large = largest >= _BYTE_SCALE and 5 * self.largest < _BYTE_SCALE
-        if x.ndim == 4 and (too_small or too_large):
+        deeper = self.largest <= _BYTE and largest > _DEEP and x.dtype.kind in "iu"
+        shallower = self.largest > _DEEP and x.dtype == np.uint8
+        if x.ndim == 4 and (too_small or too_large or deeper or shallower):
             raise ValueError(
                 f"{path}: the pixels reach {largest:g}, but those in training reached {self.largest:g}. "
                 "Scale them alike."

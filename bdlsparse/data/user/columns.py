@@ -1,6 +1,7 @@
 """Turning a table's columns into a network's inputs, in training and in prediction alike."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from .tables import LABEL_NAMES, Table, read_table
 from .warnings_and_limits import check_size, notify, some
 
 _INDEX_NAMES = ("index", "id", "row", "#", "level_0")
+_ID_ENDING = re.compile(r"(?i:[ _.-](id|no|nr|index)\.?)$|[a-z]I[Dd]$")
+_MOST_INPUT_VALUES = 250_000_000  # from one column that was not listed as categorical: 1 GB
 _FEW = 20  # up to this many distinct values may be categories, however short the table
 _WITH_UNIT = r"\(?[-+]?[$€£¥]\s?[-+]?[\d.,\s]+\)?|[-+]?[\d.,\s]+\s?[%$€£¥]|\([\d.,]+\)|'[-+]?[\d.,]+"
 
@@ -88,7 +91,9 @@ class TableInputs:
             )
         if others:
             notify(table.path, f"the model was not trained on the column {some(others)}, which is left out.")
-        check_size(table.path, len(table.cells) * self.shape[0], "Ignore the columns with many categories.")
+        widest = max(self.columns, key=lambda column: column.width)
+        remedy = f"Ignore the columns with many categories, such as {widest.name!r}, or use fewer rows."
+        check_size(table.path, len(table.cells) * self.shape[0], remedy)
         parts = [column.encode(table, str(name)) for column, name in zip(self.columns, names, strict=True)]
         return torch.from_numpy(np.concatenate(parts, axis=1, dtype=np.float32))
 
@@ -122,12 +127,20 @@ def read_labels(table: Table, name: str) -> np.ndarray:
     if (labels == name).any() and (table.cells[labels == name] == list(table.cells)).all(axis=1).any():
         raise table.error(name, (labels == name).to_numpy(), "repeats the header. Delete the row.")
     if mostly_numbers and ((values := table.numbers(name)) % 1 == 0).all():
-        labels = pd.Series([f"{value + 0:.0f}" for value in values], dtype=str)
+        spellings = labels.str.replace(r"[.,]0+$", "", regex=True).nunique()
+        if spellings <= len(np.unique(values)):  # otherwise they are codes, such as 007 and 07
+            labels = pd.Series([f"{value + 0:.0f}" for value in values], dtype=str)
     distinct = pd.Series(labels.unique(), dtype=str)
     if len(distinct) > max(_FEW, len(labels) // 2):
         raise ValueError(
             f"{table.path}: the column {name!r} has {len(distinct):,} different values in {len(labels):,} "
             "rows, so it is hardly a class. Set label to the column of classes."
+        )
+    if mostly_numbers and (len(distinct) > _FEW or (values % 1).any()):
+        notify(
+            table.path,
+            f"the label {name!r} looks like a measurement, but each of its {len(distinct):,} values is "
+            "taken as a class, in no order. Set label if the classes are in another column.",
         )
     if missing_marks := [text for text in distinct if text.casefold() in MISSING]:
         notify(table.path, f"the label {some(missing_marks)} is taken as a class, not as a missing value.")
@@ -147,11 +160,16 @@ def fit_columns(
         if column.missing[training].all() and name not in categorical:
             notify(table.path, f"the column {name!r} has no value in the training part, and is left out.")
             unused.append(name)
-        elif name.casefold() in _INDEX_NAMES and column.cells.is_unique and name not in categorical:
+        elif _is_an_index(name, column) and name not in categorical:
             notify(table.path, f"the column {name!r} is taken to number the rows, and left out.")
             unused.append(name)
         elif column.mostly_numeric and name not in categorical:
             values = table.numbers(name, "Mend it, or list the column in categorical or ignore.")[training]
+            if _counts_up(column):
+                notify(
+                    table.path,
+                    f"the column {name!r} counts up, but is used. If it numbers the rows, ignore it.",
+                )
             constant = np.nanmin(values) == np.nanmax(values)
             columns.append(
                 Column(name, float(np.nanmean(values)), 1.0 if constant else float(np.nanstd(values)))
@@ -170,6 +188,15 @@ def fit_columns(
     return TableInputs(columns, unused)
 
 
+def _is_an_index(name: str, column: Readings) -> bool:
+    is_numbered = _ID_ENDING.search(name) and column.numeric.all() and not (column.values(".") % 1).any()
+    return bool(name.casefold() in _INDEX_NAMES or is_numbered) and column.cells.is_unique
+
+
+def _counts_up(column: Readings) -> bool:
+    return len(column.cells) > _FEW and bool((np.diff(np.sort(column.values("."))) == 1).all())
+
+
 def _check_categorical(table: Table, name: str, column: Readings) -> None:
     remedy = "or list the column in categorical or ignore."
     if (with_unit := column.cells.str.fullmatch(_WITH_UNIT).to_numpy()).mean() > 0.5:
@@ -182,6 +209,11 @@ def _check_categorical(table: Table, name: str, column: Readings) -> None:
     if len(distinct) > max(_FEW, len(column.cells) // 2):
         problem = f"is text, and most rows have their own, as names do. Make it a number, {remedy}"
         raise table.error(name, ~column.numeric & ~column.missing, problem)
+    if len(distinct) * len(column.cells) > _MOST_INPUT_VALUES:
+        problem = (
+            f"is one of {len(distinct):,} values, too many for an input each. Merge the rare ones, {remedy}"
+        )
+        raise table.error(name, ~column.missing, problem)
     if distinct.str.match("[0-9]").sum() > _FEW:
         problem = f"looks like a date or a measurement. Make it a plain number, {remedy}"
         raise table.error(name, column.cells.str.match("[0-9]").to_numpy() & ~column.numeric, problem)

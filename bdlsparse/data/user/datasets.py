@@ -15,6 +15,7 @@ from . import archives, pictures
 from .arrays import ArrayInputs
 from .columns import fit_columns, label_column, read_labels
 from .pictures import Labelled
+from .stray_rows import check_rows
 from .tables import read_table
 from .warnings_and_limits import notify, some
 
@@ -31,9 +32,14 @@ def load_table(
 ) -> Data:
     table = read_table(path, decimal=decimal, encoding=encoding, known=() if label is None else (str(label),))
     name = label_column(table, label)
+    check_rows(table, name)
     labels = read_labels(table, name)
     classes = _classes(path, labels, f" (the column {name!r})")
     y = _indices(labels, classes)
+    if lone := [own for own, count in zip(classes, y.bincount(), strict=True) if count == 1]:
+        notify(
+            path, f"the class {some(lone)} has only one row. Look for a subtotal, a typo or a file cut short."
+        )
     held = stratified_choice(y, test_fraction, seed)
     inputs = fit_columns(table, name, ~held.numpy(), categorical, ignore)
     x = inputs.encode(table)

@@ -122,17 +122,25 @@ def decode(
     check_size(
         source, len(files) * channels * height * width, "Set a smaller image_size, or use fewer images."
     )
-    images, resized = np.empty((len(files), height, width, channels), np.uint8), 0
+    images, resized, deep = np.empty((len(files), height, width, channels), np.uint8), 0, []
     with progress_bar("Images", len(files), unit="image") as bar:
         for index, path in enumerate(files):
             with _opened(path) as opened:
                 image = _as_bytes(ImageOps.exif_transpose(opened)).convert("L" if channels == 1 else "RGB")
+            if opened.mode.startswith("I"):
+                deep.append(index)
             if resizing == "refuse" and image.size != (width, height):
                 raise ValueError(f"{path} is {image.height} × {image.width}, not {height} × {width}")
             resized += image.size != (width, height)
             image = image.resize((width, height), Image.Resampling.BILINEAR)
             images[index] = np.asarray(image).reshape(height, width, channels)
             bar.update()
+    if deep and images[deep].max() <= 16:
+        notify(
+            source,
+            "the 16-bit images use at most 12 bits, so few of their levels survive as bytes. Stretch them to "
+            "the whole range, or save them in an .npz.",
+        )
     if resized and resizing == "report":
         notify(source, f"{resized:,} of {len(files):,} images were resized to {height} × {width}.")
     return images.transpose(0, 3, 1, 2)
@@ -142,7 +150,10 @@ def _as_bytes(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         raise ValueError("its pixels are floats of unknown range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # 16 bits, which converting would clip instead of scale
-        return Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+        pixels = np.asarray(image)
+        if pixels.min() < 0 or pixels.max() > 65_535:
+            raise ValueError("its pixels are signed or have more than 16 bits; save it with 8 or 16")
+        return Image.fromarray((pixels / 257).round().astype(np.uint8))
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image

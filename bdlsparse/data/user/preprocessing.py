@@ -1,10 +1,16 @@
 """What turns raw input into a network's input, as plain data that a saved ensemble can carry."""
 
+import math
+import warnings
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+from torch import Tensor
+
 from .arrays import ArrayInputs
 from .columns import Column, TableInputs
+from .warnings_and_limits import DataWarning
 
 Preprocessing = TableInputs | ArrayInputs
 
@@ -23,3 +29,28 @@ def build_preprocessing(description: dict[str, Any]) -> Preprocessing:
     if kind == "array":
         return ArrayInputs(**fields)
     raise ValueError(f"its preprocessing is of the unknown kind {kind!r}")
+
+
+def warn_if_raw(preprocessing: Preprocessing, x: Tensor) -> None:
+    """Warn if the first cases are far likelier as raw values than as standardised ones."""
+    if not len(x) or math.prod(x.shape[1:]) != math.prod(preprocessing.shape):
+        return
+    if isinstance(preprocessing, TableInputs):
+        pairs = [
+            (column.mean, column.deviation) for column in preprocessing.columns for _ in range(column.width)
+        ]
+    else:
+        pairs = list(zip(preprocessing.mean, preprocessing.deviation, strict=True))
+    mean, deviation = np.array(pairs).T[..., None]
+    values = x[:16].cpu().double().numpy().reshape(min(len(x), 16), len(pairs), -1)
+    with np.errstate(all="ignore"):
+        as_raw, as_standardised = ((values - mean) / deviation) ** 2, values**2
+        log_odds = ((as_standardised - as_raw) / 2 - np.log(deviation)).sum(axis=(1, 2))
+    # Beyond one nat a value, since heavy tails and corruption alone reach that far.
+    if np.median(log_odds) > 5 + values[0].size and np.median(as_raw) < 10:
+        warnings.warn(
+            "These inputs look raw, but the model takes them standardised, as in data.test.x. For raw cases, "
+            "use predict_file.",
+            DataWarning,
+            stacklevel=4,
+        )
