@@ -16,7 +16,7 @@ from .metrics import accuracy, brier, ece, inll, nll, reliability
 from .models import MLP, MLP200, ResNet20
 from .posterior.chain import Chain
 from .posterior.ensemble import Ensemble
-from .posterior.storage import FileFormatError
+from .posterior.tensor_files import FileFormatError
 from .posterior.uncertainty import Uncertainty
 from .pruning import iterative_pruning
 from .samplers.optimizer import SGHMC

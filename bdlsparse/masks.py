@@ -1,10 +1,11 @@
 """Masks: which weights a sparse network keeps.
 
 A mask maps parameter names to boolean tensors, True where the weight is kept. The functions here mask
-the weights of linear and convolutional layers, never biases or BatchNorm, and a sparsity is the
-fraction of those weights that is removed.
+the weights of linear, convolutional, recurrent and attention layers, never biases or BatchNorm, and a
+sparsity is the fraction of those weights that is removed.
 """
 
+import re
 import warnings
 from collections.abc import Mapping
 from numbers import Real
@@ -19,7 +20,10 @@ Mask = dict[str, Tensor]
 
 _MASKABLE_LAYERS = (
     nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d,
+    nn.Bilinear, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention,
 )  # fmt: skip
+# Not weight_v, weight_orig and their kin, from which a layer computes its weight.
+_WEIGHT = re.compile(r"(\w+_proj_)?weight(_(ih|hh|hr)\w*)?(?<!_orig)(?<!_v)(?<!_g)")
 
 
 class EmptyLayerWarning(UserWarning):
@@ -27,7 +31,9 @@ class EmptyLayerWarning(UserWarning):
 
 
 def maskable_weights(model: nn.Module) -> dict[str, nn.Parameter]:
-    weights = {id(module.weight) for module in model.modules() if isinstance(module, _MASKABLE_LAYERS)}
+    layers = (module for module in model.modules() if isinstance(module, _MASKABLE_LAYERS))
+    own = (entry for layer in layers for entry in layer.named_parameters(recurse=False))
+    weights = {id(parameter) for name, parameter in own if _WEIGHT.fullmatch(name)}
     return {name: parameter for name, parameter in model.named_parameters() if id(parameter) in weights}
 
 
@@ -35,7 +41,16 @@ def full_mask(model: nn.Module) -> Mask:
     """The mask that keeps everything."""
     weights = maskable_weights(model)
     if not weights:
-        raise ValueError("The model has no linear or convolutional weights. Write its mask by hand.")
+        raise ValueError("The model has no plain linear or convolutional weights. Write its mask by hand.")
+    others = {n: p.numel() for n, p in model.named_parameters() if n not in weights and p.squeeze().ndim > 1}
+    if others:
+        covered = sum(weight.numel() for weight in weights.values())
+        share = covered / (covered + sum(others.values()))
+        warnings.warn(
+            f"The mask leaves out {', '.join(others)}. It covers {share:.1%} of the weights, so the model's "
+            "true sparsity is that share of the mask's. To mask the rest, add them to the mask by name.",
+            stacklevel=3,
+        )
     return {name: torch.ones(weight.shape, dtype=torch.bool) for name, weight in weights.items()}
 
 
@@ -137,7 +152,7 @@ def take_pruning_mask(model: nn.Module) -> Mask:
             if name != buffer_name and f"{name}_orig" in own:
                 mask[f"{prefix}.{name}".lstrip(".")] = keep.bool().cpu()
                 prune.remove(module, name)
-                # Pruning moves a parameter to the end, and a saved ensemble must fit a fresh model's order.
+                # Pruning moves a parameter to the end, and with it the noise that a seed gives it.
                 if name == "weight" and "bias" in module._parameters:
                     module._parameters["bias"] = module._parameters.pop("bias")
     if not mask:

@@ -9,7 +9,14 @@ from torch.nn.functional import cross_entropy
 
 from ..common.active_weights import Support
 from ..common.devices import convolving_on, copied_to
-from ..common.model_handling import clone, explaining_misfit, first_parameter, in_mode
+from ..common.model_handling import (
+    call_with,
+    clone,
+    explaining_misfit,
+    first_parameter,
+    in_mode,
+    probe_logits,
+)
 from ..data.split import Split, check_finite
 from ..samplers.update import Update
 
@@ -89,12 +96,12 @@ class TorchPredictor:
             constants = {name: buffer for name, buffer in model.named_buffers() if not buffer.is_meta}
             for sample in range(len(chain)):
                 state = copied_to(x.device, constants | chain.state_dict(sample))
-                with torch.no_grad(), convolving_on(x.device), explaining_misfit(x):
-                    logits = [
-                        torch.func.functional_call(model, state, batch, tie_weights=False)
-                        for batch in x.split(EVALUATION_BATCH)
-                    ]
-                    probabilities = torch.cat(logits).softmax(dim=1)
+                with convolving_on(x.device), explaining_misfit(x):
+                    if sample == 0:
+                        probe_logits(model, state, x[:2])
+                    logits = [call_with(model, state, batch) for batch in x.split(EVALUATION_BATCH)]
+                    exact = torch.promote_types(logits[0].dtype, torch.float32)  # sums in 16 bits stall
+                    probabilities = torch.cat(logits).softmax(dim=1, dtype=exact)
                 if probabilities.isnan().any():
                     raise ValueError(OVERFLOW_MESSAGE)
                 yield probabilities

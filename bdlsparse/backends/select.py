@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..common.active_weights import Support
 from ..common.checks import check_choice
-from ..common.model_handling import clone
+from ..common.model_handling import clone, frozen_modules
 from ..data import Split
 from ..masks import maskable_weights
 from ..models import ResNet20, describe_model
@@ -104,6 +104,8 @@ def _obstacle(backend: str, task: Task) -> str | None:
         return "the kernels need float32 parameters"
     if task.batch_size and not all(parameter.requires_grad for parameter in parameters):
         return "some parameters are frozen"
+    if task.batch_size and task.is_resnet and frozen_modules(task.models[0]):
+        return "some of its layers are in evaluation mode"
     if backend == "sparse":
         return _kernels_obstacle(task)
     # A graph replays kernels and skips Python, so it is safe only for a forward pass that we know.
@@ -126,6 +128,9 @@ def _kernels_obstacle(task: Task) -> str | None:
         return "the model is too large for the kernels' 32-bit indices"
     if not importlib.util.find_spec("numba"):
         return "numba is not installed"
+    last = "head.weight" if task.is_resnet else task.mlp and task.mlp.layers[-1].weight
+    if last and support.shapes[last][0] < 2:
+        return "the model returns only one logit"
     if task.is_resnet:
         if task.batch_size and not support.positions.keys() <= maskable_weights(task.models[0]).keys():
             return "the mask covers biases or BatchNorm"

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,11 +28,19 @@ class SparsePredictor:
 
     def __init__(self, chains: Sequence["Chain"], layers: Sequence[Layer] | None) -> None:
         self.chains, self.layers = chains, layers
+        self.members: list[Any] = []
+        self._stamp: list[tuple[int, object]] = []
         self.share = 1 / sum(len(chain) for chain in chains)
 
-    @cached_property
-    def members(self) -> list[Any]:
-        return [MLPPredictor(c, self.layers) if self.layers else ResNetPredictor(c) for c in self.chains]
+    def _refresh(self) -> None:
+        """The members hold views and copies of the chains' tensors, which may have moved or been edited."""
+        tensors = [tensor for chain in self.chains for tensor in (chain.values, *chain.buffers.values())]
+        # Inference mode counts no edits, so what it made is never taken to be the same.
+        stamp = [(t.data_ptr(), object() if t.is_inference() else t._version) for t in tensors]
+        if stamp != self._stamp:
+            layers = self.layers
+            self.members = [MLPPredictor(c, layers) if layers else ResNetPredictor(c) for c in self.chains]
+            self._stamp = stamp
 
     def each_sample(self, x: Tensor) -> Iterator[Tensor]:
         singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))
@@ -46,6 +53,7 @@ class SparsePredictor:
         rows = rows.reshape(len(rows), math.prod(rows.shape[1:]))
         if not all_finite(rows):
             check_finite(x)
+        self._refresh()
         probabilities = self._predict(rows)
         if not all_finite(probabilities):
             raise ValueError(OVERFLOW_MESSAGE)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.checks import check_choice, check_count
+from ..common.files import check_apart
 from ..common.progress import PROGRESS_VARIABLE
 from ..study.execution.estimate import EstimateGivenError
 from ..study.parameters import as_list, environment
@@ -61,6 +62,7 @@ class Execution:
         from nbclient.exceptions import DeadKernelError
         from traitlets.config import Config
 
+        check_apart("--out", output, self.notebook)
         output.parent.mkdir(parents=True, exist_ok=True)
         # Bars go to the terminal, so that none is left in the notebook.
         bars = {PROGRESS_VARIABLE: os.environ.get(PROGRESS_VARIABLE) or "terminal"}
@@ -104,6 +106,9 @@ def plan(
             if name in _OWN_FLAGS:
                 raise ValueError(f"Set {name} with --{name}, not with -p.")
             check_choice("parameter", name, dict.fromkeys(n for names in declared.values() for n in names))
+        for flag, values_given in (("--dataset", datasets), ("--seed", seeds)):
+            if not all(map(as_list, values_given)):
+                raise ValueError(f"{flag} is empty. Give it a value, or leave it out.")
         executions: dict[str, Execution] = {}
         for dataset in as_list(",".join(datasets)):
             get_profile(options.profile, dataset)

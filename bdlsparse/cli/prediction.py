@@ -8,7 +8,7 @@ from argparse import Namespace
 
 import pandas as pd
 
-from ..common.files import write_atomically
+from ..common.files import check_apart, write_atomically
 from ..data import DataWarning
 from ..posterior.ensemble import Ensemble
 from .chapters import UsageError
@@ -20,12 +20,11 @@ _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 def predict(options: Namespace) -> bool:
     """Write the label, probabilities and uncertainty of each case of a table, array or folder of images."""
     out = options.out
-    if (
-        out
-        and out.exists()
-        and any(p.exists() and out.samefile(p) for p in (options.ensemble, options.input))
-    ):
-        raise UsageError(f"--out would overwrite {out}, which is being read. Choose another name.")
+    try:
+        if out:
+            check_apart("--out", out, options.ensemble, options.input)
+    except ValueError as error:
+        raise UsageError(str(error)) from error
     ensemble = Ensemble.load(options.ensemble)
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as notices:
         table = ensemble.predict_file(options.input, decimal=options.decimal, encoding=options.encoding)

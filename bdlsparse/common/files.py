@@ -6,7 +6,7 @@ import uuid
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | bytearray) -> None:
     """Replace `path` in one step, so that a crash or a full disk leaves its old content in place."""
     draft = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.part")
     try:
@@ -26,6 +26,20 @@ def write_atomically(path: Path, content: bytes) -> None:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def check_apart(option: str, output: str | os.PathLike[str], *inputs: str | os.PathLike[str]) -> None:
+    """Refuse to write over an input, under whatever name, or over a file in a folder of inputs."""
+    target = Path(output).expanduser()
+    if not target.exists():
+        return
+    for source in (Path(each).expanduser() for each in inputs):
+        # A folder's own earlier outputs are no inputs: its readers take only images.
+        is_inside = (
+            target.suffix not in (".csv", ".safetensors") and source.resolve() in target.resolve().parents
+        )
+        if source.exists() and (is_inside or target.samefile(source)):
+            raise ValueError(f"{option} would overwrite {output}, which is being read. Choose another name.")
 
 
 def default_folder(name: str) -> Path:

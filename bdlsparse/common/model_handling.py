@@ -1,7 +1,7 @@
 """Copying, probing and running any torch.nn.Module without disturbing it."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -39,10 +39,63 @@ def first_parameter(model: nn.Module) -> nn.Parameter:
     raise ValueError("The model has no parameters to train.")
 
 
+def frozen_modules(model: nn.Module) -> list[nn.Module]:
+    """Those that the user has put in evaluation mode by themselves, or with their parameters frozen."""
+
+    def has_only_frozen(module: nn.Module) -> bool:
+        return {parameter.requires_grad for parameter in module.parameters(recurse=False)} == {False}
+
+    return [m for m in model.modules() if not m.training and (model.training or has_only_frozen(m))]
+
+
+@torch.no_grad()
+def call_with(model: nn.Module, state: Mapping[str, Tensor], x: Tensor) -> Any:
+    """The output of `model` with the tensors of `state` in place of its own."""
+    if isinstance(model, nn.DataParallel):  # which functional_call refuses
+        return call_with(model.module, {name.removeprefix("module."): t for name, t in state.items()}, x)
+    return torch.func.functional_call(model, dict(state), x, tie_weights=False)
+
+
+def probe_logits(model: nn.Module, state: Mapping[str, Tensor], x: Tensor) -> Tensor:
+    """What `model` makes of a few cases with the tensors of `state`, once that is known to be logits."""
+
+    def output(tensors: Mapping[str, Tensor]) -> Any:
+        return call_with(model, tensors, x.clone())
+
+    def are_probabilities(values: Tensor) -> bool:
+        return len(x) > 0 and bool(
+            (values >= 0).all() and ((values.float().sum(dim=1) - 1).abs() < 0.01).all()
+        )
+
+    logits = output(state)
+    if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != len(x):
+        given = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+        raise ValueError(
+            f"The model must return one tensor of logits, shaped (cases, classes), but gave {given}. "
+            "Wrap it in a module that picks them out."
+        )
+    if logits.shape[1] < 2:
+        raise ValueError(
+            "The model returns one logit, whose softmax is always 1. Give it one for each class."
+        )
+    if are_probabilities(logits):  # logits may sum to 1 by chance, but not with other weights too
+        parameters = dict(model.named_parameters(remove_duplicate=False))
+        if are_probabilities(
+            output({**state, **{n: 1.5 * state.get(n, p) + 0.01 for n, p in parameters.items()}})
+        ):
+            raise ValueError(
+                "The model returns probabilities, but must return logits. Remove its last softmax."
+            )
+    return logits
+
+
 @contextmanager
 def in_mode(model: nn.Module, *, training: bool) -> Iterator[None]:
     previous = [(module, module.training) for module in model.modules()]
+    frozen = frozen_modules(model)
     model.train(training)
+    for module in frozen:
+        module.training = False
     try:
         yield
     finally:

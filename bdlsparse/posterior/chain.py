@@ -82,7 +82,7 @@ class Chain:
 
     @property
     def sparsity(self) -> float:
-        """The fraction of the linear and convolutional weights that the mask removes."""
+        """The fraction of the maskable weights that the mask removes."""
         names = {*maskable_weights(self.architecture), *self.support.positions}
         total = sum(math.prod(self.support.shapes[name]) for name in names)
         active = sum(self.support.slices[name].stop - self.support.slices[name].start for name in names)

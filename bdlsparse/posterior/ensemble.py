@@ -14,7 +14,7 @@ from ..backends.select import Backend, Task, choose_backend, make_predictor
 from ..common.active_weights import Support
 from ..common.model_handling import first_parameter
 from ..data.split import Data, as_tensor
-from ..data.user.preprocessing import describe_preprocessing
+from ..data.user.preprocessing import describe_preprocessing, warn_if_raw
 from . import storage
 from .chain import Chain
 from .uncertainty import Uncertainty, decompose
@@ -50,6 +50,12 @@ class Ensemble:
         self._supports = list(supports.values())
         self._dtype = first_parameter(first).dtype
         self._paths: dict[tuple[Any, ...], tuple[Backend, Any]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_paths": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _paths={})
 
     def __len__(self) -> int:
         """The number of samples."""
@@ -149,6 +155,8 @@ class Ensemble:
             x = as_tensor(x)
         if x.ndim == 0:
             raise ValueError("Expected inputs with the cases along the first axis, not a single number.")
+        if self.preprocessing:
+            warn_if_raw(self.preprocessing, x)
         return x.to(self._dtype) if x.dtype != self._dtype and x.is_floating_point() else x
 
     def _path(self, x: Tensor, requested: str) -> tuple[Backend, Any]:

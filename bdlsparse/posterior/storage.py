@@ -1,38 +1,25 @@
 """Chains in one safetensors file. The manual's page on formats describes the layout."""
 
-import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from ..backends.select import Backend
 from ..common.active_weights import Support
-from ..common.files import write_atomically
 from ..common.model_handling import clone, saved_buffers
 from ..data.user.preprocessing import Preprocessing, build_preprocessing
 from ..models import build_model, describe_model
 from .chain import TRACE_COLUMNS, Chain
+from .tensor_files import FileFormatError, open_tensors, read_tensor, write_tensors
 
-FORMAT_VERSIONS = {"ensemble": 3, "run": 2, "prediction": 1, "data": 1}
 MAX_LAYERS = 10_000
 MAX_WIDTH = 2**24
 MAX_DENSE_PARAMETERS = 2**34
-
-
-class FileFormatError(ValueError):
-    """A file is damaged, is of another kind, or comes from a newer release."""
-
-
-class NewerFormatError(FileFormatError):
-    """The file is probably sound, but this release cannot read it."""
 
 
 class Stored(NamedTuple):
@@ -40,54 +27,6 @@ class Stored(NamedTuple):
     extras: dict[str, Tensor]
     classes: tuple[str, ...] | None
     preprocessing: Preprocessing | None
-
-
-def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
-    metadata = {
-        "format": f"bdlsparse-{kind}",
-        "version": str(FORMAT_VERSIONS[kind]),
-        "header": json.dumps(header),
-    }
-    # safetensors refuses tensors that share memory, as the same chain passed twice does.
-    owned = {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
-    write_atomically(path, safetensors.torch.save(owned, metadata))
-
-
-@contextmanager
-def open_tensors(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Yield the open file and its header. Whatever is amiss in the block becomes a `FileFormatError`."""
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file at {path}.")
-    try:
-        # Only the torch reader knows bfloat16, but opens the path twice; a checkpoint could land between.
-        with safetensors.safe_open(path, "pt" if kind == "ensemble" else "np") as file:
-            metadata = file.metadata() or {}
-            if metadata.get("format") != f"bdlsparse-{kind}":
-                raise FileFormatError(f"{path} is a safetensors file, but not a bdlsparse {kind}.")
-            if int(metadata["version"]) > FORMAT_VERSIONS[kind]:
-                raise NewerFormatError(
-                    f"{path} has format version {metadata['version']}, and this release reads up to "
-                    f"{FORMAT_VERSIONS[kind]}. Upgrade bdlsparse."
-                )
-            yield file, json.loads(metadata["header"])
-    except FileFormatError:
-        raise
-    except (
-        safetensors.SafetensorError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-    ) as error:
-        raise FileFormatError(
-            f"{path} is truncated, inconsistent or not a bdlsparse {kind} ({error}). Copy or save it again."
-        ) from error
-
-
-def read_tensor(file: Any, name: str) -> Tensor:
-    """A copy, since the mapped file may be overwritten while the tensor lives."""
-    return torch.as_tensor(file.get_tensor(name)).clone()
 
 
 def save_chains(
@@ -130,17 +69,14 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
         architecture = _architecture(path, header) if given is None else given
         shapes = {name: tuple(parameter.shape) for name, parameter in architecture.named_parameters()}
         stored = {name: tuple(shape) for name, shape in header["shapes"].items()}
-        if list(stored.items()) != list(shapes.items()):
-            differing = next(
-                (n for n in {**stored, **shapes} if stored.get(n) != shapes.get(n)), "their order"
-            )
+        for differing in (name for name in stored | shapes if stored.get(name) != shapes.get(name)):
             raise FileFormatError(
                 f"{path} does not fit the model: the parameters differ in {differing} (stored "
                 f"{stored.get(differing)}, model {shapes.get(differing)}). It holds a {header['class']}."
             )
-        supports = [
+        supports = [  # in the stored order, which need not be the model's
             Support.from_positions(
-                shapes, {n: _positions(file, f"mask{index}/{n}", shapes[n]) for n in names}
+                stored, {n: _positions(file, f"mask{index}/{n}", shapes[n]) for n in names}
             )
             for index, names in enumerate(header["masks"])
         ]

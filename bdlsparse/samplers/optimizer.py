@@ -61,6 +61,21 @@ class SGHMC(torch.optim.Optimizer):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "generator": self.generator}
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """The mask that this optimizer was given stays. A state with another mask is refused."""
+        parameters = [parameter for group in self.param_groups for parameter in group["params"]]
+        own = {p: self.state[p]["mask"] for p in parameters if "mask" in self.state.get(p, {})}
+        indices = [index for group in state_dict["param_groups"] for index in group["params"]]
+        for parameter, index in zip(parameters, indices, strict=False):
+            loaded = state_dict["state"].get(index, {}).get("mask")
+            if parameter in own and loaded is not None and not own[parameter].equal(loaded.to(parameter)):
+                raise ValueError(
+                    "The state has another mask. Make the optimizer with that mask, or with none."
+                )
+        super().load_state_dict(state_dict)
+        for parameter, keep in own.items():
+            self.state[parameter]["mask"] = keep
+
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Move every parameter that has a gradient by one step."""

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..common.checks import check_choice
 from ..common.files import write_atomically
-from ..posterior.storage import FileFormatError, NewerFormatError
+from ..posterior.tensor_files import FileFormatError, NewerFormatError
 from .parameters import environment
 from .runs import hash_of
 

@@ -11,7 +11,14 @@ from torch import Tensor, nn
 from ..backends.select import Task, choose_backend, make_engine
 from ..common.active_weights import Support
 from ..common.devices import convolving_on, copied_to
-from ..common.model_handling import clone, explaining_misfit, first_parameter, in_mode, saved_buffers
+from ..common.model_handling import (
+    clone,
+    explaining_misfit,
+    first_parameter,
+    in_mode,
+    probe_logits,
+    saved_buffers,
+)
 from ..common.progress import progress_bar
 from ..common.seeding import derive_seed, resolve_seed, seeded
 from ..common.stopwatch import Stopwatch
@@ -88,16 +95,8 @@ class Trajectory:
         if data.x.is_floating_point():
             data = replace(data, x=data.x.to(first_parameter(self.model).dtype))
         check_finite(data.x)
-        probe = data.x[:2].to(self.device, copy=True)
-        with (
-            torch.no_grad(),
-            in_mode(self.model, training=False),
-            seeded(0, device=self.device),
-            explaining_misfit(data.x),
-        ):
-            logits = self.model(probe)
-        if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != len(probe):
-            raise ValueError("The model must return one tensor of logits, shaped (cases, classes).")
+        with in_mode(self.model, training=False), seeded(0, device=self.device), explaining_misfit(data.x):
+            logits = probe_logits(self.model, {}, data.x[:2].to(self.device))
         check_labels(data.y, len(data.x), classes=logits.shape[1])
         return replace(data, x=data.x.to(self.device), y=data.y.to(self.device))
 

@@ -101,3 +101,17 @@ def test_a_mask_needs_named_parameters():
     model = mlp()
     with pytest.raises(ValueError, match="named_parameters"):
         bs.SGHMC(model.parameters(), num_data=5, mask=bs.random_global_mask(model, 0.5, seed=0))
+
+
+def test_its_mask_outlasts_a_state_without_one_and_refuses_another():
+    def sampler_in(seed, model):
+        mask = None if seed is None else bs.random_global_mask(model, 0.5, seed=seed)
+        return bs.SGHMC(model.named_parameters(), num_data=50, mask=mask)
+
+    model = mlp()
+    sampler = sampler_in(0, model)
+    zeros = take_steps(model, sampler) == 0
+    sampler.load_state_dict(sampler_in(None, mlp()).state_dict())
+    with pytest.raises(ValueError, match="another mask"):
+        sampler.load_state_dict(sampler_in(1, mlp()).state_dict())
+    assert (take_steps(model, sampler) == 0).equal(zeros)

@@ -11,7 +11,7 @@ from toys import FIXTURES, cases, python, tiny_study
 import bdlsparse as bs
 from bdlsparse.study import DivergenceWarning, Study, get_profile
 from bdlsparse.study.execution.cache import DamagedCacheWarning
-from bdlsparse.study.execution.worker import Worker
+from bdlsparse.study.execution.worker import Worker, prediction_key
 from bdlsparse.study.methods import PAPERS_METHODS
 from bdlsparse.training.trajectory import Trajectory
 
@@ -176,6 +176,8 @@ def test_a_thinned_run_of_cache_format_2_is_found_and_can_be_continued(tmp_path,
     study, run = fixture_study(shutil.copytree(FIXTURES / "cache-2", tmp_path / "cache"))
     chain = study.chain(study.sghmc(run.parent, samples=3, thin=2))
     assert (chain.sample_epochs, epochs_run) == ([4, 6, 8], ["SGHMC"] * 2)
+    assert study._cache.read_prediction(prediction_key([run.parent]))[0].shape == (40, 10)
+    assert study._cache.read_data(run.setup.data).fingerprint() == study.data.fingerprint()
 
 
 def test_a_format_1_cache_is_still_found_and_can_be_continued(tmp_path, epochs_run):

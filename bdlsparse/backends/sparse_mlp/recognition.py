@@ -12,6 +12,7 @@ from ...common.active_weights import Support
 from ...common.model_handling import clone
 from ...models import MLP, MLP200, has_hooks
 
+_LEAVES = (nn.Linear, nn.ReLU, nn.Flatten, nn.Identity, nn.Dropout)
 _RELUS = (torch.relu, torch.relu_, nn.functional.relu, "relu", "relu_")
 
 
@@ -38,11 +39,22 @@ def recognise_mlp(model: nn.Module, *, training: bool) -> Layers | None:
     if type(model) in (MLP, MLP200) and list(model.get_submodule("layers").children()) == linears:
         return Layers([_layer(f"layers.{i}.", linear) for i, linear in enumerate(linears)], flattens=True)
     try:
-        graph = fx.Tracer().trace(clone(model, weights=False).train(training))
+        graph = _trace(clone(model, weights=False).train(training))
     except Exception:  # a forward pass that branches on its data may raise anything, and is no plain MLP
         return None
     found = _follow(graph, model, training)
     return found if found and len({*found.layers}) == len(found.layers) == len(linears) else None
+
+
+def _trace(model: nn.Module) -> fx.Graph:
+    """It changes `model`, and nothing else: `fx.Tracer` would patch nn.Module under every other thread."""
+    graph = fx.Graph()
+    tracer = fx.proxy.GraphAppendingTracer(graph)
+    for name, module in model.named_modules():
+        if type(module) in _LEAVES:
+            module.forward = lambda x, name=name: tracer.create_proxy("call_module", name, (x,), {})
+    graph.output(model(fx.Proxy(graph.placeholder("x"), tracer)).node)
+    return graph
 
 
 def useful_units(layers: Sequence[Layer], support: Support) -> list[np.ndarray]:

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from ...data import Data, Split
-from ...posterior import storage
+from ...posterior import storage, tensor_files
 from ...posterior.chain import Chain
-from ...posterior.storage import FileFormatError, NewerFormatError
+from ...posterior.tensor_files import FileFormatError, NewerFormatError
 from ..provenance import code_version, hardware
 from ..runs import Run
 
@@ -70,11 +70,11 @@ class Cache:
             warnings.warn(message, DamagedCacheWarning, stacklevel=2)
             return None
 
-    def header(self, kind: str, key: str) -> dict[str, Any] | None:
-        """A file's header, if the file is there and has its full length."""
+    def header(self, kind: str, key: str, *, header_only: bool = True) -> dict[str, Any] | None:
+        """A file's header, if the file is there, has its full length, and is sound as far as it is read."""
 
         def read(path: Path) -> dict[str, Any]:
-            with storage.open_tensors(path, kind) as (_, header):
+            with tensor_files.open_tensors(path, kind, header_only=header_only) as (_, header):
                 return header
 
         return self._read(kind, key, read)
@@ -105,20 +105,20 @@ class Cache:
 
     def read_prediction(self, key: str) -> tuple[Tensor, dict[str, Any]] | None:
         def read(path: Path) -> tuple[Tensor, dict[str, Any]]:
-            with storage.open_tensors(path, "prediction") as (file, sizes):
-                return storage.read_tensor(file, "probabilities"), sizes
+            with tensor_files.open_tensors(path, "prediction") as (file, sizes):
+                return tensor_files.read_tensor(file, "probabilities"), sizes
 
         return self._read("prediction", key, read)
 
     def write_prediction(self, key: str, probabilities: Tensor, sizes: Mapping[str, float]) -> None:
-        storage.write_tensors(
+        tensor_files.write_tensors(
             self.path("prediction", key), "prediction", {"probabilities": probabilities}, sizes
         )
 
     def share_data(self, key: str, data: Data) -> None:
         """Leave the data for the workers, which then need nothing but this folder."""
         with self.claim("data", key):
-            if self.header("data", key) is None:
+            if self.header("data", key, header_only=False) is None:
                 tensors = {
                     "x_train": data.train.x,
                     "y_train": data.train.y,
@@ -126,11 +126,11 @@ class Cache:
                     "y_test": data.test.y,
                 }
                 header = {"classes": data.classes, "name": data.name, "crop_fill": data.train.crop_fill}
-                storage.write_tensors(self.path("data", key), "data", tensors, header)
+                tensor_files.write_tensors(self.path("data", key), "data", tensors, header)
 
     def read_data(self, key: str) -> Data:
         def read(path: Path) -> Data:
-            with storage.open_tensors(path, "data") as (file, header):
+            with tensor_files.open_tensors(path, "data") as (file, header):
                 # NumPy's copy gets huge pages, which makes gathering random cases faster.
                 x, y, x_test, y_test = (
                     torch.from_numpy(file.get_tensor(name).copy())

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ...data import Data
 from ...data.user.preprocessing import describe_preprocessing
-from ...posterior import storage
+from ...posterior import storage, tensor_files
 from ..runs import Run
 from .cache import Cache
 
@@ -38,10 +38,10 @@ def add_to_cache(cache: Cache, folder: Path) -> tuple[int, int]:
 
 
 def _origin(path: Path) -> dict:
-    with storage.open_tensors(path, "ensemble") as (_, header):
+    with tensor_files.open_tensors(path, "ensemble") as (_, header):
         origin = header["notes"].get("run")
         if not origin or not origin["key"].isalnum():
-            raise storage.FileFormatError(
+            raise tensor_files.FileFormatError(
                 f"{path} is an ensemble, but names no run of a study. Move it out of {path.parent}."
             )
         return origin
