@@ -146,8 +146,10 @@ viz.plot_traces(traces[traces["rounds"].isin([0, *levels[:1]])])
 # These are the dense chain and the chains at the first level, by default 89% sparsity. A trace that still falls after the dotted line has
 # not finished burning in, and such a trend shows on the right as an autocorrelation that fades slowly.
 #
-# The paper does not say of *what* it takes the ESS. We take it of two things: each active weight, and the
-# probability that each test case gives to its true class. Then we average.
+# The paper does not say of *what* it takes the ESS. We take it of two things: the active weights, and the
+# probability that each test case gives to its true class. Our estimates work on ranks {cite}`vehtari2021rank`:
+# the *bulk* ESS is about the middle of a distribution, and the *tail* ESS about its 5% and 95% quantiles. We give the
+# median over 500 quantities, drawn at random. The paper's measure, Pyro's mean over all, stands beside them.
 
 
 # %%
@@ -159,22 +161,24 @@ def mixing_of(runs: list[Run]) -> dict:
             for chain in chains
         ]
     )
-    row = study.describe(runs)
+    row, generator = study.describe(runs), torch.Generator().manual_seed(study.seed)
     for name, draws in {
-        "weights": chains,
+        "weights": torch.stack([chain.values for chain in chains]),
         "predictions": predictions[..., range(len(test)), test.y],
     }.items():
-        ess = bs.ess(draws)
-        row[f"ess_{name}"], row[f"median_ess_{name}"] = (
-            ess.nanmean().item(),
-            ess.nanmedian().item(),
-        )
-        row[f"rhat_{name}"] = bs.rhat(draws).nanmedian().item()
-    return row | {
-        "kinetic_temperature": chains[0]
-        .trace["kinetic_temperature"][chains[0].burn_in :]
-        .mean()
-    }
+        some = draws[..., torch.randperm(draws.shape[2], generator=generator)[:500]]
+        pyros = bs.ess(draws, "pyro")
+        summaries = {
+            "bulk_ess": bs.ess(some).nanmedian(),
+            "tail_ess": bs.ess(some, "tail").nanmedian(),
+            "rank_rhat": bs.rhat(some).nanmedian(),
+            "ess": pyros.nanmean(),
+            "median_ess": pyros.nanmedian(),
+            "rhat": bs.rhat(draws, "pyro").nanmedian(),
+        }
+        row |= {f"{kind}_{name}": value.item() for kind, value in summaries.items()}
+    heat = chains[0].trace["kinetic_temperature"][chains[0].burn_in :]
+    return row | {"kinetic_temperature": heat.mean()}
 
 
 mixing = pd.DataFrame(
@@ -191,18 +195,21 @@ def show_mixing(table: pd.DataFrame, chains: int) -> None:
             T=viz.temperature_labels(rows).str[4:],
             level=rows["sparsity"].map("{:.1%}".format),
         )
-        columns = {
-            "ess_weights": "ESS, weights",
-            "median_ess_weights": "(median)",
-            "ess_predictions": "ESS, predictions",
-            "median_ess_predictions": "(median) ",
-            "rhat_weights": "R-hat, weights",
-            "rhat_predictions": "R-hat, predictions",
-            "kinetic_temperature": "kinetic T",
+        kinds = {
+            "bulk_ess": "ESS",
+            "tail_ess": "tail",
+            "ess": "Pyro's",
+            "rank_rhat": "R-hat",
         }
+        columns = {
+            f"{kind}_{of}": f"{of}: {label}"
+            for of in ("weights", "predictions")
+            for kind, label in kinds.items()
+        } | {"kinetic_temperature": "kinetic T"}
         means = (
-            rows.groupby(["T", "level", "method"])[list(columns)]
+            rows.groupby(["T", "level", "method"])[rows.columns.intersection(columns)]
             .mean()
+            .reindex(columns=list(columns))
             .rename(columns=columns)
         )
         viz.show_table(
@@ -214,8 +221,8 @@ def show_mixing(table: pd.DataFrame, chains: int) -> None:
 show_mixing(mixing, chains=repeats)
 
 # %% [markdown]
-# Pyro's estimate is noisy on short chains: a few quantities get a huge or even negative ESS, and can drag the
-# mean with them. So the median stands beside it. R-hat is the median too. The *kinetic temperature* is
+# On short chains Pyro gives a few quantities a huge or even negative ESS, which can drag the mean with them, so no
+# verdict rests on it. The *kinetic temperature* is
 # $\text{mean}(r^2)\, N / \ell$, a thermometer for the chain: it reads $T$ when the only noise is the injected one.
 
 # %% [markdown] tags=["recorded"]
@@ -327,7 +334,7 @@ different starts would be farther apart, and score lower.
 # ## Recorded: ResNet20 on CIFAR
 #
 # The traces at each sparsity on record, the lowest first (Figures 3 and 8–10). Here the rate falls along a cosine, so a
-# chain keeps changing until it freezes at its end. From ten samples the mean ESS is wild, even negative: read the medians.
+# chain keeps changing until it freezes at its end. Ten samples give only a rough ESS, and Pyro's mean is wild.
 
 # %% tags=["hide-input"]
 cifar = every_trace.query("dataset in @CIFAR")

@@ -63,9 +63,9 @@ class Evidence:
         return Quantity.of(self.rows("metrics", method, level, chains, inference), column, column in _COUNTS)
 
     def ess(self, of: str, method: str, level: int = 0) -> Quantity:
-        """One chain's mean ESS `of` "weights" or "predictions"."""
+        """One chain's median bulk ESS `of` "weights" or "predictions"."""
         rows = self.rows("mixing", method, level)
-        return Quantity(pd.DataFrame({0: rows.get(f"ess_{of}", [])}))
+        return Quantity(pd.DataFrame({0: rows.get(f"bulk_ess_{of}", [])}).dropna())
 
     def inll(self, method: str, level: int, start: float, end: float) -> Quantity:
         """The mean iNLL over a stretch of a chain: −1 is its start, 0 the end of burn-in, and 1 its end."""

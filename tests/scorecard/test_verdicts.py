@@ -33,8 +33,8 @@ def as_the_paper_says(dataset, method, level, chains, inference):
         "ece": 0.1 if dataset == "cifar100" else 0.01,
         "parameters": 1 if inference == "OPT" else 2,
         "train_epochs": 100,
-        "ess_weights": 40,
-        "ess_predictions": 40,
+        "bulk_ess_weights": 40,
+        "bulk_ess_predictions": 40,
         "inll": slow_start,
         "speed_ups": [2.0, 3.0],
     }
@@ -48,8 +48,8 @@ def the_opposite(dataset, method, level, chains, inference):
         "ece": 0.11 - said["ece"],
         "parameters": 1,
         "train_epochs": 100 * chains,
-        "ess_weights": 40 / (1 + step),
-        "ess_predictions": 40,
+        "bulk_ess_weights": 40 / (1 + step),
+        "bulk_ess_predictions": 40,
         "inll": list(np.linspace(3, 1, 20)),
         "speed_ups": [0.3, 0.5],
     }
@@ -64,7 +64,15 @@ def tables(world, noise=1e-4, seeds=3):
         for method, level, chains, inference in grid:
             for seed in range(seeds):
                 row = world(dataset, method, level, chains, inference)
-                for name in ("accuracy", "nll", "ece", "ess_weights", "ess_predictions", "inll", "speed_ups"):
+                for name in (
+                    "accuracy",
+                    "nll",
+                    "ece",
+                    "bulk_ess_weights",
+                    "bulk_ess_predictions",
+                    "inll",
+                    "speed_ups",
+                ):
                     row[name] = row[name] * np.exp(noise * random.normal(size=np.shape(row[name])))
                 rows.append(
                     row
