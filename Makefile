@@ -2,13 +2,20 @@ PYTHON ?= python3
 PROFILE ?= quick
 BIN := .venv/bin
 
-.PHONY: book test lint notebooks clean
+.PHONY: book test test-lowest lint notebooks clean
 
 book: .venv/installed  ## execute every notebook, then build _build/html
 	$(BIN)/bdlsparse book --profile $(PROFILE)
 
 test: lint  ## the linters, pytest, and nbval over every notebook at the smoke profile
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests --nbval-lax notebooks
+
+test-lowest: .venv/installed  ## the package's tests, with the oldest dependencies that pyproject.toml allows
+	$(PYTHON) -m venv .venv/lowest
+	.venv/lowest/bin/pip install --quiet uv
+	.venv/lowest/bin/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[dask]"
+	.venv/lowest/bin/uv pip install --quiet --python .venv/lowest hypothesis psutil pytest pytest-xdist scikit-learn torchmetrics
+	.venv/lowest/bin/pytest --numprocesses 2 --dist loadgroup tests $(addprefix --ignore tests/,book test_cli.py test_install.py test_template.py)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
