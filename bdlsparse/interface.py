@@ -21,6 +21,7 @@ from .posterior.uncertainty import Uncertainty
 from .pruning import iterative_pruning
 from .samplers.optimizer import SGHMC
 from .training import sample, sample_sghmc, sample_sgld, train_sgd
+from .training.hamiltonian import sample_hmc
 from .training.trajectory import DivergenceError
 
 __all__ = [
@@ -55,6 +56,7 @@ __all__ = [
     "reliability",
     "rhat",
     "sample",
+    "sample_hmc",
     "sample_sghmc",
     "sample_sgld",
     "take_pruning_mask",

@@ -31,9 +31,11 @@ OVERFLOW_MESSAGE = "The logits overflowed. Scale the inputs as the training data
 class TorchEngine:
     """Trains `model` in place, on data that are on its device."""
 
-    def __init__(self, model: nn.Module, data: Split, support: Support, sizes: list[int]) -> None:
+    def __init__(
+        self, model: nn.Module, data: Split, support: Support, sizes: list[int], training: bool = True
+    ) -> None:
         self.model, self.data, self.support, self.sizes = model, data, support, sizes
-        self.device = first_parameter(model).device
+        self.device, self.training = first_parameter(model).device, training
         self.parameters = dict(model.named_parameters())
         self.momenta = {name: torch.zeros_like(parameter) for name, parameter in self.parameters.items()}
         self.keeps = {}
@@ -44,7 +46,7 @@ class TorchEngine:
     def run_epoch(self, order: Tensor, updates: list[Update], noise_seed: int) -> float:
         total = torch.zeros((), device=self.device)
         self.model.zero_grad()
-        with in_mode(self.model, training=True), torch.enable_grad():
+        with in_mode(self.model, training=self.training), torch.enable_grad():
             for cases, update in zip(order.to(self.device).split(self.sizes), updates, strict=True):
                 x, y = self.data.batch(cases)
                 loss = cross_entropy(self.model(x), y)

@@ -66,6 +66,7 @@ class Task:
     inputs: Sequence[Tensor] = ()  # only their dtype and the shape of a case matter
     batch_size: int | None = None
     augments: bool = False
+    is_exact: bool = False  # gradients are of the model in evaluation mode
 
     @cached_property
     def mlp(self) -> Layers | None:
@@ -104,7 +105,7 @@ def _obstacle(backend: str, task: Task) -> str | None:
         return "the kernels need float32 parameters"
     if task.batch_size and not all(parameter.requires_grad for parameter in parameters):
         return "some parameters are frozen"
-    if task.batch_size and task.is_resnet and frozen_modules(task.models[0]):
+    if task.batch_size and task.is_resnet and (task.is_exact or frozen_modules(task.models[0])):
         return "some of its layers are in evaluation mode"
     if backend == "sparse":
         return _kernels_obstacle(task)
@@ -157,7 +158,7 @@ def make_engine(backend: Backend, task: Task, data: Split, sizes: list[int]) -> 
     if backend.name in FUSED_BACKENDS:  # it takes over the parameters' memory
         return FusedEngine(clone(model), data, support, sizes, mixed=backend.name == "mixed")
     if backend.name == "torch":
-        return TorchEngine(model, data, support, sizes)
+        return TorchEngine(model, data, support, sizes, training=not task.is_exact)
     if task.is_resnet:
         from .sparse_resnet.training import SparseResNetEngine  # numba is slow to import
 

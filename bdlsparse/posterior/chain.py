@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ class Chain:
         values: the active parameters, shaped (samples, active).
         buffers: each sample's own BatchNorm statistics and other buffers, with the samples first.
         backend: the path that computed the chain, and why it was taken.
+        report: what the sampler says of the whole run, such as the `acceptance` of `sample_hmc`.
     """
 
     architecture: nn.Module  # its parameters are on the meta device
@@ -37,6 +38,7 @@ class Chain:
     history: np.ndarray  # (epochs, TRACE_COLUMNS)
     backend: Backend
     kept_at: tuple[int, ...] | None = None  # each sample's row of `history`; by default the last rows
+    report: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def from_state_dicts(

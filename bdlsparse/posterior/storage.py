@@ -55,6 +55,7 @@ def save_chains(
         "masks": [list(support.positions) for support in supports.values()],
         "chains": [
             {"mask": list(supports).index(c.support.digest), "backend": c.backend, "epochs": c.sample_epochs}
+            | ({"report": c.report} if c.report else {})
             for c in chains
         ],
         "notes": notes or {},
@@ -145,8 +146,10 @@ def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, en
     _require(
         len(rows) in (0, len(values)) and list(rows) == sorted({*rows}), "its samples' epochs are malformed"
     )
-    backend = Backend(*entry["backend"])
-    return Chain(architecture, support, values, buffers, history.double().numpy(), backend, rows or None)
+    backend, trace = Backend(*entry["backend"]), history.double().numpy()
+    return Chain(
+        architecture, support, values, buffers, trace, backend, rows or None, entry.get("report", {})
+    )
 
 
 def _as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from .update import Update
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     name: ClassVar[str]
+    is_exact: ClassVar[bool] = False  # needs a fixed likelihood: no dropout, batch statistics or augmentation
     lr: float = 0.01
     batch_size: int = 128
 

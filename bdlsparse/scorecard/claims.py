@@ -19,6 +19,7 @@ LOW_ECE = 0.05
 BELOW_ONE, ABOVE_ONE, POSITIVE = (-inf, 1.0), (1.0, inf), (0.0, inf)
 
 PRUNED = ("IP", "IPR")
+COUNTED = (6, 11)  # these claims are arithmetic, and no run can surprise them
 RANDOM = ("RLM(F)", "RGM", "RLM(IPR)")  # those of the paper's Figure 2
 
 
@@ -144,7 +145,7 @@ def _layer_rates_matter(e: Evidence) -> Checks:
     yield Check(f"NLL of RLM(IPR) ÷ RLM(F), {e.many_chains} chains, mean over levels", ratio, BELOW_ONE)
 
 
-@_claim("Ten random chains cost about as much training as IPR-SGHMC at 89% (shown for CIFAR-10 only).")
+@_claim("Ten random chains cost about as much training as IPR-SGHMC at 89%.", ("cifar10",))
 def _equal_training_cost(e: Evidence) -> Checks:
     # In epochs, since under the paper's masking an epoch costs the same at any sparsity.
     # The count is a property of the paper's schedule, so no other profile can stand in for it.

@@ -56,9 +56,10 @@ class Quantity:
         return self._combined(other, operator.truediv)
 
     def interval(self) -> Interval:
-        """The mean over seeds, and its 95% t interval with Satterthwaite's degrees of freedom.
+        """The mean over seeds, and its 95% interval. That of one seed is unbounded.
 
-        One seed says nothing of the spread between seeds, so its interval is unbounded.
+        Each source of doubt gets its own t margin, and the margins add in squares (Banerjee, 1960). Pooled
+        degrees of freedom would be too many whenever few seeds happen to agree.
         """
         from scipy import stats
 
@@ -74,9 +75,5 @@ class Quantity:
         parts = [(values[:, 0].var(ddof=1) / seeds, seeds - 1)]
         if blocks:
             parts.append(((blocks - 1) * values[:, 1:].mean(axis=0).var(), blocks - 1))
-        variance = sum(part for part, _ in parts)
-        if variance == 0:
-            return Interval(estimate, estimate, estimate, seeds)
-        freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)
-        margin = float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom)) * math.sqrt(variance)
+        margin = math.hypot(*(stats.t.ppf((1 + CONFIDENCE) / 2, df) * part**0.5 for part, df in parts))
         return Interval(estimate, estimate - margin, estimate + margin, seeds)

@@ -69,9 +69,8 @@ class Trajectory:
         self.data = self._checked(data)
         self.monitor = None if monitor is None else self._checked(monitor)
         inputs, augments = [self.data.x, (self.monitor or self.data).x], self.data.crop_fill is not None
-        task = Task(
-            [model], self.support, self.support.density, self.device, inputs, settings.batch_size, augments
-        )
+        task = Task([model], self.support, self.support.density, self.device, inputs, settings.batch_size)
+        task = replace(task, augments=augments, is_exact=settings.is_exact)
         self.backend = choose_backend(backend, task)
         self.sizes = batch_sizes(len(self.data), settings.batch_size, model)
         self.engine = make_engine(self.backend, task, self.data, self.sizes)
@@ -94,6 +93,8 @@ class Trajectory:
             )
         if data.x.is_floating_point():
             data = replace(data, x=data.x.to(first_parameter(self.model).dtype))
+        if self.settings.is_exact:
+            data = replace(data, crop_fill=None)
         check_finite(data.x)
         with in_mode(self.model, training=False), seeded(0, device=self.device), explaining_misfit(data.x):
             logits = probe_logits(self.model, {}, data.x[:2].to(self.device))
@@ -124,8 +125,11 @@ class Trajectory:
         if isinstance(settings, Sampler):
             lr = settings.rate(epoch, (steps - 1) / steps)
             kinetic = float(momenta.double().square().sum()) / self.moving * len(self.data) / lr
-        self.history.append([settings.rate(epoch), loss, inll, kinetic, watch.seconds])
-        if settings.keeps(epoch):
+        self._note([settings.rate(epoch), loss, inll, kinetic, watch.seconds], values)
+
+    def _note(self, trace: list[float], values: Tensor) -> None:
+        self.history.append(trace)
+        if self.settings.keeps(len(self.history) - 1):
             self.samples.append(values)
             for name, buffer in copied_to("cpu", saved_buffers(self.model)).items():
                 self.buffers[name].append(buffer)

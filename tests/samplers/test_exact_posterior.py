@@ -33,6 +33,7 @@ PATHS = [
     *(("ResNet20", backend, "cpu") for backend in ("sparse", "fused", "mixed")),
     pytest.param("ResNet20", "fused", "cuda", marks=NO_GPU),
 ]
+pytestmark = pytest.mark.filterwarnings("ignore::bdlsparse.EmptyLayerWarning")
 
 
 def exact_moments(count, temperature):
@@ -47,10 +48,7 @@ def exact_moments(count, temperature):
     return density @ b, density @ b**2 - (density @ b) ** 2
 
 
-@pytest.mark.filterwarnings("ignore::bdlsparse.EmptyLayerWarning")
-@pytest.mark.parametrize("name", SAMPLERS)
-@pytest.mark.parametrize(("architecture", "backend", "device"), PATHS)
-def test_the_samples_have_the_posteriors_moments(architecture, backend, device, name):
+def problem(architecture, backend):
     if architecture == "MLP":
         model, head, shape = bs.MLP([12, 300, CLASSES], seed=0), "layers.1", (12,)
     else:
@@ -62,19 +60,38 @@ def test_the_samples_have_the_posteriors_moments(architecture, backend, device, 
     mask = bs.random_layerwise_mask(model, 0.95 if head == "head" else 0.5, seed=0)
     mask[f"{head}.weight"].zero_()
     data = cases(N, shape).x, torch.arange(CLASSES).repeat_interleave(torch.tensor(COUNTS))
+    return model, data, mask
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize(("architecture", "backend", "device"), PATHS)
+def test_the_samples_have_the_posteriors_moments(architecture, backend, device, name):
+    model, data, mask = problem(architecture, backend)
     sampler = replace(SAMPLERS[name], samples=100 if architecture == "ResNet20" else 600)
     with reproducibly():
         chain = bs.sample(model.to(device), data, sampler, mask=mask, seed=0, backend=backend)[15:]
     assert chain.backend.name == backend
+    check_moments(chain, sampler.temperature, step_bias=0.05, memory=9)  # the slowest is SGLD
 
-    place, temperature = chain.support.slices[f"{head}.bias"], sampler.temperature
+
+@pytest.mark.parametrize(("backend", "temperature"), [("sparse", 1), ("sparse", 0.5), ("torch", 1)])
+def test_hmc_has_them_with_no_bias_from_its_step(backend, temperature):
+    model, data, mask = problem("MLP", backend)
+    settings = {"prior_precision": PRECISION, "temperature": temperature, "warmup": 50, "samples": 200}
+    with reproducibly():
+        chain = bs.sample_hmc(model, data, mask=mask, seed=0, backend=backend, **settings)
+    assert chain.backend.name == backend
+    assert (chain.report["acceptance"] > 0.6, chain.report["divergences"]) == (True, 0)
+    check_moments(chain, temperature, step_bias=0, memory=2)
+
+
+def check_moments(chain, temperature, step_bias, memory):
+    """Within four standard errors, for a chain that forgets in `memory` samples."""
+    *_, place = chain.support.slices.values()
     others, biases = chain.values[:, : place.start], chain.values[:, place]
     assert others.mean().item() == pytest.approx(0, abs=0.02)
-    assert others.var().item() == pytest.approx(
-        temperature / PRECISION, rel=0.07
-    )  # the step's bias is up to 5%
-    # Four standard errors. The slowest, SGLD, forgets in about nine samples.
+    assert others.var().item() == pytest.approx(temperature / PRECISION, rel=step_bias + 0.02)
     for count, draws in ((2, biases[:, :SEEN]), (0, biases[:, SEEN:])):
-        (mean, variance), independent = exact_moments(count, temperature), draws.numel() / 9
+        (mean, variance), independent = exact_moments(count, temperature), draws.numel() / memory
         assert draws.mean().item() == pytest.approx(mean, abs=4 * (variance / independent) ** 0.5)
-        assert draws.var().item() == pytest.approx(variance, rel=0.05 + 4 / independent**0.5)
+        assert draws.var().item() == pytest.approx(variance, rel=step_bias + 4 / independent**0.5)

@@ -158,6 +158,18 @@ def test_without_a_test_set_the_interval_is_students():
     assert Quantity(pd.DataFrame({0: values})).interval()[1:3] == pytest.approx(tuple(expected))
 
 
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+@pytest.mark.parametrize("between_seeds", [0.2, 1, 3, 10])
+def test_in_simulation_the_intervals_cover_the_truth_95_times_in_100(seeds, between_seeds):
+    random, trials, covered = np.random.default_rng(0), 1000, 0
+    for _ in range(trials):  # the truth is 0, and the luck of the test set has a deviation of 1
+        blocks = 20**0.5 * random.normal(size=20) + between_seeds * random.normal(size=(seeds, 1))
+        total = blocks.sum(axis=1, keepdims=True)
+        interval = Quantity(pd.DataFrame(np.hstack([total / 20, (total - blocks) / 19]))).interval()
+        covered += interval.low < 0 < interval.high
+    assert covered / trials > 0.95 - 2 * (0.95 * 0.05 / trials) ** 0.5
+
+
 def test_the_jackknife_gives_the_paired_standard_error_of_the_test_set():
     generator = torch.Generator().manual_seed(0)
     labels, shared = torch.zeros(20_000, dtype=torch.long), 3 * torch.randn(20_000, 2, generator=generator)

@@ -1,0 +1,135 @@
+"""Pyro's HMC over the active parameters, with gradients from any backend."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..common.devices import convolving_on
+from ..common.model_handling import clone, first_parameter
+from ..common.seeding import seeded
+from ..common.stopwatch import Stopwatch
+from ..posterior.chain import Chain
+from ..samplers.hmc import HMCSettings
+from ..samplers.update import Update
+from .trajectory import Cases, Trajectory
+
+LOW_ACCEPTANCE = 0.4
+JITTER = 0.2  # a fixed length could be a whole period of some direction, which would then never move
+
+
+def sample_hmc(
+    model: nn.Module,
+    data: Cases,
+    *,
+    mask: Mapping[str, Tensor] | None = None,
+    warmup: int = HMCSettings.warmup,
+    samples: int = HMCSettings.samples,
+    prior_precision: float = HMCSettings.prior_precision,
+    temperature: float = HMCSettings.temperature,
+    step_size: float = HMCSettings.lr,
+    length: float | None = None,
+    max_steps: int = HMCSettings.max_steps,
+    seed: int | None = None,
+    monitor: Cases | None = None,
+    backend: str = "auto",
+    progress: bool = True,
+) -> Chain:
+    """Sample the posterior by full-batch HMC from the weights of `model`, which is not changed.
+
+    A trajectory takes hundreds of passes over the data, so this is a yardstick for small problems. The
+    likelihood must be a fixed function: dropout is off, BatchNorm keeps its statistics, and nothing is
+    augmented. Masses are all 1.
+
+    Args:
+        warmup: trajectories in which Pyro adapts `step_size`, for an acceptance of 80%.
+        samples: the trajectories after those, each of which gives a sample.
+        length: of a trajectory, give or take a fifth; by default π/2 times the prior's deviation.
+        max_steps: the most leapfrog steps of one. If that cuts the samples' trajectories short, it warns.
+
+    The other arguments are those of `sample_sghmc`.
+
+    Returns:
+        A chain whose `report` has, after warm-up, the share of `acceptance`, the count of `divergences`, the
+        `step_size` and the `steps` of a trajectory. In `trace`, an epoch is a trajectory, and `lr` its step.
+    """
+    first_parameter(model)
+    settings = HMCSettings(
+        warmup=warmup, samples=samples, prior_precision=prior_precision, temperature=temperature,
+        lr=step_size, length=length, max_steps=max_steps,
+    )  # fmt: skip
+    run = HamiltonianRun(clone(model), data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor)
+    chain = run.run(progress)
+    diagnostics, step = run.kernel.diagnostics(), run.kernel.step_size
+    acceptance, divergences = diagnostics["acceptance rate"], len(diagnostics["divergences"])
+    steps = max(1, int(settings.mean_length / step))
+    if divergences or acceptance < LOW_ACCEPTANCE:
+        warnings.warn(
+            f"HMC accepted {acceptance:.0%} of {samples} trajectories, and {divergences} diverged, so the "
+            "samples may miss parts of the posterior. Start from a trained model, and raise warmup.",
+            stacklevel=2,
+        )
+    if steps > max_steps:
+        message = f"HMC's trajectories need {steps:,} steps, and were cut to {max_steps:,}. Raise max_steps."
+        warnings.warn(message, stacklevel=2)
+    report = {"acceptance": acceptance, "divergences": divergences, "step_size": step}
+    return replace(chain, report=report | {"steps": min(steps, max_steps)})
+
+
+class HamiltonianRun(Trajectory):
+    settings: HMCSettings
+
+    @cached_property
+    def start(self) -> Tensor:
+        return self.engine.get_state()[0]
+
+    @cached_property
+    def free(self) -> Tensor:
+        """Which of the active parameters are not frozen."""
+        flags = {name: torch.full(p.shape, p.requires_grad) for name, p in self.model.named_parameters()}
+        return self.support.gather(flags)
+
+    def move_to(self, position: Tensor) -> Tensor:
+        values = self.start.masked_scatter(self.free, position.detach().to(self.start.dtype))
+        self.engine.set_state(values, torch.zeros_like(values))
+        return values
+
+    def potential(self, sites: Mapping[str, Tensor]) -> Tensor:
+        """−log p(θ, data) / T. Energies are in float64: the Metropolis step takes their small difference."""
+        position, cases = sites["active"], len(self.data)
+        self.move_to(position)
+        # These steps move nothing, and add each batch's share of the gradient to the momenta.
+        sums = [Update(carry=1.0, push=size / cases, decay=0.0, noise=0.0, move=0.0) for size in self.sizes]
+        loss = self.engine.run_epoch(torch.arange(cases), sums, noise_seed=0)
+        gradient = self.engine.get_state()[1][self.free].double()
+        misfit = loss + gradient @ (position - position.detach())  # the value, and for autograd the slope
+        prior = self.settings.prior_precision * position.square().sum() / 2
+        return (cases * misfit + prior) / self.settings.temperature
+
+    @cached_property
+    def kernel(self) -> Any:
+        from pyro.infer import HMC
+
+        kernel = HMC(potential_fn=self.potential, step_size=self.settings.lr, adapt_mass_matrix=False,
+                     adapt_step_size=self.settings.warmup > 0)  # fmt: skip
+        kernel.initial_params = {"active": self.start[self.free].double()}
+        kernel.setup(self.settings.warmup)
+        return kernel
+
+    def advance(self) -> None:
+        with seeded(self.seed, "HMC", len(self.history), device=self.device), convolving_on(self.device):
+            with Stopwatch(self.device) as watch, torch.enable_grad():
+                kernel, stretch = self.kernel, 1 + JITTER * (2 * float(torch.rand(())) - 1)
+                step = kernel.step_size
+                kernel.trajectory_length = min(
+                    stretch * self.settings.mean_length, self.settings.max_steps * step
+                )
+                values = self.move_to(kernel.sample(kernel.initial_params)["active"])
+            loss = self.engine.mean_loss(self.data)
+            inll = math.nan if self.monitor is None else self.engine.mean_loss(self.monitor)
+        self._note([step, loss, inll, math.nan, watch.seconds], values)
