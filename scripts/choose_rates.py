@@ -21,6 +21,7 @@ import pandas as pd
 
 from bdlsparse.data import Data
 from bdlsparse.study import Profile, Run, Study, get_profile, offer
+from bdlsparse.study.lookup import find_rows
 from bdlsparse.study.records import RECORDS_FOLDER, recorded_table, recording
 
 HELD_OUT = 0.04
@@ -42,8 +43,8 @@ def choose(rates: tuple[float, ...], candidate: Candidate) -> float:
 
 def held_out_nll(study: Study, run: Run) -> float:
     def on_record() -> pd.DataFrame:
-        table, row = recorded_table("rates"), study.describe(run)
-        return table[[row["settings"] == settings for settings in table.get("settings", [])]]
+        wanted = {"inference": run.inference, "lr": run.settings.lr}
+        return find_rows(recorded_table("rates"), T=getattr(run.settings, "temperature", 1), **wanted)
 
     if on_record().empty:
         with recording(RECORDS_FOLDER):
