@@ -8,6 +8,7 @@ from typing import Any
 _MOVED = {
     **{f"study.{name}": f"scorecard.{name}" for name in ("claims", "evidence", "intervals", "verdicts")},
     **{name: f"posterior.{name}" for name in ("chain", "ensemble", "storage", "uncertainty")},
+    **{f"data.{name}": f"data.user.{name}" for name in ("arrays", "columns")},
     "study.benchmark": "benchmarks.timing",
     "study.baselines": "benchmarks.baselines",
     "sampler": "samplers.optimizer",

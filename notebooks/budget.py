@@ -291,8 +291,8 @@ In the tables, *time* is for prediction, in units of one dense network; training
 mask is another matter: at 95%, IPR has {mean(rows_of("IPR", 14)):.3f} against Narrow's {mean(rows_of("Narrow", 14)):.3f}.
 
 **Few dense samples win if the chain is cold.** Eight of them score {mean(rows_of("Full", samples=8), "1/N"):.3f}, against
-{mean(rows_of("IPR", 8), "1/N"):.3f} for fifty IPR samples of that size. At T = 1 each sample is poor and many are needed,
-so the order is reversed. And the lone cross on the left, one dense SGD network at {mean(network):.3f}, is as good as any
+{mean(rows_of("IPR", 8), "1/N"):.3f} for fifty IPR samples of that size. At T = 1
+the order is reversed. And the lone cross on the left, one dense SGD network at {mean(network):.3f}, is as good as any
 sparse chain here, and the cheapest of all.
 """)
 
@@ -326,8 +326,9 @@ samples drawn from them {mean(ten_masks):.3f}, for three times the memory. Cold 
 
 **In one mask, more chains help only at T = 1.** Ten chains in the IPR mask (the lone blue dot) score {mean(one_mask):.3f} against a single
 one's {mean(one_chain):.3f}, and so pass the dense network. Cold, they gain nothing:
-{mean(one_mask, "1/N"):.3f} against {mean(one_chain, "1/N"):.3f}. So the paper's headline, which holds when cold, is not an
-effect of more chains alone. It needs the different masks and starting weights.
+{mean(one_mask, "1/N"):.3f} against {mean(one_chain, "1/N"):.3f}. So at T = 1 the best use of ten
+chains is to put them all in the pruned mask. Why ten random masks win when cold, these runs cannot say: they differ from the
+ten in one mask in their masks, their starting weights and their training alike.
 """)
 
 # %% [markdown]

@@ -170,8 +170,8 @@ against the dense chain's {nll(method="Full"):.3f}, and NLL then rises with spar
 IPR is ahead of IP at every level.
 
 **Cold pruned chains are the least calibrated.** IP at 83% has an ECE of {ece(method="IP", rounds=8):.1%} at T = 1,
-but {ece(method="IP", rounds=8, T="1/N"):.1%} at T = 1/N. Our reading is that a mask chosen on the training set fits
-it closely, and that a chain without noise does nothing to temper that.
+but {ece(method="IP", rounds=8, T="1/N"):.1%} at T = 1/N. We have not tested why. Perhaps a mask chosen on the
+training set fits it closely, and a chain without noise does nothing to temper that.
 """)
 
 # %% [markdown]

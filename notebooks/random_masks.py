@@ -152,8 +152,8 @@ def with_chains(table: pd.DataFrame, chains: int) -> pd.DataFrame:
 viz.plot_against_sparsity(with_chains(results, results["chains"].max()))
 
 # %% [markdown]
-# The line to beat is dark blue, IPR. In the short live run the random masks are at a disadvantage: a sparse
-# network from random weights learns slowly, and a few epochs on 6,000 images leave it undertrained.
+# The line to beat is dark blue, IPR. In the short live run the random masks are at a disadvantage: they get one
+# brief training, where pruning gets one for each round.
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: ten chains (the paper's Figures 2 and 7)
@@ -190,7 +190,7 @@ beat IPR's {nll(method="IPR", rounds=8, T="1/N"):.3f}. At T = 1 (top) the order 
 
 At 95%, IPR wins at both temperatures, as the paper reports. Copying its layer rates helps a random mask there, from
 {ten(method="RLM(F)", rounds=14):.3f} to {ten(method="RLM(IPR)", rounds=14):.3f} at T = 1, but IPR itself has
-{nll(method="IPR", rounds=14):.3f}. Most of what pruning finds is in *which* weights it keeps.
+{nll(method="IPR", rounds=14):.3f}. So the rates explain the lesser part. The rest may come from which weights pruning keeps, or from its trained start.
 """)
 
 # %% [markdown]
@@ -213,7 +213,7 @@ viz.say(f"""
 Most of the gain comes with the first few chains. For RLM(F) at 83% and T = 1/N, NLL goes from
 {fixed("nll", chains=1):.3f} with one chain to {fixed("nll", chains=5):.3f} with five and {fixed("nll", chains=10):.3f}
 with ten. Calibration moves the other way, from an ECE of {fixed("ece", chains=1):.1%} to
-{fixed("ece", chains=10):.1%}: averaging networks that disagree lowers a confidence that was about right.
+{fixed("ece", chains=10):.1%}, which is what one would see if averaging lowered a confidence that was about right.
 """)
 
 # %% [markdown]

@@ -12,7 +12,7 @@
 # *Does the paper hold?*
 #
 # We list 17 claims from the paper, and let code decide each from the recorded runs. No verdict on this page is
-# typed in by hand, and the [rules](#the-rules) were fixed before any run at the paper's scale. Each claim gets a
+# typed in by hand, and the ranges in the [rules](#the-rules) were fixed before any run at the paper's scale. Each claim gets a
 # verdict at both temperatures, because [we cannot tell](temperature.ipynb) which one the authors ran.
 
 # %% tags=["remove-cell"]
@@ -43,10 +43,13 @@ if importlib.util.find_spec("bdlsparse") is None:
     importlib.invalidate_caches()
 
 # %% tags=["hide-cell"]
+import pandas as pd
+
 from bdlsparse import viz
 from bdlsparse.scorecard import claims
 from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import CIFAR, on_record
+from bdlsparse.viz.style import DATASET_NAMES
 
 checks = judge()
 assert set(checks["claim"]) == set(range(1, 18))
@@ -65,15 +68,14 @@ def show_card(datasets: tuple[str, ...]) -> None:
 
 # %% tags=["hide-input"]
 show_card(("fmnist",))
-fashion = checks.query("dataset == 'fmnist'").pivot_table(
-    "claim_verdict", "claim", "temperature", aggfunc="first"
-)
-cold, warm = (fashion[T].value_counts() for T in ("1/N", "1"))
-assert fashion.loc[8].to_dict() == {"1": "fails", "1/N": "holds"}
+headline = checks.query("dataset == 'fmnist' and claim == 8")
+assert {*headline[["temperature", "claim_verdict"]].itertuples(index=False)} == {
+    ("1", "fails"),
+    ("1/N", "holds"),
+}
 viz.say(
-    f"Of the {len(fashion)} claims that we test on Fashion-MNIST, **{cold['holds']} hold with the noise of the code that "
-    f"the paper cites** (T = 1/N) and {cold['fails']} fail. With the algorithm as it is printed (T = 1), {warm['holds']} "
-    f"hold and {warm['fails']} fail, **the headline among them**. The rest are too close to call with our seeds."
+    "The headline, claim 8, **holds with the noise of the code that the paper cites** (T = 1/N), and **fails with "
+    "the algorithm as it is printed** (T = 1). Both verdicts are at the paper's prior and step size."
 )
 
 # %% [markdown]
@@ -82,6 +84,24 @@ viz.say(
 # %% tags=["hide-input"]
 viz.say_scale(recorded)
 show_card(CIFAR)
+
+# %% [markdown]
+# ## The tally
+#
+# Claims 6 and 11 are arithmetic, and claim 7 is a benchmark, so they are left out here. The others are not
+# independent either: several read the same runs.
+
+# %% tags=["hide-input"]
+measured = checks[~checks["claim"].isin([*claims.COUNTED, 7])]
+measured = measured.drop_duplicates(["dataset", "temperature", "claim"])
+tally = pd.crosstab(
+    [
+        measured["dataset"].map(DATASET_NAMES).rename("data set"),
+        measured["temperature"].rename("T"),
+    ],
+    measured["claim_verdict"].replace("not run", "not tested"),
+).reindex(columns=["holds", "fails", "inconclusive", "not tested"], fill_value=0)
+viz.show_table(tally.rename_axis(columns=None), "How many claims get each verdict")
 
 # %% [markdown]
 # ## The rules
@@ -93,9 +113,9 @@ show_card(CIFAR)
 # - A claim holds if all its checks hold, and fails if any fails. Otherwise it is inconclusive.
 # - An interval has two parts. One is the spread between seeds. The other is the luck of the test set, from a
 #   jackknife that leaves out each twentieth of it in turn. Both are paired: the two sides of a comparison share
-#   their seed and their test cases. The parts add up in a t interval with Satterthwaite's degrees of freedom, which
-#   is very wide for few seeds, and unbounded for one.
-# - ESS and the drift of a trace have only the part for seeds. Counts of parameters and epochs are exact. The
+#   their seed and their test cases. Each part gets its own t margin, and the two add in squares. That covers the
+#   truth at least 95 times in 100, which a test checks by simulation. It is very wide for few seeds, and unbounded for one.
+# - ESS (the median bulk ESS) and the drift of a trace have only the part for seeds. Counts of parameters and epochs are exact. The
 #   interval of a speed-up is the range of the benchmark's rounds.
 # - CIFAR is judged by runs on all of its images, and never by the `reduced` profile. At the `short` profile five chains
 #   stand in for ten. Claim 11 is about the paper's own schedule, so it is not tested there;
@@ -136,8 +156,6 @@ viz.show_evidence(checks.query("dataset in @CIFAR"))
 #
 # - A claim about NLL can point one way at T = 1 and the other at T = 1/N. The chapter on
 #   [temperature](temperature.ipynb#which-conclusions-depend-on-it) lists those.
-# - Claim 11 counts epochs. The paper makes it for CIFAR-10, where SGD runs much longer, so a failure on
-#   Fashion-MNIST says only that it does not carry over.
 # - On a short schedule, a comparison with pruning also measures who trained longer. The last word on
 #   ResNet20 belongs to runs [at the paper's scale](../book/manual/cifar.md#the-papers-scale-on-a-gpu).
 #

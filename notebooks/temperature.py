@@ -21,7 +21,8 @@
 # A chain at temperature $T$ samples $p(\theta \mid \mathcal{D})^{1/T}$. With $N = 60{,}000$ the second is a very
 # *cold* posterior {cite}`wenzel2020cold`, with about 245 times less noise.
 #
-# We know what that library's public code does (`inference/optim_sghmc.py`, as of August 2022). We do not know
+# We know what that library's public code does (`inference/optim_sghmc.py`, at commit f4cceff), and T = 1/N
+# matches its noise, [not its whole sampler](../book/readings.md#what-the-paper-leaves-open). We do not know
 # what the authors ran: their experiments' code was not published, and they may have changed the sampler or its
 # settings. So the book runs everything at both.
 
@@ -211,8 +212,8 @@ offer("metrics", results)
 viz.plot_temperature_sweep(results)
 
 # %% [markdown]
-# The dashed line is the dense SGD solution. Towards the left the curves go flat, since
-# cooling further changes nothing. With so few epochs, the differences between the three are mostly those of
+# The dashed line is the dense SGD solution. Towards the left the curves go flat, and
+# cooling further changes nothing. With so few epochs, the differences between the three may only be those of
 # their training so far.
 
 # %% [markdown] tags=["recorded"]
@@ -237,7 +238,7 @@ assert ten(T=0.1) < ipr(T=0.1)
 assert ipr(T=1) < min(ten(T=1), ipr(T=0.1))
 assert full(T=0.1) < full(T=1)
 viz.say(f"""
-From T = 1/N to T = 0.01, no NLL moves by even 1%: the batches' noise drowns the injected noise. Almost
+From T = 1/N to T = 0.01, no NLL moves by even 1%, as if the batches' noise drowned the injected noise. Almost
 everything happens in the last step, from 0.1 to 1, and **it goes in opposite directions**. The dense chain worsens
 from {full(T=0.1):.3f} to {full(T=1):.3f}, and the random masks from {ten(T=0.1):.3f} to {ten(T=1):.3f}. The pruned
 chain improves, from {ipr(T=0.1):.3f} to {ipr(T=1):.3f}, as its calibration error falls. That is where the blue and

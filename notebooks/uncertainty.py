@@ -243,8 +243,8 @@ viz.say(f"""
 **For finding foreign images it is better, if its samples really differ.** One network has
 {network("foreign_auroc"):.3f}. The dense chain's disagreement reaches {full(by_disagreement):.3f} at T = 1, but only
 {full(by_disagreement, T="1/N"):.3f} when it is cold, and a cold IPR chain at 95% has
-{pruned(by_disagreement, rounds=14, T="1/N"):.3f}. Ten random masks do not need the noise, since they are different
-networks from the start: cold and at 95%, they still have {ten(by_disagreement, rounds=14, T="1/N"):.3f}.
+{pruned(by_disagreement, rounds=14, T="1/N"):.3f}. Ten random masks, which are different networks from the
+start, do not need the noise: cold and at 95%, they still have {ten(by_disagreement, rounds=14, T="1/N"):.3f}.
 """)
 
 # %% [markdown]
@@ -265,8 +265,8 @@ assert (
 )
 viz.say(f"""
 These are means over the clean test set. **Pruning shrinks the epistemic part**: at T = 1, from {full("epistemic"):.3f}
-nats in the dense chain to {pruned("epistemic", rounds=14):.3f} at 95%. Fewer weights leave less to disagree about,
-which is not the same as knowing more. In random masks the "aleatoric" part grows instead, from
+nats in the dense chain to {pruned("epistemic", rounds=14):.3f} at 95%. Less disagreement
+is not the same as knowing more. In random masks the "aleatoric" part grows instead, from
 {ten("aleatoric", rounds=8):.2f} to {ten("aleatoric", rounds=14):.2f}, though the images are the same. So it measures what
 the model cannot tell apart, and not only the noise in the data.
 
@@ -329,8 +329,8 @@ their NLL is {ten("turned", rounds=14):.2f}, against the dense chain's {full("tu
 {network("turned"):.2f}. Under noise of σ = 2 they have {ten("noisy", rounds=14):.2f}, one network {network("noisy"):.2f},
 and the pruned chain {pruned("noisy", rounds=14):.2f}.
 
-Part of that is plain timidity: under mild noise their ECE is {ten("noisy_ece", rounds=14):.0%} against one network's
-{network("noisy_ece"):.0%}. Its dip at σ = 2 is only where their accuracy falls past their confidence. And nothing here is safe. At 60° every ensemble has an ECE of at least
+Part of that may be plain timidity: under mild noise their ECE is {ten("noisy_ece", rounds=14):.0%} against one network's
+{network("noisy_ece"):.0%}. Its dip at σ = 2 may be only where their accuracy falls past their confidence. And nothing here is safe. At 60° every ensemble has an ECE of at least
 {recorded["turned_ece"].min():.0%}. Here is one strength of each shift, σ = 2 and 30°, at all three sparsities:
 """)
 viz.plot_against_sparsity(

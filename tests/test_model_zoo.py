@@ -57,7 +57,18 @@ def embedding(**options):
     return Net(lambda x, words, head: head(words(tokens(x)).mean(1)), words=words, head=nn.Linear(8, 3))
 
 
+class WithLambda(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner, self.head = nn.Linear(12, 9), nn.Linear(9, 3)
+        self.features = lambda x: self.inner(x).tanh()
+
+    def forward(self, x):
+        return self.head(self.features(x))
+
+
 WHOLLY_MASKED = {
+    "lambda": WithLambda,
     "LSTM": lambda: recurrent(nn.LSTM, num_layers=2, bidirectional=True),
     "GRU": lambda: recurrent(nn.GRU),
     "cell": lambda: Net(lambda x, cell, head: head(cell(x)), cell=nn.GRUCell(12, 8), head=nn.Linear(8, 3)),
@@ -113,6 +124,14 @@ def test_weights_that_are_left_out_are_named_with_the_true_share(left_out, tmp_p
     ):
         mask = bs.random_layerwise_mask(model, 0.5, seed=0)
     check_whole_path(PARTLY_MASKED[left_out], model, mask, tmp_path / "saved")
+
+
+def test_a_layer_behind_a_lambda_is_sampled_and_one_that_the_model_does_not_own_is_reported():
+    chain = bs.sample_sghmc(WithLambda(), DATA, burn_in=0, samples=2, seed=0)
+    assert (chain.values[0] != chain.values[1]).all()
+    outside = nn.Linear(12, 9)
+    with pytest.warns(UserWarning, match="not among its parameters"):
+        bs.train_sgd(Net(lambda x, head: head(outside(x)), head=nn.Linear(9, 3)), DATA, epochs=1)
 
 
 NO_LOGITS = {
@@ -177,8 +196,9 @@ def test_many_bfloat16_samples_average_to_one_of_them():
 def test_a_file_fits_a_model_whose_parameters_are_in_another_order(tmp_path, backend):
     model = mlp()
     prune.remove(prune.l1_unstructured(model.layers[0], "weight", 0.5), "weight")
-    posterior = bs.Ensemble(bs.sample_sghmc(model, DATA, burn_in=0, samples=2, seed=0))
+    chains = [bs.sample_sghmc(each, DATA, burn_in=0, samples=2, seed=0) for each in (model, mlp())]
+    posterior, expected = bs.Ensemble(chains), sum(bs.Ensemble(c).predict(DATA.x) for c in chains) / 2
     posterior.save(tmp_path / "saved")
     for given in (mlp(), None):
         loaded = bs.Ensemble.load(tmp_path / "saved", given)
-        torch.testing.assert_close(loaded.predict(DATA.x, backend=backend), posterior.predict(DATA.x))
+        torch.testing.assert_close(loaded.predict(DATA.x, backend=backend), expected)

@@ -30,7 +30,17 @@ print(judge(claims=[8])["accepted"][0], callable(baselines.dense_mlp), bs.study.
     assert python(code).strip() == "(-inf, 2.0) True Study"
 
 
-@pytest.mark.parametrize("name", ["chain\nChain", "chain\nBackend", "ensemble\nEnsemble", "sampler\nSGHMC"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "data.arrays\nArrayInputs",
+        "data.columns\nTableInputs",
+        "chain\nChain",
+        "chain\nBackend",
+        "ensemble\nEnsemble",
+        "sampler\nSGHMC",
+    ],
+)
 def test_a_pickle_finds_a_class_that_has_moved(name):
     assert f"bdlsparse.{name.split()[0]}" in MOVED
     assert pickle.loads(f"cbdlsparse.{name}\n.".encode()).__name__ == name.split()[1]

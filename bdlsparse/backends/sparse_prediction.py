@@ -20,6 +20,7 @@ from .sparse_resnet.prediction import ResNetPredictor
 if TYPE_CHECKING:
     from ..posterior.chain import Chain
 
+SPOT_CHECKS = 32
 MAX_TILES_AT_ONCE = 4  # they reuse a group of samples while it is in the cache
 
 
@@ -30,6 +31,8 @@ class SparsePredictor:
         self.chains, self.layers = chains, layers
         self.members: list[Any] = []
         self._stamp: list[tuple[int, object]] = []
+        self._spots: list[np.ndarray] = []
+        self._seen: list[bytes] = []
         self.share = 1 / sum(len(chain) for chain in chains)
 
     def _refresh(self) -> None:
@@ -37,10 +40,14 @@ class SparsePredictor:
         tensors = [tensor for chain in self.chains for tensor in (chain.values, *chain.buffers.values())]
         # Inference mode counts no edits, so what it made is never taken to be the same.
         stamp = [(t.data_ptr(), object() if t.is_inference() else t._version) for t in tensors]
-        if stamp != self._stamp:
+        # The views in `_spots` are read only if the memory is where it was.
+        if stamp != self._stamp or [spots.tobytes() for spots in self._spots] != self._seen:
             layers = self.layers
             self.members = [MLPPredictor(c, layers) if layers else ResNetPredictor(c) for c in self.chains]
-            self._stamp = stamp
+            # Nothing counts an edit through NumPy or `.data`, and to compare all values would take too long.
+            flat = [chain.values.contiguous().numpy().reshape(-1) for chain in self.chains]
+            self._spots = [values[:: len(values) // SPOT_CHECKS + 1] for values in flat]
+            self._stamp, self._seen = stamp, [spots.tobytes() for spots in self._spots]
 
     def each_sample(self, x: Tensor) -> Iterator[Tensor]:
         singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))

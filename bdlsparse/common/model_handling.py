@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from types import CellType, FunctionType
 from typing import Any
 
 import torch
@@ -21,7 +22,33 @@ def clone(model: nn.Module, *, weights: bool = True) -> nn.Module:
         for parameter in model.parameters():
             shape_only = torch.empty(parameter.shape, dtype=parameter.dtype, device="meta")
             copies[id(parameter)] = nn.Parameter(shape_only, parameter.requires_grad)
-    return copy.deepcopy(model, copies)
+    cloned = copy.deepcopy(model, copies)
+    for module in cloned.modules():
+        for name, value in vars(module).items():
+            if isinstance(value, FunctionType) and value.__closure__:
+                vars(module)[name] = _rebound(value, copies)
+    return cloned
+
+
+def _rebound(function: FunctionType, copies: Mapping[int, Any]) -> FunctionType:
+    """deepcopy leaves `lambda x: self.layer(x)` calling the original's layer."""
+    held = [cell.cell_contents for cell in function.__closure__ or ()]
+    cells = tuple(CellType(copies.get(id(value), value)) for value in held)
+    rebound = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, cells)
+    rebound.__kwdefaults__ = function.__kwdefaults__
+    return rebound if any(id(value) in copies for value in held) else function
+
+
+def uses_other_weights(model: nn.Module, x: Tensor) -> bool:
+    """Whether its output depends on trainable parameters that are not among its own."""
+    with torch.enable_grad():
+        waiting, seen = [model(x.clone()).grad_fn], {None}
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    used = {id(leaf) for node in seen if isinstance(leaf := getattr(node, "variable", None), nn.Parameter)}
+    return bool(used - {*map(id, model.parameters())})
 
 
 def saved_buffers(model: nn.Module) -> dict[str, Tensor]:

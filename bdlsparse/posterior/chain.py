@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ class Chain:
     history: np.ndarray  # (epochs, TRACE_COLUMNS)
     backend: Backend
     kept_at: tuple[int, ...] | None = None  # each sample's row of `history`; by default the last rows
-    report: dict[str, float] = field(default_factory=dict)
+    report: dict[str, float] | None = None
 
     @classmethod
     def from_state_dicts(

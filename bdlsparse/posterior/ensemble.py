@@ -40,6 +40,7 @@ class Ensemble:
                 raise ValueError(
                     "These chains come from different architectures. Make one ensemble for each."
                 )
+        chains = [_in_order_of(chains[0].support, chain) for chain in chains]
         supports: dict[str, Support] = {}
         self.chains = tuple(
             replace(chain, support=supports.setdefault(chain.support.digest, chain.support))
@@ -170,3 +171,13 @@ class Ensemble:
             alike = [predictor for other, predictor in self._paths.values() if other.name == backend.name]
             self._paths[key] = backend, alike[0] if alike else make_predictor(backend, task, self.chains)
         return self._paths[key]
+
+
+def _in_order_of(first: Support, chain: Chain) -> Chain:
+    """torch.nn.utils.prune reorders a model's parameters, and a file has one order for all its chains."""
+    if list(chain.support.shapes) == list(first.shapes):
+        return chain
+    values = torch.cat([chain.values[:, chain.support.slices[name]] for name in first.shapes], dim=1)
+    return replace(
+        chain, support=Support.from_positions(first.shapes, chain.support.positions), values=values
+    )

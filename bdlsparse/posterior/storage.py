@@ -147,9 +147,7 @@ def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, en
         len(rows) in (0, len(values)) and list(rows) == sorted({*rows}), "its samples' epochs are malformed"
     )
     backend, trace = Backend(*entry["backend"]), history.double().numpy()
-    return Chain(
-        architecture, support, values, buffers, trace, backend, rows or None, entry.get("report", {})
-    )
+    return Chain(architecture, support, values, buffers, trace, backend, rows or None, entry.get("report"))
 
 
 def _as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:

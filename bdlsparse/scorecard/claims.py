@@ -1,6 +1,6 @@
 """The paper's 17 claims, each as checks that code can decide.
 
-The margins and rules were fixed before any run at the paper's scale. Where the paper gives a number it is
+The margins were fixed before any run at the paper's scale. Where the paper gives a number it is
 used; where it says "about" or "very low", the constants below say what we take that to mean.
 """
 

@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import inspect
+import pickle
+import sys
 from collections.abc import Mapping
 from numbers import Number
 from types import CodeType
@@ -57,15 +59,22 @@ def _parts(value: Any) -> Any:
         return value.__code__, value.__defaults__, value.__kwdefaults__, cells, read
     if inspect.isclass(value):
         package = value.__module__.partition(".")[0]
-        if package in ("builtins", "bdlsparse", "torch"):
+        if package in (*sys.stdlib_module_names, "bdlsparse", "numpy", "pandas", "torch"):
             return value.__qualname__
         own = vars(value).items()
         return value.__bases__, {name: part for name, part in own if name[:2] != "__" or name == "__call__"}
     if isinstance(value, torch.nn.Module):
-        return type(value), value.state_dict()
+        return type(value), repr(value), value.state_dict()
     if callable(value) or dataclasses.is_dataclass(value):
         return type(value), getattr(value, "__dict__", None)
-    return type(value).__qualname__
+    if inspect.ismodule(value):
+        return value.__name__
+    if hasattr(type(value), "sghmc"):  # a study, whose folder and workers change no result
+        return value.data, value.profile, value.seed
+    try:
+        return type(value), joblib.hash(value)
+    except (pickle.PicklingError, TypeError, AttributeError):  # such as a lock or an open file
+        return type(value), getattr(value, "__dict__", None)
 
 
 def _names(code: CodeType) -> list[str]:

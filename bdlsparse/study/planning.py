@@ -86,7 +86,7 @@ class Planner:
         repeat: int = 0,
         **settings: Any,
     ) -> Run:
-        """As `sghmc`, for any subclass of `samplers.Sampler`, with the profile's settings that fit it."""
+        """As `sghmc`, for any `samplers.Sampler`, whose own defaults go before the profile's settings."""
         if not isinstance(start, Run) or start.inference != "OPT":
             raise TypeError(f"A chain starts from a run that study.sgd describes, not from {start!r}.")
         if not (isinstance(sampler, type) and issubclass(sampler, Sampler)):
@@ -96,7 +96,10 @@ class Planner:
             start = replace(start, stage="continue", seed=derive_seed(start.seed, "again"), parent=start)
         usual = vars(self._usual_chain(as_temperature(temperature, self._setup.train_cases)))
         names = [field.name for field in fields(sampler)]
-        chosen = {name: usual[name] for name in names if name in usual}
+        inherited = {f.name: f.default for f in fields(SGHMCSettings)}.items() & {
+            (f.name, f.default) for f in fields(sampler)
+        }
+        chosen = {name: usual[name] for name in (*dict(inherited), "temperature")}
         for name, value in (*self._chain_defaults.items(), *settings.items()):
             check_choice("setting", name, names)
             if value is not None:  # from papermill, a number may come as text

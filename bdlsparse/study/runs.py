@@ -106,13 +106,9 @@ class Run:
 
     @property
     def inference(self) -> str:
-        return (
-            self.settings.name
-            if isinstance(self.settings, Sampler)
-            else CONTROL
-            if self.is_control
-            else "OPT"
-        )
+        if isinstance(self.settings, Sampler):
+            return self.settings.name
+        return CONTROL if self.is_control else "OPT"
 
     @property
     def sparsity(self) -> float:
@@ -125,7 +121,8 @@ class Run:
 
     @property
     def can_go_on(self) -> bool:
-        return self.settings.schedule == "constant"
+        # A user's sampler may look at the length of its run.
+        return self.settings.schedule == "constant" and not self.code
 
     @cached_property
     def key(self) -> str:

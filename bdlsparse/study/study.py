@@ -26,6 +26,7 @@ from .execution.pools import default_workers, has_gpu
 from .execution.scheduling import Scheduler
 from .execution.worker import Worker, measure, reproducibly
 from .fingerprints import fingerprint
+from .methods import MaskMethod
 from .parameters import as_number, as_temperature
 from .planning import SAMPLERS, Planner
 from .profiles import DATASETS, Profile, get_profile
@@ -112,7 +113,9 @@ class Study(Planner):
 
     def mask(self, run: Run) -> dict[str, Tensor]:
         """The mask of a run, without training more than it takes to find it."""
-        self.compute(self._members(run)[0].lineage()[-2:-1])
+        if self._members(run)[0].code and run.stage != "continue":  # it may not find the same one twice
+            return self.chain(run).mask
+        self.compute(run.lineage()[-2:-1])
         return self._worker.model_and_mask(run)[1]
 
     def ensemble(self, runs: Pooled) -> Ensemble:
@@ -139,7 +142,7 @@ class Study(Planner):
         self,
         chains: Iterable[Chain] | Chain,
         *,
-        method: str,
+        method: str | MaskMethod,
         inference: str,
         temperature: float | str | None = None,
     ) -> pd.DataFrame:
@@ -158,7 +161,7 @@ class Study(Planner):
         sparsity = sum(chain.sparsity for chain in ensemble.chains) / len(ensemble.chains)
         seconds = [chain.trace["seconds"].sum(skipna=False) for chain in ensemble.chains]
         row = self.describe(self.sgd()) | {
-            "method": method,
+            "method": getattr(method, "name", method),
             "inference": inference,
             "rounds": round(math.log(max(1 - sparsity, 1e-9), 1 - self.profile.fraction)),
             "sparsity": sparsity,
@@ -183,6 +186,8 @@ class Study(Planner):
         first, profile = members[0], self.profile
         notes = self._cache.notes(next(iter(self._scheduler.survivors(members)), first))
         chain = first.settings if isinstance(first.settings, Sampler) else None
+        is_resized = first.masker and first.masker.resize
+        variants = dict.fromkeys(self._variant(run, chain and chain.temperature) for run in members)
         settings = [
             in_words(first.settings if first.is_control else profile.sgd),
             f"prune({profile.fraction})" + " bfloat16" * (self._setup.backend == "mixed"),
@@ -196,12 +201,12 @@ class Study(Planner):
             "inference": first.inference,
             "rounds": first.rounds,
             # Narrow has no mask, and is listed at the level whose size it matches.
-            "sparsity": notes.get("sparsity") or first.sparsity,
+            "sparsity": first.sparsity if is_resized else notes.get("sparsity", first.sparsity),
             "chains": len(members),
             "temperature": chain.temperature if chain else math.nan,
             "lr": first.settings.lr,
             "prior_precision": chain.prior_precision if chain else math.nan,
-            "variant": " + ".join(dict.fromkeys(map(self._variant, members))),
+            "variant": " + ".join(variant or "usual" * (len(variants) > 1) for variant in variants),
             "seed": self.seed,
             "train_cases": len(self.data.train),
             "test_cases": len(self.data.test),
@@ -212,12 +217,15 @@ class Study(Planner):
             "hardware": notes.get("hardware") or hardware(),
         }
 
-    def _variant(self, run: Run) -> str:
-        """How a chain differs from the profile's, besides its temperature and length."""
+    def _variant(self, run: Run, temperature: float | None) -> str:
+        """How a chain differs from the profile's at its row's temperature, besides its length."""
         if not isinstance(run.settings, Sampler):
             return ""
         usual = {field.name: field.default for field in fields(run.settings)}
-        usual |= vars(self._usual_chain(run.settings.temperature)) | {"samples": run.samples}
+        usual |= vars(self._usual_chain(run.settings.temperature)) | {
+            "samples": run.samples,
+            "temperature": temperature,
+        }
         changed = [f"{name}={value!r}" for name, value in vars(run.settings).items() if value != usual[name]]
         return ", ".join(changed + [f"code={run.code!r}"] * bool(run.code and run.inference in SAMPLERS))
 

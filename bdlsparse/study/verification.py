@@ -9,13 +9,14 @@ import pandas as pd
 
 from .execution.pools import has_gpu
 from .planning import SAMPLERS
+from .profiles import CIFAR_PROFILES
 from .provenance import device_of
 from .runs import CONTROL
 from .study import Study
 
 # Another processor rounds differently, and training amplifies that into something like another seed.
 TOLERANCES = {"accuracy": 0.005, "nll": 0.01, "ece": 0.01}
-REDUCED_WIDENING = 6  # its short runs on few images differ far more from seed to seed
+CIFAR_WIDENING = 6  # for its brief schedules, whose runs differ far more from seed to seed
 
 
 def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataFrame:
@@ -57,7 +58,7 @@ def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataF
             raise ValueError(f"The row was recorded with other {column}: {row[column]}, but here {value}.")
     fresh = study.evaluate([runs]).iloc[0]
     metrics = list(TOLERANCES)
-    tolerances = pd.Series(TOLERANCES) * (REDUCED_WIDENING if row["profile"] == "reduced" else 1)
+    tolerances = pd.Series(TOLERANCES) * (CIFAR_WIDENING if row["profile"] in CIFAR_PROFILES else 1)
     table = pd.DataFrame(
         {"recorded": row[metrics], "recomputed": fresh[metrics], "tolerance": tolerances}, dtype=float
     )

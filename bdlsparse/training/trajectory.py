@@ -1,6 +1,7 @@
 """One run of SGD or a sampler, an epoch at a time, so that it can be watched, stopped and resumed."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from ..common.model_handling import (
     in_mode,
     probe_logits,
     saved_buffers,
+    uses_other_weights,
 )
 from ..common.progress import progress_bar
 from ..common.seeding import derive_seed, resolve_seed, seeded
@@ -98,6 +100,12 @@ class Trajectory:
         check_finite(data.x)
         with in_mode(self.model, training=False), seeded(0, device=self.device), explaining_misfit(data.x):
             logits = probe_logits(self.model, {}, data.x[:2].to(self.device))
+            if uses_other_weights(self.model, data.x[:2].to(self.device)):
+                warnings.warn(
+                    "The model uses weights that are not among its parameters(), so they are neither trained "
+                    "nor sampled. Keep layers in an nn.ModuleList, and call them through self.",
+                    stacklevel=4,
+                )
         check_labels(data.y, len(data.x), classes=logits.shape[1])
         return replace(data, x=data.x.to(self.device), y=data.y.to(self.device))
 

@@ -50,6 +50,11 @@ def test_different_codes_are_different_classes(tmp_path_factory, codes):
     assert len(load(tmp_path_factory.mktemp("codes"), rows, "height,label").classes) == len(codes)
 
 
+def test_codes_keep_their_leading_zeros(tmp_path):
+    rows = [row.replace("oak", "007").replace("elm", "012") for row in ROWS]
+    assert load(tmp_path, rows).classes == ("007", "012")
+
+
 def test_a_measurement_as_the_label_is_reported(tmp_path):
     with pytest.warns(bs.DataWarning, match="'price' looks like a measurement"):
         load(tmp_path, [f"{height},{i % 4 + 0.5}" for i, (height, _) in enumerate(SIZES)], "height,price")
@@ -59,7 +64,9 @@ def test_a_measurement_as_the_label_is_reported(tmp_path):
 def test_a_running_number_is_left_out_or_if_it_may_be_meant_reported(tmp_path, name, inputs):
     with pytest.warns(bs.DataWarning, match=name):
         data = load(
-            tmp_path, [f"{1001 + i},{row}" for i, row in enumerate(ROWS)], f"{name},height,girth,label"
+            tmp_path,
+            [f"{1001 + i + i // 7},{row}" for i, row in enumerate(ROWS)],
+            f"{name},height,girth,label",
         )
     assert data.train.x.shape[1] == inputs
 
@@ -80,6 +87,15 @@ def test_raw_inputs_are_told_from_standardised_ones(tmp_path, mean, deviation):
         posterior.predict(standardised)
     with pytest.warns(bs.DataWarning, match="look raw"):
         posterior.predict(torch.tensor(x))
+
+
+def test_images_scaled_from_0_to_1_are_not_taken_for_standardised_ones():
+    data = bs.load_data("fmnist-subset")
+    posterior, x = bs.Ensemble(chain_of(bs.MLP200(), data=data.test), data=data), data.test.x
+    for image in x[:200].split(1):
+        posterior.predict(image)
+    with pytest.warns(bs.DataWarning, match="look raw"):
+        posterior.predict((x - x.min()) / (x.max() - x.min()))
 
 
 def test_another_bit_depth_is_reported_or_refused(tmp_path):

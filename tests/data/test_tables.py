@@ -45,12 +45,13 @@ def edited(row, column, value):
 
 def test_a_clean_table_is_split_by_class_and_standardised_on_its_training_part(load):
     with warnings.catch_warnings(action="error"):
-        data = load(FRAME.assign(count=range(0, 60, 2)).to_csv(index=False))
+        data = load(FRAME.assign(count=np.arange(30) * 14 % 60).to_csv(index=False))
     assert data.classes == ("café", "tea, green")
     assert (data.train.y.bincount().tolist(), data.test.y.bincount().tolist()) == ([16, 8], [4, 2])
     count = data.preprocessing.columns[-1]
     train, test = (
-        (part.x[:, -1] * count.deviation + count.mean).round().int() // 2 for part in (data.train, data.test)
+        (part.x[:, -1] * count.deviation + count.mean).round().int() * 13 % 60 // 2
+        for part in (data.train, data.test)
     )
     assert sorted([*train.tolist(), *test.tolist()]) == list(range(30))
     size = FRAME[["größe"]].to_numpy()

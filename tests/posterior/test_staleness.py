@@ -24,6 +24,13 @@ def test_moved_and_edited_values_are_seen(count):
     assert pickle.loads(pickle.dumps(posterior)).predict(x, backend="sparse").equal(after)
 
 
+def test_an_edit_that_pytorch_does_not_count_is_seen():
+    posterior, x = bs.Ensemble(chain_of(mlp(), 0.8, samples=8)), cases(1).x
+    posterior.predict(x, backend="sparse")
+    posterior.chains[0].values.data[5].mul_(3)
+    torch.testing.assert_close(*(posterior.predict(x, backend=name) for name in ("sparse", "torch")))
+
+
 def test_edited_batch_norm_statistics_are_seen():
     posterior = bs.Ensemble(chain_of(bs.ResNet20(3, seed=0), 0.9, samples=1, data=IMAGES, lr=1e-4))
     posterior.predict(IMAGES.x, backend="sparse")

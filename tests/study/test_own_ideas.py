@@ -1,7 +1,9 @@
 """A user's masks, samplers, settings and chains, through the study, the records and the figures."""
 
 import re
+import secrets
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -79,6 +81,50 @@ def test_an_edit_to_a_method_makes_a_new_run_and_a_comment_does_not(tmp_path):
     edits = [("ones", "zeros"), ("+ 3", "+ 4"), ("+ 3", "- 3"), ("by=1", "by=2"), ("'ab'", "'ac'")]
     assert len({key(source), *(key(source.replace(*edit)) for edit in edits)}) == len(edits) + 1
     assert key(source) == key(f"# a comment\n\n{source}", "cell 2")
+
+
+@pytest.mark.parametrize(
+    "make", [lambda k: SimpleNamespace(k=k), lambda k: pd.Series([k]), range, torch.nn.Softmax]
+)
+def test_any_value_that_a_method_reads_is_in_its_runs_name(tmp_path, make):
+    def key(value):
+        return study.sgd(MaskMethod("mine", lambda *_: (value, study)), 2).key
+
+    study = tiny_study(tmp_path)
+    assert key(make(1)) == key(make(1)) != key(make(2))
+
+
+def test_a_row_has_the_mask_that_was_used_however_it_was_found(tmp_path):
+    def unseeded(model, *_):
+        return bs.random_global_mask(model, 0.5, seed=secrets.randbits(32))
+
+    study = tiny_study(tmp_path)
+    run, dense = (
+        study.sgd(MaskMethod("luck", unseeded), 2),
+        MaskMethod("all", lambda m, *_: bs.random_global_mask(m, 0)),
+    )
+    torch.testing.assert_close(study.mask(run), study.chain(run).mask)
+    assert study.evaluate([run, study.sgd(dense, 2)])["sparsity"].tolist() == pytest.approx(
+        [0.5, 0], abs=0.01
+    )
+
+
+def test_a_users_sampler_keeps_its_defaults_and_may_look_at_its_length(tmp_path):
+    @dataclass(frozen=True, kw_only=True)
+    class Falling(SGHMCSettings):
+        friction: float = 0.9
+
+        def rate(self, epoch, within=0.0):
+            return self.lr * (1 - epoch / self.epochs)
+
+    study = tiny_study(tmp_path)
+    runs = [study.sample(study.sgd("RGM", 2), Falling, samples=samples) for samples in (2, 6)]
+    for run in runs:
+        assert study.chain(run).trace["lr"].tolist() == [*map(run.settings.rate, range(run.settings.epochs))]
+    assert (run.settings.friction, run.settings.burn_in) == (0.9, study.profile.sghmc.burn_in)
+    assert (
+        study.describe([study.sghmc(run.parent, T) for T in (1, 0.5)])["variant"] == "usual + temperature=0.5"
+    )
 
 
 def test_every_sampler_and_setting_has_a_name_of_its_own(tmp_path):

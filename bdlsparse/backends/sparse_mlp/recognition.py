@@ -39,10 +39,9 @@ def recognise_mlp(model: nn.Module, *, training: bool) -> Layers | None:
     if type(model) in (MLP, MLP200) and list(model.get_submodule("layers").children()) == linears:
         return Layers([_layer(f"layers.{i}.", linear) for i, linear in enumerate(linears)], flattens=True)
     try:
-        graph = _trace(clone(model, weights=False).train(training))
+        found = _follow(_trace(clone(model, weights=False).train(training)), model, training)
     except Exception:  # a forward pass that branches on its data may raise anything, and is no plain MLP
         return None
-    found = _follow(graph, model, training)
     return found if found and len({*found.layers}) == len(found.layers) == len(linears) else None
 
 

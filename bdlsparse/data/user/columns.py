@@ -128,7 +128,8 @@ def read_labels(table: Table, name: str) -> np.ndarray:
         raise table.error(name, (labels == name).to_numpy(), "repeats the header. Delete the row.")
     if mostly_numbers and ((values := table.numbers(name)) % 1 == 0).all():
         spellings = labels.str.replace(r"[.,]0+$", "", regex=True).nunique()
-        if spellings <= len(np.unique(values)):  # otherwise they are codes, such as 007 and 07
+        are_codes = spellings > len(np.unique(values)) or labels.str.match("0[0-9]").any()
+        if not are_codes:
             labels = pd.Series([f"{value + 0:.0f}" for value in values], dtype=str)
     distinct = pd.Series(labels.unique(), dtype=str)
     if len(distinct) > max(_FEW, len(labels) // 2):
@@ -194,7 +195,9 @@ def _is_an_index(name: str, column: Readings) -> bool:
 
 
 def _counts_up(column: Readings) -> bool:
-    return len(column.cells) > _FEW and bool((np.diff(np.sort(column.values("."))) == 1).all())
+    values = column.values(".")
+    rises = (np.diff(values) > 0).all() and not (values % 1).any()
+    return len(values) > _FEW and bool(rises or (np.diff(np.sort(values)) == 1).all())
 
 
 def _check_categorical(table: Table, name: str, column: Readings) -> None:

@@ -47,7 +47,11 @@ def warn_if_raw(preprocessing: Preprocessing, x: Tensor) -> None:
         as_raw, as_standardised = ((values - mean) / deviation) ** 2, values**2
         log_odds = ((as_standardised - as_raw) / 2 - np.log(deviation)).sum(axis=(1, 2))
     # Beyond one nat a value, since heavy tails and corruption alone reach that far.
-    if np.median(log_odds) > 5 + values[0].size and np.median(as_raw) < 10:
+    is_raw = np.median(log_odds) > 5 + values[0].size and np.median(as_raw) < 10
+    is_unit_scaled = (
+        values.size > 500 and 0 <= values.min() < values.max() <= 1
+    )  # as torchvision's ToTensor gives
+    if is_raw or (is_unit_scaled and not isinstance(preprocessing, TableInputs)):
         warnings.warn(
             "These inputs look raw, but the model takes them standardised, as in data.test.x. For raw cases, "
             "use predict_file.",
