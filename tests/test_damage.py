@@ -61,6 +61,7 @@ def test_an_input_is_not_overwritten_under_any_name(tmp_path):
 
 
 def test_a_batch_neither_replaces_its_notebook_nor_succeeds_on_nothing(tmp_path, capsys):
+    pytest.importorskip("papermill")
     (tmp_path / "notebooks").mkdir()
     notebook = shutil.copy(ROOT / "notebooks" / "scorecard.ipynb", tmp_path / "notebooks")
     command = ["run", str(notebook), "--root", str(tmp_path)]

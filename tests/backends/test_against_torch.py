@@ -15,6 +15,7 @@ import bdlsparse as bs
 pytestmark = pytest.mark.filterwarnings("ignore::bdlsparse.EmptyLayerWarning")
 
 widths = st.lists(st.sampled_from([1, 2, 3, 7, 8, 17, 64, 65, 131, 250]), min_size=2, max_size=5)
+widths = widths.map(lambda sizes: [*sizes[:-1], max(2, sizes[-1])])  # one logit is refused
 sparsities = st.sampled_from([0, 0.3, 0.83, 0.95, 0.999])
 seeds = st.integers(0, 1_000)
 TOO_WIDE_FOR_16_BITS = [[70_000, 3, 2], [3, 70_000, 2]]

@@ -52,7 +52,7 @@ def shown_about_cifar(chapter, monkeypatch):
     return "\n".join(shown)
 
 
-@pytest.mark.parametrize("chapter", CHAPTERS)
+@pytest.mark.parametrize("chapter", CHAPTERS[:-1])  # the scorecard draws on no reduced record
 def test_reduced_records_are_shown_as_such(chapter):
     cells = jupytext.read(ROOT / "notebooks" / f"{chapter}.ipynb").cells
     is_reduced = "reduced" in set(on_record("metrics")["profile"])

@@ -2,13 +2,14 @@
 
 from itertools import product
 
+import pandas as pd
 import pytest
 from toys import ROOT
 
 import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.study import get_profile, on_record
-from bdlsparse.study.lookup import at_temperature
+from bdlsparse.study.lookup import at_temperature, find_rows
 from bdlsparse.study.records import IDENTITY, recorded_table
 from bdlsparse.study.verification import recompute
 
@@ -78,6 +79,19 @@ def test_every_recorded_seed_of_cifar_has_the_reduced_profiles_whole_grid(datase
         assert [len(rows) for rows in others] == [len(WATCHED)] * 2
 
 
+def test_the_short_profile_has_the_rates_that_scored_best_on_held_out_images():
+    rates, profile = recorded_table("rates"), get_profile("short", "cifar10")
+    assert set(rates[["train_cases", "test_cases"]].itertuples(index=False)) == {(48_000, 2_000)}
+    choices = [("OPT", 1), ("SGHMC", 1), ("SGHMC", "1/N")]
+    best = [find_rows(rates, inference=kind, T=T).nsmallest(1, "nll")["lr"].item() for kind, T in choices]
+    assert best == [profile.sgd.lr, profile.sghmc.lr, profile.cold_lr]
+
+
+def test_claim_13_has_a_rank_normalised_ess_for_every_single_chain():
+    single = on_record("mixing").query("dataset == 'fmnist' and chains == 1")
+    assert (single[["bulk_ess_weights", "bulk_ess_predictions"]] > 0).all(axis=None)
+
+
 def test_nothing_on_record_was_shortened_or_lost():
     results = bs.recorded_results().query("profile == 'paper' and dataset == 'fmnist'")
     assert set(results[["train_cases", "test_cases", "diverged"]].itertuples(index=False)) == {
@@ -112,6 +126,7 @@ def test_the_readme_quotes_the_records():
             for method, chains in (("RLM(F)", 10), ("IPR", 1))
         )
         assert f"{random:.3f} against {pruned:.3f}" in readme
-    timings = on_record("timings").query("implementation == 'bdlsparse' and mask == 'pruned' and level < 99")
+    timings = pd.concat([on_record("timings").query("work != 'ResNet20 SGD'"), on_record("resnet_timings")])
+    timings = timings.query("implementation == 'bdlsparse' and mask == 'pruned' and level < 99")
     for _, rows in timings.groupby("work"):
         assert " | ".join(f"{ratio:.1f}×" for ratio in rows.sort_values("level")["speed_up"]) in readme
