@@ -187,7 +187,7 @@ class Study(Planner):
         notes = self._cache.notes(next(iter(self._scheduler.survivors(members)), first))
         chain = first.settings if isinstance(first.settings, Sampler) else None
         is_resized = first.masker and first.masker.resize
-        variants = dict.fromkeys(self._variant(run, chain and chain.temperature) for run in members)
+        variants = dict.fromkeys(self._variant(run, chain) for run in members)
         settings = [
             in_words(first.settings if first.is_control else profile.sgd),
             f"prune({profile.fraction})" + " bfloat16" * (self._setup.backend == "mixed"),
@@ -217,14 +217,14 @@ class Study(Planner):
             "hardware": notes.get("hardware") or hardware(),
         }
 
-    def _variant(self, run: Run, temperature: float | None) -> str:
+    def _variant(self, run: Run, first: Sampler | None) -> str:
         """How a chain differs from the profile's at its row's temperature, besides its length."""
         if not isinstance(run.settings, Sampler):
             return ""
         usual = {field.name: field.default for field in fields(run.settings)}
         usual |= vars(self._usual_chain(run.settings.temperature)) | {
             "samples": run.samples,
-            "temperature": temperature,
+            "temperature": first and first.temperature,
         }
         changed = [f"{name}={value!r}" for name, value in vars(run.settings).items() if value != usual[name]]
         return ", ".join(changed + [f"code={run.code!r}"] * bool(run.code and run.inference in SAMPLERS))
