@@ -54,6 +54,7 @@ if importlib.util.find_spec("bdlsparse") is None:
 import copy
 import tempfile
 import time
+import warnings
 from functools import partial
 
 import pandas as pd
@@ -78,7 +79,7 @@ viz.use_style()
 # %% tags=["parameters"]
 profile = default_profile()  # "smoke", "quick" (the default) or "paper"
 seed = 0
-benchmarks = "latency, throughput, training, resnet, resnet_sparse, resnet_training, scaling, workers"
+benchmarks = "latency, throughput, training, hmc, resnet, resnet_sparse, resnet_training, scaling, workers"
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once; by default as many as the machine has room for
@@ -255,6 +256,38 @@ for work, run in {"SGD epoch": sgd, "SGHMC epoch": sghmc}.items():
         )
     if "training" in benchmarks:
         races.append(race(work, masked_dense, others, rounds=rounds, units=epochs))
+
+# %% [markdown]
+# [Full-batch HMC](posterior.ipynb) is almost all gradients. We time one trajectory on a tenth of the images, against Pyro's
+# on the masked dense model.
+
+# %% tags=["hide-input"]
+a_tenth = train.balanced_subset(len(train) // 10)
+leapfrog_steps, step_size = 8 * rounds, 2**-13
+
+
+def hmc(mask: dict) -> None:
+    steps = {"step_size": step_size, "max_steps": leapfrog_steps}
+    with warnings.catch_warnings(action="ignore"):  # the trajectory is cut on purpose
+        bs.sample_hmc(
+            model,
+            a_tenth,
+            mask=mask,
+            warmup=0,
+            samples=1,
+            seed=0,
+            progress=False,
+            **steps,
+        )
+
+
+in_pyro = partial(
+    baselines.pyro_hmc, model, a_tenth, any_mask, leapfrog_steps, step_size
+)
+at_95 = {("bdlsparse", *key): partial(hmc, masks[key]) for key in masks if key[1] == 95}
+if "hmc" in benchmarks:
+    pyro = {("Pyro, masked", "none", 0): in_pyro}
+    races.append(race("HMC gradient", pyro, at_95, rounds=rounds, units=leapfrog_steps))
 
 # %% [markdown]
 # ### ResNet20
@@ -442,7 +475,8 @@ timings = pd.concat(races, ignore_index=True).assign(
 timings["hardware"] = timings.get(
     "hardware", pd.Series(None, timings.index, str)
 ).fillna(hardware())
-offer("timings", timings.query("work != 'ResNet20 SGD'"))
+offer("timings", timings.query("work not in ['ResNet20 SGD', 'HMC gradient']"))
+offer("hmc_timings", timings.query("work == 'HMC gradient'"))
 offer("resnet_timings", timings.query("work == 'ResNet20 SGD'"))
 
 
@@ -661,6 +695,12 @@ viz.show_table(
 # A tenth of the cases or of the samples takes about a tenth of the time, so nothing grows faster than the work.
 # A second core gives less than double: workers take some seconds to start, and the cores share a cache and memory.
 #
+# ## Recorded: HMC
+
+# %% tags=["hide-input"]
+show_speed_ups(on_record("hmc_timings"), ["HMC gradient"])
+
+# %% [markdown]
 # ## Recorded: training ResNet20
 
 # %% tags=["hide-input"]

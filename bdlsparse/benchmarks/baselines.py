@@ -20,6 +20,7 @@ Predictor = Callable[[Tensor], Tensor]
 
 CASES_AT_ONCE = 256  # keeps the activations of 50 samples in the last-level cache
 IMAGES_AT_ONCE = 32
+HMC_BATCH = 2000  # faster than 500, or than all of 6,000 cases at once
 
 
 def _states(ensemble: Ensemble) -> list[dict[str, Tensor]]:
@@ -118,6 +119,36 @@ def posteriors_sghmc(model: nn.Module, data: Split, mask: Mask, epochs: int) -> 
             for name, factor in factors.items():
                 state.params[name].mul_(factor)
     return dict(state.params)
+
+
+def masked_potential(model: nn.Module, data: Split, mask: Mask) -> Callable[[dict[str, Tensor]], Tensor]:
+    """−log p(θ, data) at the paper's prior, as a function of the dense parameters."""
+    factors = {name: keep.float() for name, keep in mask.items()}
+    batches = list(zip(data.x.split(HMC_BATCH), data.y.split(HMC_BATCH), strict=True))
+
+    def potential(parameters: dict[str, Tensor]) -> Tensor:
+        masked = {name: p * factors[name] if name in factors else p for name, p in parameters.items()}
+        misfit = sum(
+            nn.functional.cross_entropy(torch.func.functional_call(model, masked, x), y, reduction="sum")
+            for x, y in batches
+        )
+        squares = torch.stack([parameter.square().sum() for parameter in masked.values()]).sum()
+        return misfit + SGHMCSettings.prior_precision / 2 * squares
+
+    return potential
+
+
+def pyro_hmc(model: nn.Module, data: Split, mask: Mask, steps: int, step_size: float) -> None:
+    """One trajectory of Pyro's HMC on the masked dense model."""
+    from pyro.infer import HMC
+
+    fixed = {"adapt_step_size": False, "adapt_mass_matrix": False}
+    kernel = HMC(
+        potential_fn=masked_potential(model, data, mask), step_size=step_size, num_steps=steps, **fixed
+    )
+    kernel.initial_params = {name: p.detach().clone() for name, p in model.named_parameters()}
+    kernel.setup(0)
+    kernel.sample(kernel.initial_params)
 
 
 def dataloader_sgd(model: nn.Module, images: np.ndarray, labels: Tensor, epochs: int, workers: int) -> float:

@@ -30,6 +30,7 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "mixing": _RUN,
     "masks": _RUN,
     "uncertainty": _RUN,
+    "posterior": _RUN,
     "budget": (*_RUN, "samples"),
     "reports": ("dataset", "profile", "method", "sparsity", "chains", "temperature", "seed"),
     "predictions": (*_RUN, "corruption", "strength"),
@@ -37,6 +38,7 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "rates": (*_RUN, "lr"),
     "timings": _TIMING,
     "resnet_timings": _TIMING,
+    "hmc_timings": _TIMING,
 }
 _PROVENANCE = ("settings", "version", "hardware")
 _RESULT_COLUMNS = (*_RUN, "sparsity", "lr", "prior_precision", "variant", "accuracy", "nll", "ece")

@@ -7,6 +7,8 @@ from toys import cases, chain_of, mlp
 import bdlsparse as bs
 from bdlsparse.benchmarks import baselines, timing
 from bdlsparse.common.seeding import seeded
+from bdlsparse.samplers.hmc import HMCSettings
+from bdlsparse.training.hamiltonian import HamiltonianRun
 
 
 @pytest.mark.parametrize(
@@ -44,6 +46,14 @@ def test_the_posteriors_peer_learns_as_our_chain_does(subset):
     assert bs.nll(model(subset.test.x).softmax(dim=1), subset.test.y) == pytest.approx(
         ours.trace["inll"].iloc[-1], rel=0.15
     )
+
+
+def test_pyros_masked_dense_model_has_the_potential_of_our_hmc():
+    model, data = mlp(), cases(2100)
+    mask = bs.random_layerwise_mask(model, 0.5, seed=0)
+    theirs = baselines.masked_potential(model, data, mask)(dict(model.named_parameters()))
+    ours = HamiltonianRun(model, data, HMCSettings(), mask=mask, seed=0, backend="sparse", monitor=None)
+    assert ours.potential({"active": ours.start.double()}).item() == pytest.approx(theirs.item(), rel=1e-5)
 
 
 def test_a_speed_up_is_against_the_fastest_baseline_of_its_round(monkeypatch):

@@ -1,0 +1,288 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Is it the posterior?
+#
+# *SGHMC is meant to sample the posterior. With the paper's settings, does it?*
+#
+# A test score cannot say: an ensemble can predict well and be no posterior at all. It takes a yardstick. *Hamiltonian
+# Monte Carlo* (HMC) takes every gradient on all the data, and corrects the error of its steps by now and then rejecting
+# a move {cite}`neal2011hmc`. Run for long enough it is exact, and for most networks that is far too long. But at 95%
+# sparsity MLP200 has under 10,000 weights, and on a tenth of the images one core is enough.
+
+# %% tags=["remove-cell"]
+# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
+if importlib.util.find_spec("bdlsparse") is None:
+    wheels = sorted(Path().glob("bdlsparse-*.whl"))
+    if not (wheels or REPOSITORY):
+        raise RuntimeError(
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
+            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+        )
+    subprocess.check_call(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            wheels[-1] if wheels else f"git+{REPOSITORY}",
+        ]
+    )
+    importlib.invalidate_caches()
+
+# %% tags=["hide-cell"]
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+import torch
+
+import bdlsparse as bs
+from bdlsparse import viz
+from bdlsparse.scorecard.intervals import Quantity
+from bdlsparse.study import (
+    Study,
+    as_list,
+    as_number,
+    check_parameters,
+    default_profile,
+    get_profile,
+    offer,
+    on_record,
+)
+from bdlsparse.viz.style import COLOURS
+
+viz.use_style()
+
+# %% tags=["parameters"]
+profile = default_profile()  # "smoke", "quick" (the default) or "paper"
+seed = 0
+methods = ["RLM(F)", "IPR"]
+lr = None  # SGHMC's learning rate; by default the profile's
+prior_precision = None  # of every sampler; by default the profile's
+data_dir = None  # where the data set is, or is downloaded to
+cache_dir = None  # where the masks' runs are kept; the samplers run anew each time
+
+# %% tags=["hide-input"]
+check_parameters()
+scale = get_profile(profile, "fmnist")
+images, epochs, warmup, trajectories = {
+    "smoke": (100, 2, 2, 10),
+    "quick": (1_000, 60, 10, 10),
+    "paper": (6_000, 60, 50, 150),
+}[scale.name]
+data = scale.load("fmnist", data_dir)
+train, test = data.train.balanced_subset(images), data.test
+study = Study(
+    "fmnist",
+    replace(scale, sgd=bs.samplers.SGDSettings(epochs=epochs)),
+    seed,
+    cache_dir=cache_dir,
+    workers=1,
+    data=replace(data, train=train),
+)
+usual = study.profile.sghmc
+lr = as_number(usual.lr if lr is None else lr, "lr")
+prior = usual.prior_precision if prior_precision is None else prior_precision
+prior = as_number(prior, "prior_precision")
+study
+
+# %% [markdown]
+# ## Live: the yardstick
+#
+# A mask and a prior fix a posterior. We take two masks at 95%, one random and one pruned. In each we have the network that
+# the mask's method trained, and five more that SGD trains from new random weights.
+
+
+# %%
+def seed_of(number: int) -> int:
+    return 100 * study.seed + number
+
+
+def networks_in(method: str) -> list[bs.Chain]:
+    own = study.chain(study.sgd(method, study.profile.rounds[-1]))
+    fit = partial(bs.train_sgd, mask=own.mask, epochs=epochs)
+    seeds = map(seed_of, range(5))
+    return [own, *(fit(bs.MLP200(seed=each), train, seed=each) for each in seeds)]
+
+
+def run(
+    sampler: Callable, start: bs.Chain, number: int, **settings: object
+) -> bs.Chain:
+    model = bs.MLP200()
+    model.load_state_dict(start.state_dict())
+    settings |= {"mask": start.mask, "prior_precision": prior, "seed": seed_of(number)}
+    return sampler(model, train, **settings)
+
+
+networks = {method: networks_in(method) for method in as_list(methods)}
+
+# %% [markdown]
+# HMC runs twice in each mask. The *reference* starts from a network that nothing else uses. The *second* chain starts
+# where the rivals will. No sampler can be expected to come closer to the reference than HMC itself does, so the second
+# chain is the ceiling.
+
+# %%
+hmc = partial(run, bs.sample_hmc, warmup=warmup, samples=trajectories)
+reference = {method: hmc(starts[-1], 10) for method, starts in networks.items()}
+second = {method: hmc(starts[0], 11) for method, starts in networks.items()}
+
+# %% [markdown]
+# Hidden units can swap places without changing the network, so two chains need never agree on the weights. What matters is
+# whether they agree on the *predictions*. R-hat compares the spread between chains with that within them, and is 1 if they
+# cannot be told apart. We take it of the probability that each of 500 test images gives to its true class.
+
+
+# %%
+def checks_of(chains: list[bs.Chain]) -> dict:
+    some = test.select(torch.arange(min(500, len(test))))
+    probs = torch.stack(
+        [bs.Ensemble(chain).predict_samples(some.x) for chain in chains]
+    )
+    draws = probs[..., range(len(some)), some.y]
+    rhat, reports = bs.rhat(draws), pd.DataFrame(chain.report for chain in chains)
+    return {
+        "acceptance": reports["acceptance"].mean(),
+        "divergences": reports["divergences"].sum(),
+        "steps": reports["steps"].mean(),
+        "median_rhat": rhat.median().item(),
+        "share_mixed": (rhat < 1.1).float().mean().item(),
+        "median_ess": bs.ess(draws).nanmedian().item(),
+    }
+
+
+# %% [markdown]
+# ## Live: the rivals
+#
+# Each sampler keeps as many samples as the profile's chains do, and none is tuned. On a tenth of the images, an epoch has a
+# tenth of the steps. So at the `paper` profile the plain chains have the paper's *epochs*, and the *long* ones, which run ten
+# times as many and thin them, have its *steps*.
+
+
+# %%
+def rivals_from(starts: list[bs.Chain]) -> dict[str, list[bs.Chain]]:
+    first, cold, fifth = starts[0], 1 / len(train), usual.samples // 5
+    plain = {"lr": lr, "burn_in": usual.burn_in, "samples": usual.samples}
+    long = plain | {"burn_in": 10 * usual.burn_in, "thin": 10}
+    sghmc, long_sghmc = (
+        partial(run, bs.sample_sghmc, **each) for each in (plain, long)
+    )
+    return {
+        "SGHMC": [sghmc(first, 20)],
+        "SGHMC, long": [long_sghmc(first, 21)],
+        "cold SGHMC": [sghmc(first, 22, temperature=cold)],
+        "cold SGHMC, long": [long_sghmc(first, 23, temperature=cold)],
+        "five chains, long": [
+            long_sghmc(starts[i], 30 + i, samples=fifth) for i in range(5)
+        ],
+        "cyclical, long": [long_sghmc(first, 24, schedule="cyclical", cycles=5)],
+        "SGLD, long": [
+            run(bs.sample_sgld, first, 25, **long | {"lr": lr / usual.friction})
+        ],
+        "deep ensemble": starts[:5],
+        "SGD": [first],
+    }
+
+
+# %% [markdown]
+# We compare each with the reference by the two measures of Izmailov and others {cite}`izmailov2021posteriors`. *Agreement*
+# is the share of test images on which both pick the same class. *Total variation* is half the summed difference of their
+# probabilities, from 0 if they are equal to 1, averaged over the images.
+
+
+# %%
+def compare(method: str) -> pd.DataFrame:
+    both = [reference[method], second[method]]
+    exact, every = bs.Ensemble(both[0]).predict(test.x), trajectories // usual.samples
+    ensembles = {
+        "HMC, reference": both[:1],
+        "HMC, second": both[1:],
+        "HMC, second, thinned": [both[1][::every]],
+        **rivals_from(networks[method]),
+    }
+    score = partial(study.score, method=method)
+    rows = [score(both, inference="HMC, both").assign(**checks_of(both))]
+    for name, chains in ensembles.items():
+        probs = bs.Ensemble(chains).predict(test.x)
+        agreement = bs.accuracy(probs, exact.argmax(dim=1))
+        distance = (probs - exact).abs().sum(dim=1).mean().item() / 2
+        row = score(chains, inference=name)
+        rows.append(row.assign(agreement=agreement, total_variation=distance))
+    return pd.concat(rows)
+
+
+results = pd.concat(map(compare, networks), ignore_index=True)
+
+# %% tags=["hide-input"]
+settings = f"SGD({epochs}) HMC({warmup}, {trajectories}) SGHMC({usual.burn_in}, {usual.samples}, {lr}) prior({prior})"
+results = results.assign(prior_precision=prior, settings=settings)
+offer("posterior", results)
+assert (results.query("inference == 'HMC, reference'")["total_variation"] < 1e-6).all()
+
+
+def show_checks(table: pd.DataFrame) -> None:
+    means = table.query("inference == 'HMC, both'").groupby("method", sort=False)
+    shown = {
+        "accepted": means["acceptance"].mean().map("{:.0%}".format),
+        "divergences": means["divergences"].sum().astype(int),
+        "gradients a trajectory": means["steps"].mean().round().astype(int),
+        "median R-hat": means["median_rhat"].mean().map("{:.3f}".format),
+        "images with R-hat < 1.1": means["share_mixed"].mean().map("{:.0%}".format),
+        "median ESS": means["median_ess"].mean().map("{:.0f}".format),
+    }
+    viz.show_table(pd.DataFrame(shown), f"{viz.source_of(table)}: the two HMC chains")
+
+
+def without_reference(table: pd.DataFrame) -> pd.DataFrame:
+    return table.query("inference not in ['HMC, both', 'HMC, reference']")
+
+
+def plot_distances(table: pd.DataFrame) -> None:
+    rows = without_reference(table).eval("agreement = 100 * agreement")
+    labels = {"total_variation": "total variation ↓", "agreement": "agreement (%) ↑"}
+    palette = {method: COLOURS.get(method, "0.5") for method in rows["method"]}
+    figure, axes = plt.subplots(1, 2, figsize=(7, 3.9), sharey=True)
+    for axis, (column, label) in zip(axes, labels.items(), strict=True):
+        dots = {"hue": "method", "palette": palette, "jitter": False, "dodge": True}
+        sns.stripplot(
+            rows, x=column, y="inference", ax=axis, legend=axis is axes[0], **dots
+        )
+        ceilings = rows.query("inference == 'HMC, second, thinned'").groupby("method")
+        for method, ceiling in ceilings[column].mean().items():
+            axis.axvline(ceiling, color=palette[method], linestyle="--", linewidth=0.8)
+        axis.set(xlabel=label, ylabel="")
+        axis.grid(axis="y")
+    axes[0].set_xlim(left=0)
+    handles, names = axes[0].get_legend_handles_labels()
+    axes[0].get_legend().remove()
+    figure.legend(handles, names, loc="outside lower center", ncols=len(names))
+    figure.suptitle(viz.source_of(table))
+    plt.show()
+
+
+show_checks(results)
+plot_distances(results)
+
+# %% [markdown]
+# *Cold* is T = 1/N, and the *deep ensemble* is five SGD networks. The dashed lines are the ceiling:
+# the second HMC chain, thinned to as few samples as the rivals have. Below the `paper`
+# profile HMC is far too short to be a yardstick, so draw no conclusion from the live figure there.
+
+# %% [markdown] tags=["recorded"]
+# ## Recorded: how close does each come?
