@@ -67,6 +67,7 @@ from bdlsparse.study import (
     as_number,
     check_parameters,
     default_profile,
+    get_profile,
     offer,
     on_record,
 )
@@ -223,7 +224,8 @@ show_mixing(mixing, chains=repeats)
 # %% [markdown]
 # On short chains Pyro gives a few quantities a huge or even negative ESS, which can drag the mean with them, so no
 # verdict rests on it. The *kinetic temperature* is
-# $\text{mean}(r^2)\, N / \ell$, a thermometer for the chain: it reads $T$ when the only noise is the injected one.
+# $\text{mean}(r^2)\, N / \ell$, a thermometer for the chain. With exact gradients and small steps it reads
+# $T / (1 - \eta/2)$ at friction $\eta$: 1.05 $T$ on Fashion-MNIST, and 1.33 $T$ on CIFAR. Only what exceeds that is extra heat.
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: traces at 89% (the paper's Figures 3 and 8)
@@ -256,8 +258,8 @@ assert mean_inll(0, 10, T="1/N", method="RGM", rounds=10) > mean_inll(
     50, 100, T="1/N", method="RGM", rounds=10
 )
 viz.say(f"""
-After the dotted line the traces are close to level: between the two halves of the samples, no chain's mean iNLL
-changes by more than {drift:.1%}. The random masks are still improving during burn-in, which suggests that SGD had not
+After the dotted line the traces are close to level: between the two halves of the samples, the mean iNLL of
+these dense and 89% chains, averaged over the seeds, changes by at most {drift:.1%}. The random masks are still improving during burn-in, which suggests that SGD had not
 finished with them. On the right, most of the autocorrelation is gone after an epoch or two; the later wiggles are
 the noise of an estimate from 50 samples.
 """)
@@ -281,23 +283,30 @@ viz.ChainExplorer(every_trace, method="RGM", sparsity=95.6)
 show_mixing(recorded, chains=1)
 
 ess = partial(viz.mean_of, recorded, method="IPR", rounds=14)
-assert ess("ess_weights") < ess("ess_predictions") < ess("ess_predictions", T="1/N")
-assert ess("ess_predictions", method="Full", rounds=0) > 1.15 * ess("ess_predictions")
-assert ess("rhat_weights") > 1.1 > ess("rhat_predictions")
-assert ess("kinetic_temperature") > 1 > ess("kinetic_temperature", T="1/N") > 0.01
+weights, predictions = (
+    partial(ess, f"bulk_ess_{of}") for of in ("weights", "predictions")
+)
+dense = predictions(method="Full", rounds=0)
+sparse = recorded.query("chains == 1 and temperature == 1 and rounds > 0")
+sparse = sparse.groupby(["method", "rounds"])["bulk_ess_predictions"].mean()
+correction = 1 - get_profile("paper", "fmnist").sghmc.friction / 2
+hot, cold = (ess("kinetic_temperature", T=T) * correction for T in (1, "1/N"))
+assert weights(T="1/N") < weights() < predictions() < predictions(T="1/N")
+assert dense > sparse.max()
+assert ess("rank_rhat_weights") > 1.1 > ess("rank_rhat_predictions")
+assert abs(hot - 1 - cold) < 0.05 < cold
 viz.say(f"""
-**It matters what the ESS is of.** IPR's 50 samples at 95% are worth {ess("ess_weights"):.0f} independent draws of
-the weights, but {ess("ess_predictions"):.0f} of the predictions. R-hat agrees: the weights have not converged
-({ess("rhat_weights"):.2f}), while the function that they compute nearly has ({ess("rhat_predictions"):.2f}). At T = 1,
-the kind of mask hardly matters, but the dense chain's predictions mix better than any sparse one's, with an ESS of
-{ess("ess_predictions", method="Full", rounds=0):.0f}.
+**It matters what the ESS is of.** At T = 1, IPR's 50 samples at 95% are worth {weights():.0f} independent draws of
+the weights, but {predictions():.0f} of the predictions. R-hat agrees: the weights are far from converged
+({ess("rank_rhat_weights"):.2f}), and the function that they compute is nearer ({ess("rank_rhat_predictions"):.2f}). The
+mask hardly matters: the sparse chains' predictions have an ESS of {sparse.min():.0f} to {sparse.max():.0f}, and the dense one's {dense:.0f}.
 
-**A high ESS can be a bad sign.** At T = 1/N the same chain's predictions have an ESS of
-{ess("ess_predictions", T="1/N"):.0f}. It jitters about one point instead of exploring, and jitter is uncorrelated.
-For comparison, the paper's Table 3 has 37.8 to 42.1 on CIFAR-10.
+**A high ESS need not mean that a chain explores.** At T = 1/N the same chain's predictions have an ESS of
+{predictions(T="1/N"):.0f}, while that of its weights falls to {weights(T="1/N"):.1f}. The ESS says how soon a chain forgets, and not
+[how much of the posterior it covers](posterior.ipynb). By Pyro's estimator, the paper's Table 3 has 37.8 to 42.1 on CIFAR-10.
 
-**Batches heat the chain.** Its kinetic temperature is {ess("kinetic_temperature"):.2f} where T = 1, and
-{ess("kinetic_temperature", T="1/N"):.2f} where T is almost zero.
+**The chain is hotter than it is told to be.** Corrected for the friction, its kinetic temperature is {hot:.2f} where T = 1. The
+cold chain, whose noise is almost all from its batches, reads {cold:.2f}, which is about that excess.
 """)
 
 # %% tags=["hide-input"]
@@ -323,11 +332,12 @@ assert (
 assert five["ess_weights"].min() > papers.max(axis=None)
 assert five["ess_weights"].max() < 5 * ess("ess_weights")
 viz.say(f"""
-**Five chains do not agree on the weights.** At T = 1 their 250 samples are worth only {five["ess_weights"].min():.0f} to
+**Five chains do not agree on the weights.** These rows have Pyro's estimates alone, as the paper's table does. At T = 1 the
+250 samples are worth only {five["ess_weights"].min():.0f} to
 {five["ess_weights"].max():.0f} independent draws of a weight, and R-hat is at least {five["rhat_weights"].min():.1f}.
 As in the paper, IPR at 95% has the most, here {pooled(method="IPR", rounds=14):.1f} against the dense chains'
-{pooled(method="Full"):.1f}. All our values are above the paper's. Our chains share their SGD start; chains from
-different starts would be farther apart, and score lower.
+{pooled(method="Full"):.1f}. All our values are above the paper's. Our chains share their SGD start; we have
+not tried chains from different starts.
 """)
 
 # %% [markdown]
