@@ -33,6 +33,7 @@ parts:
       - file: book/manual/library
       - file: book/manual/own_idea
       - file: book/manual/data
+      - file: book/manual/deploying
       - file: book/manual/running
       - file: book/manual/cifar
       - file: book/manual/notebooks

@@ -62,7 +62,7 @@ import torch
 
 import bdlsparse as bs
 from bdlsparse import viz
-from bdlsparse.benchmarks import baselines
+from bdlsparse.benchmarks import baselines, exported
 from bdlsparse.benchmarks.timing import race
 from bdlsparse.study import (
     Study,
@@ -79,7 +79,7 @@ viz.use_style()
 # %% tags=["parameters"]
 profile = default_profile()  # "smoke", "quick" (the default) or "paper"
 seed = 0
-benchmarks = "latency, throughput, training, hmc, resnet, resnet_sparse, resnet_training, scaling, workers"
+benchmarks = "latency, throughput, export, training, hmc, resnet, resnet_sparse, resnet_training, scaling, workers"
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once; by default as many as the machine has room for
@@ -208,6 +208,35 @@ if "throughput" in benchmarks:
             rounds=rounds,
         )
     )
+
+# %% [markdown]
+# ### Prediction outside Python
+#
+# The paper timed its sparse products in C, with the GNU Scientific Library (GSL). That is the baseline here, with
+# compressed rows or columns, whichever is faster. Against it run [our exports](../book/manual/deploying.md) and our
+# Python. The C is compiled with `-O2` and no flag for the processor. Below the `paper` profile there are two samples.
+
+# %% tags=["hide-input"]
+exported_samples = 50 if study.profile.name == "paper" else 2
+if "export" in benchmarks and (missing := exported.missing_tools()):
+    viz.say(f"**Skipped:** this needs {', '.join(missing)}.")
+elif "export" in benchmarks:
+    onnx = exported.in_onnxruntime(bs.Ensemble(dense.chains[0][:exported_samples]), one)
+    for level in (83, 89, 95):
+        ensemble = bs.Ensemble(sparse["pruned", level].chains[0][:exported_samples])
+        gsl = {
+            (f"GSL, {layout}", "pruned", level): exported.in_gsl(ensemble, one, layout)
+            for layout in ("csr", "csc")
+        }
+        our_c, memory = exported.in_c(ensemble, one)
+        for predict in (*gsl.values(), our_c):
+            assert abs(predict() - ensemble.predict(one)[0].numpy()).max() < 1e-5
+        others = {
+            ("our C", "pruned", level): our_c,
+            ("our Python", "pruned", level): partial(ensemble.predict, one),
+            ("onnxruntime, dense", "none", level): onnx,
+        }
+        races.append(race("exported", gsl, others, rounds=3 * rounds).assign(**memory))
 
 # %% [markdown]
 # ### Training and sampling
@@ -475,9 +504,13 @@ timings = pd.concat(races, ignore_index=True).assign(
 timings["hardware"] = timings.get(
     "hardware", pd.Series(None, timings.index, str)
 ).fillna(hardware())
-offer("timings", timings.query("work not in ['ResNet20 SGD', 'HMC gradient']"))
-offer("hmc_timings", timings.query("work == 'HMC gradient'"))
-offer("resnet_timings", timings.query("work == 'ResNet20 SGD'"))
+own_tables = {
+    "ResNet20 SGD": "resnet_timings",
+    "HMC gradient": "hmc_timings",
+    "exported": "export_timings",
+}
+for name, rows in timings.groupby(timings["work"].map(own_tables).fillna("timings")):
+    offer(name, rows.dropna(axis="columns", how="all"))
 
 
 # %% tags=["hide-input"]
@@ -505,7 +538,7 @@ def show_speed_ups(table: pd.DataFrame, works: list[str], caption: str = "") -> 
 
 
 show_speed_ups(
-    timings[timings["implementation"] == "bdlsparse"],
+    timings[timings["implementation"].isin(["bdlsparse", "our C"])],
     [work for work in timings["work"] if work != "scaling"],
 )
 
@@ -642,6 +675,31 @@ share their mask, so that it reads each index once for all fifty.
 """)
 
 # %% [markdown]
+# ## Recorded: one prediction outside Python
+#
+# Here the baseline is not dense. It is GSL in the same mask, as in the paper's own timing.
+
+# %% tags=["hide-input"]
+outside = on_record("export_timings")
+outside = outside[outside["hardware"] == outside["hardware"].iloc[-1]]
+show_speed_ups(
+    outside,
+    ["exported"],
+    f"Recorded on {outside['hardware'].iloc[0]}: 50 samples predict one image, against the faster GSL",
+)
+in_c = outside.query("implementation == 'our C'")
+table = {
+    "sparsity": in_c["level"].map("{:g}%".format),
+    "ms": in_c["seconds"] * 1e3,
+    "flash, MB": in_c["flash_bytes"] / 1e6,
+    "stack, kB": in_c["stack_bytes"] / 1e3,
+}
+viz.show_table(pd.DataFrame(table), "Recorded: what our C file needs for 50 samples", 2)
+
+# %% [markdown]
+# GSL multiplies sparse matrices in double precision only, and stores an index for every weight of every sample. Our C has
+# single precision, and a chain's samples share their indices. Flash and time grow with the samples, so thin a chain to fit.
+#
 # ## Recorded: everything, at full size
 
 # %% tags=["hide-input"]

@@ -76,14 +76,18 @@ def test_an_installed_copy_runs_the_example(tmp_path, project, source):
     )
     shutil.rmtree(project)
 
+    exports = ["posterior.c", "posterior.onnx"] if source == "wheel" else []
     location, recorded, accuracy = python(
-        EXAMPLE, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}
+        EXAMPLE + "".join(f"bs.Ensemble(chain[:2]).export({name!r})\n" for name in exports),
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(site)},
     ).split()
     assert location.startswith(str(site))
     assert int(recorded) > 0
     assert float(accuracy) > 0.78
     assert (site / "bdlsparse" / "data" / "FASHION-MNIST-LICENSE").exists()
     assert (site / "bin" / "bdlsparse").exists()
+    assert all((tmp_path / name).stat().st_size > 100_000 for name in exports)
 
 
 def like_colab(folder):

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -60,12 +60,17 @@ def dense_mlp(ensemble: Ensemble, library: str) -> Predictor:
     return _stacked_mlp(weights, biases, library == "numpy")
 
 
+def stacked_csr_layers(ensemble: Ensemble) -> Iterator[tuple[Any, Tensor]]:
+    """Each layer of all samples as one SciPy matrix, with its biases."""
+    for depth, (weights, bias) in enumerate(_stacked_layers(ensemble)):
+        blocks = [scipy.sparse.csr_array(sample) for sample in weights.numpy()]
+        yield (scipy.sparse.block_diag if depth else scipy.sparse.vstack)(blocks, format="csr"), bias
+
+
 def csr_mlp(ensemble: Ensemble, library: str) -> Predictor:
     """Stacked samples as one CSR matrix a layer, in "scipy" or "torch"."""
     matrices, biases = [], []
-    for depth, (weights, bias) in enumerate(_stacked_layers(ensemble)):
-        blocks = [scipy.sparse.csr_array(sample) for sample in weights.numpy()]
-        matrix = (scipy.sparse.block_diag if depth else scipy.sparse.vstack)(blocks, format="csr")
+    for matrix, bias in stacked_csr_layers(ensemble):
         if library == "torch":
             starts, columns = (torch.from_numpy(part).int() for part in (matrix.indptr, matrix.indices))
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"

@@ -34,7 +34,7 @@ def _execute(options: argparse.Namespace) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bdlsparse",
-        description="Run the book's chapters in batches, record their results, build the book, and predict.",
+        description="Run the book's chapters in batches, record results, build the book, predict and export.",
         epilog="Exit codes: 0 done, 1 something failed, 2 bad arguments, 130 interrupted.",
     )
     parser.add_argument("--version", action="version", version=__version__)
@@ -81,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
         "cache": ("commands", [cache], "Say where the cache is and what it holds, or add networks to it."),
         "book": ("book", [notebooks], "Execute every chapter, and build the book into _build/html."),
         "predict": ("prediction", [], "Write the label, probabilities and uncertainty of each raw case."),
+        "export": ("prediction", [], "Write a saved ensemble as one file that predicts without Python."),
     }
     added = {}
     for name, (module, shared, summary) in commands.items():
@@ -103,4 +104,6 @@ def _parser() -> argparse.ArgumentParser:
         "--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark, if it is ambiguous"
     )
     predict("--encoding", help="a table's encoding, if it is not UTF-8, UTF-16 or Windows-1252")
+    added["export"].add_argument("ensemble", type=Path, help="a file from Ensemble.save")
+    added["export"].add_argument("out", type=Path, help="the file to write: .onnx or, for an MLP, .c")
     return parser

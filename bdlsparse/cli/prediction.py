@@ -1,10 +1,13 @@
-"""Predicting raw input with a saved ensemble."""
+"""Using a saved ensemble: predicting raw input with it, and exporting it."""
 
 import csv
 import re
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import pandas as pd
 
@@ -20,22 +23,39 @@ _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 def predict(options: Namespace) -> bool:
     """Write the label, probabilities and uncertainty of each case of a table, array or folder of images."""
     out = options.out
-    try:
-        if out:
-            check_apart("--out", out, options.ensemble, options.input)
-    except ValueError as error:
-        raise UsageError(str(error)) from error
+    if out:
+        _check_output("--out", out, options.ensemble, options.input)
     ensemble = Ensemble.load(options.ensemble)
-    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as notices:
+    with _plain_notices():
         table = ensemble.predict_file(options.input, decimal=options.decimal, encoding=options.encoding)
-    for notice in notices:
-        print(f"bdlsparse: {notice.message}", file=sys.stderr)
     text = as_csv(table)
     if out:
         write_atomically(out, text.encode("utf-8-sig", "replace"))  # Excel needs the mark to see UTF-8
     else:
         sys.stdout.write(text)
     return True
+
+
+def export(options: Namespace) -> bool:
+    _check_output("The export", options.out, options.ensemble)
+    with _plain_notices():
+        Ensemble.load(options.ensemble).export(options.out)
+    return True
+
+
+def _check_output(name: str, out: Path, *inputs: Path) -> None:
+    try:
+        check_apart(name, out, *inputs)
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+
+
+@contextmanager
+def _plain_notices() -> Iterator[None]:
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as notices:
+        yield
+    for notice in notices:
+        print(f"bdlsparse: {notice.message}", file=sys.stderr)
 
 
 def as_csv(table: pd.DataFrame) -> str:

@@ -135,6 +135,17 @@ class Ensemble:
         notes = {"classes": self.classes, "preprocessing": inputs}
         storage.save_chains(Path(path).expanduser(), self.chains, notes=notes)
 
+    def export(self, path: str | os.PathLike[str], *, example: Tensor | None = None) -> None:
+        """Write one file that predicts without this package: ".onnx", or ".c" for a ReLU MLP.
+
+        It takes raw numbers if the ensemble has its `preprocessing`. If it has none and the model is your
+        own, ONNX needs an `example` of the inputs, such as `data.test.x`. The manual's page on deploying
+        describes both files.
+        """
+        from .export.writing import export
+
+        export(self, Path(path).expanduser(), example)
+
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: nn.Module | None = None) -> "Ensemble":
         """Read a saved ensemble. For an architecture of your own, pass an instance as `model`.

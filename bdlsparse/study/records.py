@@ -39,6 +39,7 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "timings": _TIMING,
     "resnet_timings": _TIMING,
     "hmc_timings": _TIMING,
+    "export_timings": _TIMING,
 }
 _PROVENANCE = ("settings", "version", "hardware")
 _RESULT_COLUMNS = (*_RUN, "sparsity", "lr", "prior_precision", "variant", "accuracy", "nll", "ece")

@@ -1,0 +1,160 @@
+"""A ReLU MLP's samples as one C file: the tables that `template.c` reads."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+import numpy as np
+
+from ...backends.sparse_mlp.prediction import rows_of
+from ...backends.sparse_mlp.recognition import Layer, recognise_mlp, useful_units
+from ...common.active_weights import Support
+from ..chain import Chain
+from .raw_inputs import RawInputs
+
+MOST_LANES = 16
+ACTIVATION_BYTES = 16_384  # samples are computed together only as far as their units fit in this
+
+_AS_GIVEN = "the network's inputs, scaled as in training.", "inputs[i] = x[i];"
+_ARRAY = (
+    "one raw case of shape {shape}, with the last axis running fastest.",
+    "const size_t channel = i / {pixels};\n"
+    "        inputs[i] = (x[i] - means[channel]) / deviations[channel];",
+)
+_TABLE = (
+    "one for each of bdlsparse_columns, or NAN where it is missing.\n"
+    " *        A category is given as its place in that column's bdlsparse_categories, counted from 0.",
+    "const float raw = x[column_of[i]];\n"
+    "        if (category_of[i]) inputs[i] = raw == (float)(category_of[i] - 1);\n"
+    "        else inputs[i] = isnan(raw) ? 0.0f : (raw - means[i]) / deviations[i];",
+)
+
+
+def layers_of(chains: Sequence[Chain]) -> list[Layer]:
+    found = [recognise_mlp(chain.architecture, training=False) for chain in chains]
+    if found[0] is None or any(other != found[0] for other in found):
+        raise ValueError(
+            "Only a plain MLP, of linear layers with a ReLU between each two, can be exported to C. "
+            "Export this model to .onnx."
+        )
+    return found[0].layers
+
+
+def as_c(
+    chains: Sequence[Chain], layers: Sequence[Layer], classes: Sequence[str] | None, raw: RawInputs | None
+) -> bytes:
+    shapes = chains[0].support.shapes
+    inputs, outputs = shapes[layers[0].weight][1], shapes[layers[-1].weight][0]
+    arrays, lanes = _network_arrays(chains, layers)
+    meaning, standardise = _AS_GIVEN
+    if raw:
+        arrays |= {"means": raw.means, "deviations": raw.deviations}
+        meaning, standardise = _TABLE if raw.columns else _ARRAY
+        meaning, standardise = (
+            meaning.format(shape=raw.shape),
+            standardise.format(pixels=raw.size // raw.shape[0]),
+        )
+        if raw.columns:
+            arrays |= {"column_of": _narrow(raw.sources), "category_of": _narrow(raw.categories + 1)}
+    widest = int(arrays["widths"].max())
+    source = Template(Path(__file__).with_name("template.c").read_text()).substitute(
+        samples=sum(map(len, chains)),
+        flash=f"{sum(array.nbytes for array in arrays.values()):,}",
+        stack=f"{4 * (inputs + (2 * widest + 1) * lanes):,}",
+        meaning=meaning,
+        raw_size=raw.size if raw else inputs,
+        classes=outputs,
+        names=_names(classes or list(map(str, range(outputs))), raw.columns if raw else {}),
+        lanes=lanes,
+        layers=len(layers),
+        inputs=inputs,
+        widest=widest,
+        arrays="\n".join(_declared(name, array) for name, array in arrays.items()),
+        standardise=standardise,
+        each_lane_of_input=_unrolled("sum[#] += value[#] * input;", lanes),
+        each_lane_of_unit=_unrolled("sum[#] += value[#] * input[#];", lanes),
+    )
+    return source.encode("ascii")
+
+
+def _network_arrays(chains: Sequence[Chain], layers: Sequence[Layer]) -> tuple[dict[str, np.ndarray], int]:
+    supports = {chain.support.digest: chain.support for chain in chains}
+    widths, counts, sources, orders = zip(
+        *(_lay_out(each, layers) for each in supports.values()), strict=True
+    )
+    most = min(MOST_LANES, max(1, ACTIVATION_BYTES // (8 * int(np.max(widths)))))
+    lanes = max(count for count in range(1, most + 1) if math.gcd(*map(len, chains)) % count == 0)
+    values, masks = [], []
+    for chain in chains:
+        mask = list(supports).index(chain.support.digest)
+        padded = np.pad(chain.values.float().numpy(), ((0, 0), (0, 1)))  # a bias at −1 is none, so zero
+        groups = padded[:, orders[mask]].reshape(len(chain) // lanes, lanes, -1)
+        values.append(groups.swapaxes(1, 2).ravel())
+        masks += [mask] * len(groups)
+    indices: dict[str, Sequence[int] | np.ndarray] = {
+        "masks": masks,
+        "widths": np.ravel(widths),
+        "first_rows": np.cumsum([0, *map(len, counts[:-1])]),
+        "first_sources": np.cumsum([0, *map(len, sources[:-1])]),
+        "counts": np.concatenate(counts),
+        "sources": np.concatenate([*sources, [0]]),  # C has no empty array
+    }
+    return {name: _narrow(each) for name, each in indices.items()} | {"values": np.concatenate(values)}, lanes
+
+
+def _lay_out(
+    support: Support, layers: Sequence[Layer]
+) -> tuple[list[int], np.ndarray, np.ndarray, np.ndarray]:
+    """Of the units that reach the logits: each layer's number, their weights' counts and sources, and where
+    each one's bias and weights are in a sample."""
+    useful = useful_units(layers, support)
+    counts, sources, order = [], [], []
+    for index, layer in enumerate(layers):
+        rows, columns = support.rows_and_columns(layer.weight)
+        columns = columns[useful[index][rows]]
+        sources.append(np.cumsum(useful[index - 1])[columns] - 1 if index else columns)
+        for start, end, bias in rows_of(support, layer)[useful[index]]:
+            counts.append(end - start)
+            order += [bias, *range(start, end)]
+    return [int(units.sum()) for units in useful], np.array(counts), np.concatenate(sources), np.array(order)
+
+
+def _narrow(whole: Sequence[int] | np.ndarray) -> np.ndarray:
+    return np.asarray(whole).astype(np.min_scalar_type(int(np.max(whole))))
+
+
+def _declared(name: str, array: np.ndarray) -> str:
+    kind, form, each_line = (
+        ("float", "{:.8e}f", 8) if array.dtype.kind == "f" else (f"{array.dtype}_t", "{}", 24)
+    )
+    cells = list(map(form.format, array.tolist()))
+    lines = (",".join(cells[first : first + each_line]) for first in range(0, len(cells), each_line))
+    return f"static const {kind} {name}[] = {{\n" + ",\n".join(lines) + "};"
+
+
+def _unrolled(statement: str, lanes: int) -> str:
+    """Written out, the sums stay in registers at -O2 and -Os too."""
+    return f"\n{' ' * 24}".join(statement.replace("#", str(lane)) for lane in range(lanes))
+
+
+def _names(classes: Sequence[str], columns: dict[str, list[str] | None]) -> str:
+    def listed(texts: Sequence[str]) -> str:
+        return "{" + ", ".join([*map(_literal, texts), "NULL"]) + "}"
+
+    lines = [
+        "/* Lists of UTF-8 text, each ended by NULL. */",
+        f"const char *const bdlsparse_classes[] = {listed(classes)};",
+    ]
+    if columns:
+        lists = ("NULL" if own is None else f"(const char *const[]){listed(own)}" for own in columns.values())
+        lines.append(f"const char *const bdlsparse_columns[] = {listed(list(columns))};")
+        lines.append("const char *const *const bdlsparse_categories[] = {" + ", ".join(lists) + "};")
+    return "\n".join(lines)
+
+
+def _literal(text: str) -> str:
+    """Octal escapes leave no quote, backslash, trigraph or line break for the compiler to read."""
+    plain = re.sub(rb"[^\w .,:()+-]", lambda byte: b"\\%03o" % byte[0][0], text.encode(errors="replace"))
+    return f'"{plain.decode()}"'

@@ -1,0 +1,67 @@
+"""Choosing an export's format, and what it needs to know of the inputs."""
+
+import importlib.util
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from ...backends.plain_torch import TorchPredictor
+from ...backends.sparse_mlp.recognition import recognise_mlp
+from ...common.files import write_atomically
+from ...common.model_handling import first_parameter
+from ...data.split import as_tensor
+from ...models import ResNet20
+from .c_source import as_c, layers_of
+from .raw_inputs import RawInputs
+
+if TYPE_CHECKING:
+    from ..ensemble import Ensemble
+
+SUFFIXES = (".c", ".onnx")
+
+
+def export(ensemble: "Ensemble", path: Path, example: Tensor | None) -> None:
+    suffix, chains, classes = path.suffix.lower(), ensemble.chains, ensemble.classes
+    if suffix not in SUFFIXES:
+        raise ValueError(f"The format of an export goes by its name, so end {path.name} in .onnx or .c.")
+    if suffix == ".onnx" and not all(map(importlib.util.find_spec, ["onnx", "onnxruntime", "onnxscript"])):
+        raise ImportError(
+            'Exporting to ONNX needs more packages. In the checkout, run: pip install ".[onnx]"'
+        )
+    layers = layers_of(chains) if suffix == ".c" else None
+    x = _three_cases(ensemble, example)
+    expected = TorchPredictor([chain.sample(0) for chain in chains])(x).float()
+    if classes and expected.shape[1] != len(classes):
+        raise ValueError(
+            f"The model has {expected.shape[1]} outputs, but its data had {len(classes)} classes. "
+            "Make the ensemble with the data that it was trained on."
+        )
+    raw = RawInputs.of(ensemble.preprocessing) if ensemble.preprocessing else None
+    if layers:
+        write_atomically(path, as_c(chains, layers, classes, raw))
+    else:
+        from .onnx_model import as_onnx
+
+        write_atomically(path, as_onnx(chains, classes, raw, x, expected))
+
+
+def _three_cases(ensemble: "Ensemble", example: Tensor | None) -> Tensor:
+    first = ensemble.chains[0]
+    model, dtype = first.architecture, first_parameter(first.architecture).dtype
+    if example is not None:
+        x = as_tensor(example).cpu()
+        if x.ndim == 0 or not len(x):
+            raise ValueError("example needs at least one case, along its first axis. Pass data.test.x.")
+        x = x[torch.arange(3) % len(x)]
+        return x.to(dtype) if x.is_floating_point() else x
+    if ensemble.preprocessing:
+        shape = tuple(ensemble.preprocessing.shape)
+    elif found := recognise_mlp(model, training=False):
+        shape = first.support.shapes[found.layers[0].weight][1:]
+    elif type(model) is ResNet20:
+        shape = (3, 32, 32)
+    else:
+        raise ValueError("This ensemble does not know the shape of its inputs. Pass example=data.test.x.")
+    return torch.randn(3, *shape, generator=torch.Generator().manual_seed(0)).to(dtype)
