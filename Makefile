@@ -34,5 +34,5 @@ clean:
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c "import sys; sys.exit('bdlsparse needs Python 3.11 or newer: try make PYTHON=python3.11' if sys.version_info < (3, 11) else 0)"
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.txt --editable .
 	touch $@

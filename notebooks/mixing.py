@@ -234,7 +234,9 @@ show_mixing(mixing, chains=repeats)
 every_trace = on_record("traces", having="rounds > 0")
 every_ess = on_record("mixing", having="rounds > 0")
 recorded_traces = every_trace.query("dataset == 'fmnist'")
-recorded = every_ess.query("dataset == 'fmnist'")
+recorded = every_ess.query(
+    "dataset == 'fmnist' and (chains > 1 or bulk_ess_weights > 0)"
+)
 viz.plot_traces(recorded_traces[recorded_traces["sparsity"] < 0.92])
 
 
