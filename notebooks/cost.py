@@ -754,6 +754,8 @@ viz.show_table(
 # A second core gives less than double: workers take some seconds to start, and the cores share a cache and memory.
 #
 # ## Recorded: HMC
+#
+# The baseline is Pyro's HMC on the masked dense model. Ours is the same sampler, with its gradients from the kernels.
 
 # %% tags=["hide-input"]
 show_speed_ups(on_record("hmc_timings"), ["HMC gradient"])
@@ -781,8 +783,8 @@ assert (
 )
 viz.say(f"""
 Even with no mask the kernels run at {with_spread(training)["none", 0]} the speed of PyTorch; a dense layer
-[multiplies by Winograd's method](../book/manual/developing.md#how-the-kernels-work). At these speeds an epoch of 50,000 images
-takes one core {full_epoch["none", 0]:.0f} s when dense, and {full_epoch["random", 83]:.0f} s and {full_epoch["random", 95]:.0f} s
+[multiplies by Winograd's method](../book/manual/developing.md#how-the-kernels-work). Scaled up from these short calls, set-up and all, an epoch of
+50,000 images takes one core {full_epoch["none", 0]:.0f} s when dense, and {full_epoch["random", 83]:.0f} s and {full_epoch["random", 95]:.0f} s
 in random masks at 83% and 95%, which is what makes [our CIFAR runs](../book/manual/cifar.md) possible on two cores. A mask
 still speeds ResNet20 up less than the MLP: BatchNorm and the ReLUs visit every activation, however few weights are left.
 """)
