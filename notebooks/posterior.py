@@ -14,7 +14,7 @@
 # A test score cannot say: an ensemble can predict well and be no posterior at all. It takes a yardstick. *Hamiltonian
 # Monte Carlo* (HMC) takes every gradient on all the data, and corrects the error of its steps by now and then rejecting
 # a move {cite}`neal2011hmc`. Run for long enough it is exact, and for most networks that is far too long. But at 95%
-# sparsity MLP200 has under 10,000 weights, and on a tenth of the images one core is enough.
+# sparsity MLP200 has under 10,000 weights, and on a tenth of the images one core can try.
 
 # %% tags=["remove-cell"]
 # Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
@@ -133,8 +133,8 @@ networks = {method: networks_in(method) for method in as_list(methods)}
 
 # %% [markdown]
 # HMC runs twice in each mask. The *reference* starts from a network that nothing else uses. The *second* chain starts
-# where the rivals will. No sampler can be expected to come closer to the reference than HMC itself does, so the second
-# chain is the ceiling.
+# where the rivals will. No single chain can be expected to come closer to the reference than HMC itself does, so the
+# second chain is the *ceiling*.
 
 # %%
 hmc = partial(run, bs.sample_hmc, warmup=warmup, samples=trajectories)
@@ -283,4 +283,92 @@ plot_distances(results)
 # profile HMC is far too short to be a yardstick, so draw no conclusion from the live figure there.
 
 # %% [markdown] tags=["recorded"]
+# ## Recorded: can the yardstick be trusted?
+
+# %% tags=["hide-input"]
+recorded = on_record("posterior")
+show_checks(recorded)
+means = recorded.groupby(["method", "inference"]).mean(numeric_only=True)
+random, pruned = means.loc["RLM(F)"], means.loc["IPR"]
+BOTH, CEILING = "HMC, both", "HMC, second, thinned"
+
+assert recorded["divergences"].sum() == 0
+assert random["median_rhat"][BOTH] > pruned["median_rhat"][BOTH] > 1.01
+viz.say(f"""
+**Only in part: even here, HMC has not converged.** It has no divergence, but its two chains can be told apart. In the pruned
+mask they pick the same class for {pruned["agreement"]["HMC, second"]:.1%} of the test images, and in the random mask for only
+{random["agreement"]["HMC, second"]:.1%}. A converged run would have an R-hat below 1.01. So the reference shows one
+part of the posterior, and what follows is how close each sampler comes to *what HMC gives at this cost*.
+""")
+
+# %% [markdown]
 # ## Recorded: how close does each come?
+
+# %% tags=["hide-input"]
+plot_distances(recorded)
+shown = {
+    "agreement": "{:.1%}".format,
+    "total_variation": "{:.3f}".format,
+    "nll": "{:.3f}".format,
+}
+rivals = without_reference(recorded)["inference"].unique()
+for method, name in {"IPR": "pruned", "RLM(F)": "random"}.items():
+    table = means.loc[method].loc[rivals].transform(shown)
+    viz.show_table(
+        table.rename(columns={"total_variation": "total variation", "nll": "NLL"}),
+        f"{viz.source_of(recorded)}: the {name} mask, {method}",
+    )
+
+# %% tags=["hide-input"]
+in_pruned, in_random = pruned["total_variation"], random["total_variation"]
+long, cold = "SGHMC, long", "cold SGHMC, long"
+assert in_pruned[long] < 1.25 * in_pruned[CEILING] < in_pruned["SGHMC"]
+assert in_pruned[long] < in_pruned[cold] < in_pruned["deep ensemble"] < in_pruned["SGD"]
+assert in_random.drop("HMC, reference").idxmin() == "five chains, long"
+assert pruned["nll"].idxmin() == "SGD"
+viz.say(f"""
+**In the pruned mask, SGHMC at T = 1 comes close to HMC, given enough steps.** With as many as the paper takes, its total
+variation is {in_pruned[long]:.3f}, and the ceiling {in_pruned[CEILING]:.3f}. With a tenth of them it is {in_pruned["SGHMC"]:.3f}. The long cold chain is farther
+off ({in_pruned[cold]:.3f}), and so are the deep ensemble ({in_pruned["deep ensemble"]:.3f}) and SGD ({in_pruned["SGD"]:.3f}).
+
+**In the random mask, five chains beat the ceiling:** {in_random["five chains, long"]:.3f} against {in_random[CEILING]:.3f}. That is a second sign
+that one chain, of HMC too, sees only part of this posterior. So we draw no ranking of the single chains from this mask.
+
+**Nearer to the posterior need not mean better.** In the pruned mask the lowest NLL is that of SGD's one network,
+{pruned["nll"]["SGD"]:.3f} against HMC's {pruned["nll"][BOTH]:.3f}. We kept the paper's prior, which has a tenth of the images to outweigh it here; we have not tried another.
+""")
+
+# %% [markdown]
+# ## Recorded: random or pruned, under HMC?
+#
+# This is the paper's question, with SGHMC out of the way. Each mask gets both of its HMC chains.
+
+# %% tags=["hide-input"]
+pooled = recorded.query("inference == @BOTH")
+of_random, of_pruned = (
+    Quantity.of(pooled[pooled["method"] == method], "nll")
+    for method in ("RLM(F)", "IPR")
+)
+gap = (of_random - of_pruned).interval()
+assert (of_random - of_pruned).table[0].gt(0).all()
+viz.say(f"""
+The random mask's posterior has an NLL of {random["nll"][BOTH]:.3f}, and the pruned one's {pruned["nll"][BOTH]:.3f}. The pruned mask is ahead
+with each of the {gap.seeds} seeds. The 95% interval of the gap runs from {gap.low:.3f} to {gap.high:.3f}, so
+{"it is more than luck" if gap.low > 0 else "this does not settle it"}. Mind that the pruned mask was found on the images that its posterior is given, and
+that this is one random mask, where the paper's headline has ten.
+""")
+
+# %% [markdown]
+# ## What we learned
+#
+# - Sparsity makes HMC affordable, but 150 trajectories do not make it converge. Run two chains, and compare their predictions.
+# - Where the yardstick is good enough to tell, SGHMC at T = 1 comes close to it, and closer than the cold chain.
+# - A good test score and a faithful posterior are different aims.
+#
+# All this is at 95% sparsity and on 6,000 images. We have not checked the chains of the other chapters, on all 60,000.
+#
+# ## Exercises
+#
+# 1. Set `prior_precision = 6`, which weighs on each image of the `paper` profile as 60 does on the full set. Does SGD still have the lowest NLL?
+# 2. Take `bs.rhat` of the two HMC chains' weights, `torch.stack([reference["IPR"].values, second["IPR"].values])`. Why is it so much larger than that of their predictions?
+# 3. Start the second chain where the reference starts. How far does the ceiling move, and why would that flatter HMC?
