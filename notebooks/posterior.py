@@ -55,6 +55,7 @@ import torch
 
 import bdlsparse as bs
 from bdlsparse import viz
+from bdlsparse.scorecard.intervals import Quantity
 from bdlsparse.study import (
     Study,
     as_list,
@@ -63,6 +64,7 @@ from bdlsparse.study import (
     default_profile,
     get_profile,
     offer,
+    on_record,
 )
 from bdlsparse.viz.style import COLOURS
 

@@ -6,10 +6,12 @@ from torch import Tensor
 
 
 class Update(NamedTuple):
-    """One step of the weights θ and their momenta r, with ε standard normal::
+    """One step of the weights θ and their momenta r.
 
-    r ← carry r + push (∇ mean loss + decay θ) + noise ε
-    θ ← θ + move r
+    With ε standard normal::
+
+        r ← carry r + push (∇ mean loss + decay θ) + noise ε
+        θ ← θ + move r
     """
 
     carry: float
