@@ -352,11 +352,15 @@ of_random, of_pruned = (
     for method in ("RLM(F)", "IPR")
 )
 gap = (of_random - of_pruned).interval()
-assert (of_random - of_pruned).table[0].gt(0).all()
+doubt = (
+    "one seed gives no interval"
+    if gap.seeds == 1
+    else f"by anything from {gap.low:.3f} to {gap.high:.3f}, at 95% confidence"
+)
+assert gap.estimate > 0
 viz.say(f"""
-The random mask's posterior has an NLL of {random["nll"][BOTH]:.3f}, and the pruned one's {pruned["nll"][BOTH]:.3f}. The pruned mask is ahead
-with each of the {gap.seeds} seeds. The 95% interval of the gap runs from {gap.low:.3f} to {gap.high:.3f}, so
-{"it is more than luck" if gap.low > 0 else "this does not settle it"}. Mind that the pruned mask was found on the images that its posterior is given, and
+The random mask's posterior has an NLL of {random["nll"][BOTH]:.3f}, and the pruned one's {pruned["nll"][BOTH]:.3f}. So pruning is ahead,
+but {doubt}. Mind that the pruned mask was found on the images that its posterior is given, and
 that this is one random mask, where the paper's headline has ten.
 """)
 
@@ -372,5 +376,5 @@ that this is one random mask, where the paper's headline has ten.
 # ## Exercises
 #
 # 1. Set `prior_precision = 6`, which weighs on each image of the `paper` profile as 60 does on the full set. Does SGD still have the lowest NLL?
-# 2. Take `bs.rhat` of the two HMC chains' weights, `torch.stack([reference["IPR"].values, second["IPR"].values])`. Why is it so much larger than that of their predictions?
+# 2. Stack the `values` of one mask's two HMC chains, and take `bs.rhat` of those weights. How does it compare with that of their predictions, and why?
 # 3. Start the second chain where the reference starts. How far does the ceiling move, and why would that flatter HMC?
