@@ -269,6 +269,7 @@ def plot_distances(table: pd.DataFrame) -> None:
         axis.set(xlabel=label, ylabel="")
         axis.grid(axis="y")
     axes[0].set_xlim(left=0)
+    axes[0].locator_params(axis="x", nbins=4)
     handles, names = axes[0].get_legend_handles_labels()
     axes[0].get_legend().remove()
     figure.legend(handles, names, loc="outside lower center", ncols=len(names))

@@ -27,6 +27,8 @@ def main(dataset: str, data_dir: str | None = None) -> None:
         masks = [("Full", 0), *product(METHODS.keys() - {"Full", "Narrow"}, range(1, profile.rounds[-1] + 1))]
         for (method, rounds), draw in product(masks, draws):
             run = study.sgd(method, rounds, draw=draw)
+            if run.method != method:  # RLM+IP starts as RLM(F), which is kept under its own name
+                continue
             kind = method.replace("(", "-").replace(")", "") + f"-{int(100 * run.sparsity)}" * (rounds > 0)
             path = FOLDER / f"{dataset}-seed{seed}-{kind}{f'-draw{draw}' * (draw > 0)}.safetensors"
             if not path.exists() and keep(cache, run, data, path):
