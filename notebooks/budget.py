@@ -52,11 +52,14 @@ if importlib.util.find_spec("bdlsparse") is None:
     importlib.invalidate_caches()
 
 # %% tags=["hide-cell"]
+import tempfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
+import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.benchmarks import baselines
 from bdlsparse.benchmarks.timing import race
@@ -181,6 +184,27 @@ viz.plot_against_cost(results.query(ONE_CHAIN))
 # Down and to the left is better. The black line is the dense chain, cut short after more and more samples. The others
 # run from 95% sparsity on the left to 83% on the right. In the short live run nothing has converged, which favours
 # whatever has trained longest.
+#
+# ## Live: half the bytes
+#
+# The figures count memory. On disk, any contestant can have its weights rounded to float16. Here is what that does
+# to the sparsest IPR chain.
+
+# %%
+posterior = study.ensemble(study.sghmc(study.sgd("IPR", levels[-1]), temperatures[0]))
+test, files = study.data.test, {}
+with tempfile.TemporaryDirectory() as folder:
+    for precision in ("float32", "float16"):
+        path = Path(folder, precision)
+        posterior.save(path, precision=precision)
+        nll = bs.nll(bs.Ensemble.load(path).predict(test.x), test.y)
+        files[precision] = {"kB": round(path.stat().st_size / 1e3), "NLL": nll}
+
+viz.show_table(
+    pd.DataFrame.from_dict(files, orient="index").rename_axis("saved as"),
+    viz.source_of(results),
+    digits=6,
+)
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: a narrower network, or fewer samples

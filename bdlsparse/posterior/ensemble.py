@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ..backends.select import Backend, Task, choose_backend, make_predictor
 from ..common.active_weights import Support
+from ..common.checks import check_choice
 from ..common.model_handling import first_parameter
 from ..data.split import Data, as_tensor
 from ..data.user.preprocessing import describe_preprocessing, warn_if_raw
@@ -129,11 +130,17 @@ class Ensemble:
         """The path that `predict(x)` takes by itself, and why."""
         return self._path(self._as_inputs(x), "auto")[0]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one safetensors file. An existing file is replaced only once the new one is whole."""
+    def save(self, path: str | os.PathLike[str], *, precision: str = "full") -> None:
+        """Write one safetensors file. An existing file is replaced only once the new one is whole.
+
+        With `precision="float16"` the weights are rounded to three digits, which about halves the file. They
+        load in the type that they had. "full", or "float32" if that is their type, keeps every bit.
+        """
+        own = str(self._dtype).removeprefix("torch.")
+        check_choice("precision", precision, dict.fromkeys(["full", own, "float16"]))
         inputs = self.preprocessing and describe_preprocessing(self.preprocessing)
         notes = {"classes": self.classes, "preprocessing": inputs}
-        storage.save_chains(Path(path).expanduser(), self.chains, notes=notes)
+        storage.save_chains(Path(path).expanduser(), self.chains, notes=notes, halve=precision == "float16")
 
     def export(self, path: str | os.PathLike[str], *, example: Tensor | None = None) -> None:
         """Write one file that predicts without this package: ".onnx", or ".c" for a ReLU MLP.

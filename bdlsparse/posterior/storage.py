@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,12 +13,14 @@ from ..common.active_weights import Support
 from ..common.model_handling import clone, saved_buffers
 from ..data.user.preprocessing import Preprocessing, build_preprocessing
 from ..models import build_model, describe_model
+from . import packing
 from .chain import TRACE_COLUMNS, Chain
 from .tensor_files import FileFormatError, open_tensors, read_tensor, write_tensors
 
 MAX_LAYERS = 10_000
 MAX_WIDTH = 2**24
 MAX_DENSE_PARAMETERS = 2**34
+_HALVABLE = {str(dtype): dtype for dtype in (torch.float32, torch.float64)}
 
 
 class Stored(NamedTuple):
@@ -35,17 +36,23 @@ def save_chains(
     kind: str = "ensemble",
     extras: Mapping[str, Tensor] | None = None,
     notes: Mapping[str, Any] | None = None,
+    halve: bool = False,
 ) -> None:
     tensors = {f"extra/{name}": tensor for name, tensor in (extras or {}).items()}
     supports = {chain.support.digest: chain.support for chain in chains}
     for index, support in enumerate(supports.values()):
-        for name in support.positions:
-            rows, columns = support.rows_and_columns(name)
-            outputs, inputs = _as_matrix(support.shapes[name])
-            tensors[f"mask{index}/{name}/counts"] = _narrowest(np.bincount(rows, minlength=outputs), inputs)
-            tensors[f"mask{index}/{name}/columns"] = _narrowest(columns, inputs)
+        for name, positions in support.positions.items():
+            tensors[f"mask{index}/{name}/gaps"] = packing.gaps_between(positions)
+    entries = []
     for index, chain in enumerate(chains):
-        tensors[f"chain{index}/values"] = chain.values
+        mask, values = list(supports).index(chain.support.digest), chain.values
+        entries.append({"mask": mask, "backend": chain.backend, "epochs": chain.sample_epochs})
+        if chain.report:
+            entries[-1]["report"] = chain.report
+        if halve and str(values.dtype) in _HALVABLE:
+            entries[-1]["halved"] = str(values.dtype)
+            values, tensors[f"chain{index}/exponents"] = packing.halved(values, chain.support)
+        tensors[f"chain{index}/values"] = values
         tensors[f"chain{index}/trace"] = torch.tensor(chain.history)
         tensors |= {f"chain{index}/buffer/{name}": buffer for name, buffer in chain.buffers.items()}
     header = {
@@ -53,11 +60,7 @@ def save_chains(
         "class": type(chains[0].architecture).__name__,
         "shapes": chains[0].support.shapes,
         "masks": [list(support.positions) for support in supports.values()],
-        "chains": [
-            {"mask": list(supports).index(c.support.digest), "backend": c.backend, "epochs": c.sample_epochs}
-            | ({"report": c.report} if c.report else {})
-            for c in chains
-        ],
+        "chains": entries,
         "notes": notes or {},
     }
     write_tensors(path, kind, tensors, header)
@@ -114,7 +117,18 @@ def _architecture(path: Path, header: dict[str, Any]) -> nn.Module:
 
 
 def _positions(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
-    outputs, inputs = _as_matrix(shape)
+    if f"{prefix}/counts" in file.keys():  # noqa: SIM118  (it is no dict)
+        return _positions_by_row(file, prefix, shape)
+    gaps = read_tensor(file, f"{prefix}/gaps")
+    _require(gaps.dtype == torch.uint8 and gaps.ndim == 1, f"{prefix} is not a list of bytes")
+    positions = packing.positions_after(gaps)
+    _require(bool((positions < math.prod(shape)).all()), f"{prefix} has indices out of range")
+    return positions
+
+
+def _positions_by_row(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
+    """The layout of ensembles before version 3, and of the first cache."""
+    outputs, inputs = math.prod(shape[:1]), math.prod(shape[1:])
     counts, columns = read_tensor(file, f"{prefix}/counts"), read_tensor(file, f"{prefix}/columns")
     _require(
         not (counts.is_floating_point() or columns.is_floating_point()), f"{prefix} is not whole numbers"
@@ -131,6 +145,10 @@ def _positions(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
 def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, entry: dict[str, Any]) -> Chain:
     values, history = read_tensor(file, f"{prefix}/values"), read_tensor(file, f"{prefix}/trace")
     _require(values.shape[1:] == (support.size,), f"{prefix} has values for another mask")
+    if "halved" in entry:
+        exponents = read_tensor(file, f"{prefix}/exponents")
+        _require(exponents.shape == (len(support.shapes),), f"{prefix} has exponents for another model")
+        values = packing.restored(values, exponents, support, _HALVABLE[entry["halved"]])
     _require(values.is_floating_point() and bool(values.isfinite().all()), f"{prefix} has non-finite values")
     _require(
         history.shape[1:] == (len(TRACE_COLUMNS),) and len(history) >= len(values), "a trace is malformed"
@@ -148,17 +166,6 @@ def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, en
     )
     backend, trace = Backend(*entry["backend"]), history.double().numpy()
     return Chain(architecture, support, values, buffers, trace, backend, rows or None, entry.get("report"))
-
-
-def _as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
-    return math.prod(shape[:1]), math.prod(shape[1:])
-
-
-def _narrowest(indices: np.ndarray, largest: int) -> Tensor:
-    dtype = next(
-        t for t in (torch.uint8, torch.int16, torch.int32, torch.int64) if largest <= torch.iinfo(t).max
-    )
-    return torch.from_numpy(indices).to(dtype)
 
 
 def _require(condition: bool, problem: str) -> None:

@@ -5,9 +5,12 @@ import os
 import pytest
 import safetensors.torch
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from toys import FIXTURES, cases, chain_of, mlp, noisy_net, python
 
 import bdlsparse as bs
+from bdlsparse.posterior import packing
 
 
 @pytest.fixture
@@ -60,11 +63,61 @@ def test_format_1_still_opens():
     torch.testing.assert_close(probs, torch.tensor(expected["probs"]))
 
 
-COLUMNS, COUNTS = "mask0/layers.0.weight/columns", "mask0/layers.0.weight/counts"
+def test_a_file_in_float16_still_opens():
+    whole, halved = (bs.Ensemble.load(FIXTURES / f"ensemble-3{end}.safetensors") for end in ("", "-float16"))
+    torch.testing.assert_close(halved.chains[0].values, whole.chains[0].values, rtol=2**-11, atol=0)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([0, 1, 254, 255, 256, 509, 510]) | st.integers(0, 2000), max_size=20))
+def test_any_positions_come_back_from_their_gaps(gaps):
+    positions = (torch.tensor(gaps, dtype=torch.int64) + 1).cumsum(0) - 1
+    packed = packing.gaps_between(positions)
+    assert packed.tolist() == [byte for gap in gaps for byte in [255] * (gap // 255) + [gap % 255]]
+    assert packing.positions_after(packed).equal(positions)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("scale", [1e-30, 1e-9, 1, 1e9, 1e30])
+def test_float16_keeps_three_digits_of_weights_of_any_size(tmp_path, scale, dtype):
+    model = mlp().to(dtype)
+    state = model.state_dict()
+    state["layers.0.weight"] *= scale
+    state["layers.0.bias"].zero_()
+    chain = bs.Chain.from_state_dicts(model, [state])
+    bs.Ensemble(chain).save(tmp_path / "half", precision="float16")
+    (loaded,) = bs.Ensemble.load(tmp_path / "half", model).chains
+    torch.testing.assert_close(loaded.values, chain.values, rtol=2**-11, atol=0)
+    assert not loaded.values.equal(chain.values)
+
+
+def test_float16_halves_a_file_and_spares_batch_norm(tmp_path):
+    chain = chain_of(bs.ResNet20(3, seed=0), 0.5, samples=4, data=cases(4, (3, 32, 32)))
+    for precision in ("float32", "float16"):
+        bs.Ensemble(chain).save(tmp_path / precision, precision=precision)
+    assert (tmp_path / "float16").stat().st_size < 0.55 * (tmp_path / "float32").stat().st_size
+    (loaded,) = bs.Ensemble.load(tmp_path / "float16").chains
+    torch.testing.assert_close(loaded.buffers, chain.buffers, rtol=0, atol=0)
+    with pytest.raises(ValueError, match="precision.*float16"):
+        bs.Ensemble(chain).save(tmp_path / "other", precision="int8")
+
+
+@pytest.mark.parametrize(
+    ("message", "tensor", "value"),
+    [("out of range", "columns", 99), ("repeated or unsorted", "columns", 0), ("do not add up", "counts", 0)],
+)
+def test_bad_indices_in_format_1_are_refused(saved, message, tensor, value):
+    saved.write_bytes((FIXTURES / "ensemble-1.safetensors").read_bytes())
+    rewrite(saved, lambda t, h, m: t[f"mask0/layers.0.weight/{tensor}"].fill_(value))
+    with pytest.raises(bs.FileFormatError, match=message):
+        bs.Ensemble.load(saved)
+
+
+GAPS = "mask0/layers.0.weight/gaps"
 DAMAGE = {
-    "out of range": lambda t, h, m: t[COLUMNS].fill_(12),
-    "repeated or unsorted": lambda t, h, m: t[COLUMNS].fill_(3),
-    "do not add up": lambda t, h, m: t[COUNTS].add_(1),
+    "out of range": lambda t, h, m: t[GAPS].fill_(200),
+    "not a list of bytes": lambda t, h, m: t.update({GAPS: -t[GAPS].long()}),
+    "chain0/exponents": lambda t, h, m: h["chains"][0].update(halved="torch.float32"),
     "another mask": lambda t, h, m: t.update({"chain0/values": t["chain0/values"][:, 1:].clone()}),
     "non-finite": lambda t, h, m: t["chain1/values"].fill_(torch.nan),
     "float64": lambda t, h, m: t.update({"chain0/values": t["chain0/values"].double()}),
