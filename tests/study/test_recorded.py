@@ -89,8 +89,8 @@ def test_the_short_profile_has_the_rates_that_scored_best_on_held_out_images():
         assert best[2] == [profile.cold_lr], "no cold chain goes on record before its rate is chosen"
 
 
-def test_claim_13_has_a_rank_normalised_ess_for_every_single_chain_of_two_seeds():
-    single = on_record("mixing").query("dataset == 'fmnist' and chains == 1 and seed < 2")
+def test_claim_13_has_a_rank_normalised_ess_for_every_single_chain():
+    single = on_record("mixing").query("dataset == 'fmnist' and chains == 1")
     assert (single[["bulk_ess_weights", "bulk_ess_predictions"]] > 0).all(axis=None)
 
 
