@@ -105,14 +105,13 @@ _REDUCED = replace(
     chain_counts=(1, 5),
     repeats=1,
 )
-# scripts/choose_rates.py picks the rates on held-out training images. It has no scores at T = 1/N yet, so
-# cold_lr is the paper's.
+# scripts/choose_rates.py picks the rates on held-out training images.
 _SHORT = replace(
     _RESNET,
     name="short",
     sgd=replace(_RESNET.sgd, epochs=16, lr=0.2, milestones=None, schedule="one-cycle"),
     sghmc=replace(_RESNET.sghmc, lr=0.003125, burn_in=3, samples=10),
-    cold_lr=_RESNET.sghmc.lr,
+    cold_lr=0.2,
     fraction=_REDUCED.fraction,
     rounds=_REDUCED.rounds,
     random_methods=("RLM(F)",),

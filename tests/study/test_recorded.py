@@ -84,9 +84,7 @@ def test_the_short_profile_has_the_rates_that_scored_best_on_held_out_images():
     assert set(rates[["train_cases", "test_cases"]].itertuples(index=False)) == {(48_000, 2_000)}
     choices = [("OPT", 1), ("SGHMC", 1), ("SGHMC", "1/N")]
     best = [list(find_rows(rates, inference=kind, T=T).nsmallest(1, "nll")["lr"]) for kind, T in choices]
-    assert best[:2] == [[profile.sgd.lr], [profile.sghmc.lr]]
-    if best[2] or len(find_rows(bs.recorded_results(), profile="short", inference="SGHMC", T="1/N")):
-        assert best[2] == [profile.cold_lr], "no cold chain goes on record before its rate is chosen"
+    assert best == [[profile.sgd.lr], [profile.sghmc.lr], [profile.cold_lr]]
 
 
 def test_claim_13_has_a_rank_normalised_ess_for_every_single_chain():
