@@ -45,7 +45,8 @@ def _by_dataset(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 
 def _grid(table: pd.DataFrame, rows: int, columns: int, **sharing: Any) -> tuple[Figure, Any]:
-    figure, axes = plt.subplots(rows, columns, figsize=(WIDTH, 0.8 + 2.3 * rows), squeeze=False, **sharing)
+    size = (WIDTH, 0.8 + 2.3 * rows)
+    figure, axes = plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained", **sharing)
     figure.suptitle(source_of(table), fontsize=9, color="0.35", parse_math=False)
     return figure, axes
 

@@ -53,7 +53,7 @@ Looks = dict[str, tuple[str, str]]
 def looks_of(methods: pd.Series) -> Looks:
     """The colour and marker of each method that occurs. One that is not ours gets the next spare ones."""
     ours = {name: (COLOURS[name], MARKERS.get(name, "o")) for name in COLOURS if name in set(methods)}
-    spare = zip(cycle(_SPARE_COLOURS), cycle("*p8H"))
+    spare = zip(cycle(_SPARE_COLOURS), cycle("p8H"))
     return ours | {name: next(spare) for name in methods.unique() if name not in ours}
 
 

@@ -25,6 +25,8 @@ def legends(monkeypatch):
 
     def show():
         (legend,) = plt.gcf().legends
+        plt.gcf().draw_without_rendering()
+        assert not any(legend.get_window_extent().overlaps(axis.bbox) for axis in plt.gcf().axes)
         lines = zip(legend.get_texts(), legend.get_lines(), strict=True)
         shown.append(
             {text.get_text(): (line.get_color(), line._unscaled_dash_pattern) for text, line in lines}
