@@ -1,6 +1,8 @@
 PYTHON ?= python3
 PROFILE ?= quick
 BIN := .venv/bin
+# Modules are compiled as they are first used. If that were not kept, every process would take seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: book test test-lowest lint notebooks clean
 
