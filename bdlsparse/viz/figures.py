@@ -63,7 +63,8 @@ def _series(table: pd.DataFrame, looks: Looks) -> Iterator[tuple[str, pd.DataFra
             has_twin = chains == 1 and sum(kind[:2] == (inference, variant) for kind in groups.groups) > 1
             dashes = dashes_of.get((inference, variant)) or _DASHES.get(inference, ":" if has_twin else "-")
             style = {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.4}
-            label = f"{method}-{inference}{f' ×{chains}' * (chains != 1)}{f' ({variant})' * bool(variant)}"
+            times = "" if chains == 1 else f" ×{chains}"
+            label = f"{method}-{inference}{times}{f' ({variant})' * bool(variant)}"
             yield label, rows, style
 
 
