@@ -28,14 +28,11 @@ def halved(values: Tensor, support: Support) -> tuple[Tensor, Tensor]:
     parts = [values[:, place] for place in support.slices.values()]
     largest = torch.stack([part.abs().max() if part.numel() else part.sum() for part in parts])
     exponents = (largest.double().frexp().exponent - _HALF_EXPONENT).to(torch.int16)
-    return _scaled(values, -exponents, support, torch.float16), exponents
+    return rescaled(values, -exponents, support, torch.float16), exponents
 
 
-def restored(halves: Tensor, exponents: Tensor, support: Support, dtype: torch.dtype) -> Tensor:
-    return _scaled(halves, exponents, support, dtype)
-
-
-def _scaled(values: Tensor, exponents: Tensor, support: Support, dtype: torch.dtype) -> Tensor:
+def rescaled(values: Tensor, exponents: Tensor, support: Support, dtype: torch.dtype) -> Tensor:
+    """The samples in `dtype`, each parameter multiplied by two to the power of its exponent."""
     scaled = torch.empty_like(values, dtype=dtype)
     for place, factor in zip(support.slices.values(), exponents.double().exp2(), strict=True):
         for sample, source in zip(scaled, values, strict=True):  # one at a time, to spare memory

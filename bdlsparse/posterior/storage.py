@@ -78,9 +78,12 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
                 f"{path} does not fit the model: the parameters differ in {differing} (stored "
                 f"{stored.get(differing)}, model {shapes.get(differing)}). It holds a {header['class']}."
             )
+        keys = file.keys()
+        by_row = any(key.startswith("mask") and key.endswith("/counts") for key in keys)
+        read_positions = _positions_by_row if by_row else _positions
         supports = [  # in the stored order, which need not be the model's
             Support.from_positions(
-                stored, {n: _positions(file, f"mask{index}/{n}", shapes[n]) for n in names}
+                stored, {n: read_positions(file, f"mask{index}/{n}", shapes[n]) for n in names}
             )
             for index, names in enumerate(header["masks"])
         ]
@@ -89,7 +92,7 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
             for index, entry in enumerate(header["chains"])
         ]
         _require(len(chains) > 0 and (kind != "ensemble" or all(map(len, chains))), "it holds no samples")
-        names = [name for name in file.keys() if name.startswith("extra/")]  # noqa: SIM118  (it is no dict)
+        names = [name for name in keys if name.startswith("extra/")]
         extras = {name.removeprefix("extra/"): read_tensor(file, name) for name in names}
         classes, inputs = (header["notes"].get(key) for key in ("classes", "preprocessing"))
         _require(
@@ -117,8 +120,6 @@ def _architecture(path: Path, header: dict[str, Any]) -> nn.Module:
 
 
 def _positions(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
-    if f"{prefix}/counts" in file.keys():  # noqa: SIM118  (it is no dict)
-        return _positions_by_row(file, prefix, shape)
     gaps = read_tensor(file, f"{prefix}/gaps")
     _require(gaps.dtype == torch.uint8 and gaps.ndim == 1, f"{prefix} is not a list of bytes")
     positions = packing.positions_after(gaps)
@@ -148,7 +149,7 @@ def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, en
     if "halved" in entry:
         exponents = read_tensor(file, f"{prefix}/exponents")
         _require(exponents.shape == (len(support.shapes),), f"{prefix} has exponents for another model")
-        values = packing.restored(values, exponents, support, _HALVABLE[entry["halved"]])
+        values = packing.rescaled(values, exponents, support, _HALVABLE[entry["halved"]])
     _require(values.is_floating_point() and bool(values.isfinite().all()), f"{prefix} has non-finite values")
     _require(
         history.shape[1:] == (len(TRACE_COLUMNS),) and len(history) >= len(values), "a trace is malformed"

@@ -68,7 +68,7 @@ def test_a_file_in_float16_still_opens():
     torch.testing.assert_close(halved.chains[0].values, whole.chains[0].values, rtol=2**-11, atol=0)
 
 
-@settings(max_examples=100, deadline=None, derandomize=True)
+@settings(max_examples=100)
 @given(st.lists(st.sampled_from([0, 1, 254, 255, 256, 509, 510]) | st.integers(0, 2000), max_size=20))
 def test_any_positions_come_back_from_their_gaps(gaps):
     positions = (torch.tensor(gaps, dtype=torch.int64) + 1).cumsum(0) - 1
