@@ -211,6 +211,7 @@ def show_mixing(table: pd.DataFrame, chains: int) -> None:
             rows.groupby(["T", "level", "method"])[rows.columns.intersection(columns)]
             .mean()
             .reindex(columns=list(columns))
+            .dropna(axis="columns", how="all")
             .rename(columns=columns)
         )
         viz.show_table(
