@@ -12,7 +12,7 @@ from .common.seeding import derive_seed, resolve_seed
 from .masks import Mask, check_fraction, full_mask, magnitude_mask
 from .posterior.chain import Chain
 from .training import train_sgd
-from .training.trajectory import Cases
+from .training.cases import Cases, as_split
 
 
 def prune(model: nn.Module, trained: Chain, fraction: float, rewind_to: Mapping[str, Tensor] | None) -> Mask:
@@ -50,7 +50,7 @@ def iterative_pruning(
     check_count("rounds", rounds, minimum=0)
     check_fraction("fraction", fraction)
     seed = resolve_seed(seed)
-    network, mask = clone(model), full_mask(model)
+    network, mask, data = clone(model), full_mask(model), as_split(data, model)
     levels: list[Chain] = []
     with progress_bar("IPR" if rewind else "IP", rounds + 1, show=progress, unit="round") as bar:
         for level in range(rounds + 1):

@@ -23,6 +23,14 @@ def cases(count=50, shape=(12,), classes=3, seed=0):
     return bs.Split(x, torch.randint(classes, (count,), generator=generator))
 
 
+def numbers(count=50, features=12, seed=0):
+    """A regression whose target is far from standardised."""
+    generator = torch.Generator().manual_seed(seed)
+    x = torch.randn(count, features, generator=generator)
+    y = 100 + 5 * (x[:, 0] - x[:, 1] + torch.randn(count, generator=generator)).double()
+    return bs.Split(x, y, target=bs.Target.of(y))
+
+
 def mlp():
     return bs.MLP([12, 16, 9, 3], seed=0)
 

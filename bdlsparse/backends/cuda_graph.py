@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from ..common.active_weights import Support
 from ..common.devices import convolving_on
@@ -57,7 +56,7 @@ class FusedEngine(TorchEngine):
     def _step(self, x: Tensor, y: Tensor) -> None:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed, cache_enabled=False):
             logits = self.model(x.contiguous(memory_format=torch.channels_last))
-        loss = cross_entropy(logits.float(), y)
+        loss = self.loss(logits.float(), y)
         gradient = _flatten(torch.autograd.grad(loss, list(self.parameters.values())))
         Update(*self.rule).apply(self.values, self.velocity, gradient, self.noise, self.keep)
         self.total.add_(loss.detach(), alpha=len(y))

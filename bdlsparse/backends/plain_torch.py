@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from ..common.active_weights import Support
 from ..common.devices import convolving_on, copied_to
@@ -15,9 +14,10 @@ from ..common.model_handling import (
     explaining_misfit,
     first_parameter,
     in_mode,
-    probe_logits,
+    probe_outputs,
 )
 from ..data.split import Split, check_finite
+from ..likelihoods import likelihood_of
 from ..samplers.update import Update
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ class TorchEngine:
     ) -> None:
         self.model, self.data, self.support, self.sizes = model, data, support, sizes
         self.device, self.training = first_parameter(model).device, training
+        self.loss = likelihood_of(data).loss
         self.parameters = dict(model.named_parameters())
         self.momenta = {name: torch.zeros_like(parameter) for name, parameter in self.parameters.items()}
         self.keeps = {}
@@ -49,7 +50,7 @@ class TorchEngine:
         with in_mode(self.model, training=self.training), torch.enable_grad():
             for cases, update in zip(order.to(self.device).split(self.sizes), updates, strict=True):
                 x, y = self.data.batch(cases)
-                loss = cross_entropy(self.model(x), y)
+                loss = self.loss(self.model(x), y)
                 loss.backward()
                 self._move(update)
                 total += loss.detach() * len(cases)
@@ -67,7 +68,7 @@ class TorchEngine:
     def mean_loss(self, data: Split) -> float:
         with in_mode(self.model, training=False):
             logits = torch.cat([self.model(x) for x in data.x.split(EVALUATION_BATCH)])
-        return float(cross_entropy(logits, data.y))
+        return float(self.loss(logits, data.y))
 
     def get_state(self) -> tuple[Tensor, Tensor]:
         return self.support.gather(self.parameters), self.support.gather(self.momenta)
@@ -84,26 +85,47 @@ class TorchPredictor:
 
     def __init__(self, chains: Sequence["Chain"]) -> None:
         self.chains = chains
+        self._probed: set[tuple[int, torch.Size]] = set()
 
     def __call__(self, x: Tensor) -> Tensor:
-        """The mean of all samples' probabilities."""
+        """The mean of all samples' predictions."""
         check_finite(x)
         means = [sum(self.each_sample(chunk), torch.tensor(0)) for chunk in x.split(PREDICTION_CHUNK)]
         return torch.cat(means) / sum(map(len, self.chains))
 
     def each_sample(self, x: Tensor) -> Iterator[Tensor]:
         check_finite(x)
-        for chain in self.chains:
-            model = clone(chain.architecture, weights=False).eval()
-            constants = {name: buffer for name, buffer in model.named_buffers() if not buffer.is_meta}
-            for sample in range(len(chain)):
-                state = copied_to(x.device, constants | chain.state_dict(sample))
+        for index, chain in enumerate(self.chains):
+            model, likelihood = clone(chain.architecture, weights=False).eval(), likelihood_of(chain.target)
+            for state in _dense_samples(chain, x.device):
                 with convolving_on(x.device), explaining_misfit(x):
-                    if sample == 0:
-                        probe_logits(model, state, x[:2])
-                    logits = [call_with(model, state, batch) for batch in x.split(EVALUATION_BATCH)]
-                    exact = torch.promote_types(logits[0].dtype, torch.float32)  # sums in 16 bits stall
-                    probabilities = torch.cat(logits).softmax(dim=1, dtype=exact)
-                if probabilities.isnan().any():
+                    if len(x) and (index, x.shape[1:]) not in self._probed:
+                        probe_outputs(model, state, x[:2], one=chain.target is not None)
+                        self._probed.add((index, x.shape[1:]))
+                    outputs = [call_with(model, state, batch) for batch in x.split(EVALUATION_BATCH)]
+                prediction = likelihood.predict(torch.cat(outputs))
+                if not prediction.isfinite().all():
                     raise ValueError(OVERFLOW_MESSAGE)
-                yield probabilities
+                yield prediction
+
+
+def _dense_samples(chain: "Chain", device: torch.device) -> Iterator[dict[str, Tensor]]:
+    """Each sample's state, in tensors that the next one overwrites: the zeros are written only once."""
+    model, support = chain.architecture, chain.support
+    like = dict(model.named_parameters())
+    constants = {name: b for name, b in model.named_buffers() if name not in chain.buffers}
+    constants = {name: buffer.to(device, copy=True) for name, buffer in constants.items()}
+    positions = {name: kept.to(device, torch.long) for name, kept in support.positions.items()}
+    dense = {
+        name: torch.empty(shape, dtype=like[name].dtype, device=device)
+        for name, shape in support.shapes.items()
+    }
+    for name in positions:
+        dense[name].zero_()
+    for sample, values in enumerate(chain.values):
+        values = values.to(device)
+        for name, place in support.slices.items():
+            flat, own = dense[name].view(-1), values[place].to(dense[name].dtype)
+            flat.scatter_(0, positions[name], own) if name in positions else flat.copy_(own)
+        buffers = copied_to(device, {name: kept[sample] for name, kept in chain.buffers.items()})
+        yield constants | chain.under_every_name(dense | buffers)

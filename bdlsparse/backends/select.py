@@ -67,6 +67,7 @@ class Task:
     batch_size: int | None = None
     augments: bool = False
     is_exact: bool = False  # gradients are of the model in evaluation mode
+    is_regression: bool = False
 
     @cached_property
     def mlp(self) -> Layers | None:
@@ -130,8 +131,10 @@ def _kernels_obstacle(task: Task) -> str | None:
     if not importlib.util.find_spec("numba"):
         return "numba is not installed"
     last = "head.weight" if task.is_resnet else task.mlp and task.mlp.layers[-1].weight
-    if last and support.shapes[last][0] < 2:
-        return "the model returns only one logit"
+    if last and (support.shapes[last][0] == 1) != task.is_regression:
+        return "the model returns only one logit" if not task.is_regression else "it has several outputs"
+    if task.is_resnet and task.is_regression:
+        return "ResNet20's kernels only classify"
     if task.is_resnet:
         if task.batch_size and not support.positions.keys() <= maskable_weights(task.models[0]).keys():
             return "the mask covers biases or BatchNorm"

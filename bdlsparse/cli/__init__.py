@@ -104,6 +104,9 @@ def _parser() -> argparse.ArgumentParser:
         "--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark, if it is ambiguous"
     )
     predict("--encoding", help="a table's encoding, if it is not UTF-8, UTF-16 or Windows-1252")
+    predict(
+        "--level", type=float, default=0.9, help="the probability that a regression's interval holds (0.9)"
+    )
     added["export"].add_argument("ensemble", type=Path, help="a file from Ensemble.save")
     added["export"].add_argument("out", type=Path, help="the file to write: .onnx or, for an MLP, .c")
     return parser

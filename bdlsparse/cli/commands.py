@@ -77,7 +77,8 @@ def record(options: Namespace) -> bool:
 
 
 def verify(options: Namespace) -> bool:
-    tables = (records.recorded_table(name, options.records, variants=True) for name in ("metrics", "budget"))
+    names = ("metrics", "budget", "grid")
+    tables = (records.recorded_table(name, options.records, variants=True) for name in names)
     row = next((row for table in tables for _, row in table[table["id"] == options.row].iterrows()), None)
     if row is None:
         raise UsageError(f"No row has the id {options.row!r}. The ids are in bdlsparse.recorded_results().")

@@ -21,13 +21,15 @@ _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 
 
 def predict(options: Namespace) -> bool:
-    """Write the label, probabilities and uncertainty of each case of a table, array or folder of images."""
+    """Write the prediction and its uncertainty for each case of a table, array or folder of images."""
     out = options.out
     if out:
         _check_output("--out", out, options.ensemble, options.input)
     ensemble = Ensemble.load(options.ensemble)
     with _plain_notices():
-        table = ensemble.predict_file(options.input, decimal=options.decimal, encoding=options.encoding)
+        table = ensemble.predict_file(
+            options.input, decimal=options.decimal, encoding=options.encoding, level=options.level
+        )
     text = as_csv(table)
     if out:
         write_atomically(out, text.encode("utf-8-sig", "replace"))  # Excel needs the mark to see UTF-8
@@ -67,7 +69,8 @@ def as_csv(table: pd.DataFrame) -> str:
     table = table.reset_index()
     guarded = {name: table[name].map(as_text) for name in ("file", "label") if name in table}
     # Quoted, because a spreadsheet that splits at semicolons would find a new cell inside a name.
+    digits = 12 if "mean" in table else 6  # a target may be far larger than its spread
     rounded = table.assign(**guarded).map(
-        lambda cell: float(f"{cell:.6g}") if isinstance(cell, float) else cell
+        lambda cell: float(f"{cell:.{digits}g}") if isinstance(cell, float) else cell
     )
     return rounded.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)

@@ -83,8 +83,8 @@ def call_with(model: nn.Module, state: Mapping[str, Tensor], x: Tensor) -> Any:
     return torch.func.functional_call(model, dict(state), x, tie_weights=False)
 
 
-def probe_logits(model: nn.Module, state: Mapping[str, Tensor], x: Tensor) -> Tensor:
-    """What `model` makes of a few cases with the tensors of `state`, once that is known to be logits."""
+def probe_outputs(model: nn.Module, state: Mapping[str, Tensor], x: Tensor, *, one: bool = False) -> Tensor:
+    """What `model` makes of a few cases with the tensors of `state`: logits, or else `one` number."""
 
     def output(tensors: Mapping[str, Tensor]) -> Any:
         return call_with(model, tensors, x.clone())
@@ -95,15 +95,23 @@ def probe_logits(model: nn.Module, state: Mapping[str, Tensor], x: Tensor) -> Te
         )
 
     logits = output(state)
+    given = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+    if one:
+        if given != (len(x), 1):
+            raise ValueError(
+                f"The task is regression, so the model must return a tensor shaped (cases, 1), but gave "
+                f"{given}. Give it one output, as in MLP([..., 1])."
+            )
+        return logits
     if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != len(x):
-        given = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
         raise ValueError(
             f"The model must return one tensor of logits, shaped (cases, classes), but gave {given}. "
             "Wrap it in a module that picks them out."
         )
     if logits.shape[1] < 2:
         raise ValueError(
-            "The model returns one logit, whose softmax is always 1. Give it one for each class."
+            "The model returns one logit, whose softmax is always 1. Give it one for each class. To "
+            "predict a number, pass labels of a floating-point type, or load them with task='regression'."
         )
     if are_probabilities(logits):  # logits may sum to 1 by chance, but not with other weights too
         parameters = dict(model.named_parameters(remove_duplicate=False))

@@ -1,6 +1,7 @@
 """Data held as tensors, and augmented by the batch."""
 
 import hashlib
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,7 +32,8 @@ def check_labels(labels: Tensor, cases: int, classes: int | None = None) -> None
         raise ValueError(f"Expected one label for each of {cases} cases, got shape {tuple(labels.shape)}.")
     if labels.is_floating_point():
         raise ValueError(
-            f"Labels must be whole class indices, not {labels.dtype}. Convert them with .long()."
+            f"Labels must be whole class indices, not {labels.dtype}. Convert them with .long(). To predict "
+            "a number, give the model one output, or load the data with task='regression'."
         )
     if cases == 0:
         raise ValueError("There are no cases. Pass at least one.")
@@ -50,28 +52,59 @@ def check_finite(x: Tensor) -> None:
             raise ValueError(f"Case {int(bad[0])} holds NaN or infinity. Fill in or remove such values.")
 
 
+@dataclass(frozen=True)
+class Target:
+    """A number to predict. The network's one output stands for `(number - mean) / deviation`."""
+
+    mean: float = 0.0
+    deviation: float = 1.0
+    name: str = "y"
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.mean) and 0 < self.deviation < math.inf and isinstance(self.name, str)):
+            raise ValueError("A target needs a finite mean, a deviation above 0, and a name.")
+
+    @classmethod
+    def of(cls, y: Tensor, name: str = "y") -> "Target":
+        y = _as_numbers(y, len(y)).double()
+        if y.min() == y.max():
+            raise ValueError(f"The target {name!r} is always {float(y[0]):g}, so there is nothing to learn.")
+        return cls(float(y.mean()), float(y.std(correction=0)), name)
+
+
+def _as_numbers(y: Tensor, cases: int) -> Tensor:
+    if y.shape not in ((cases,), (cases, 1)) or not cases:
+        raise ValueError(f"Expected one number for each of {cases} cases, got shape {tuple(y.shape)}.")
+    y = y.flatten() if y.is_floating_point() else y.flatten().double()
+    check_finite(y)
+    return y
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Split:
     """Inputs `x` and class indices `y`, with the cases along the first axis.
 
     `crop_fill` turns on the paper's augmentation of training batches: a random flip, and a random crop
-    after padding by 4 pixels with this value for each channel.
+    after padding by 4 pixels with this value for each channel. With a `target`, the task is regression, and
+    `y` holds numbers in their own units.
     """
 
     x: Tensor
     y: Tensor
     crop_fill: tuple[float, ...] | None = None
+    target: Target | None = None
 
     def __post_init__(self) -> None:
         x, y = as_tensor(self.x), as_tensor(self.y)
-        check_labels(y, len(x))
+        if not self.target:
+            check_labels(y, len(x))
         if self.crop_fill is not None and (x.ndim != 4 or x.shape[1] != len(self.crop_fill)):
             raise ValueError(
                 f"crop_fill needs images shaped (cases, {len(self.crop_fill)}, height, width), "
                 f"got {tuple(x.shape)}."
             )
         object.__setattr__(self, "x", x)
-        object.__setattr__(self, "y", y.long())
+        object.__setattr__(self, "y", _as_numbers(y, len(x)) if self.target else y.long())
 
     def __len__(self) -> int:
         return len(self.y)
@@ -90,17 +123,21 @@ class Split:
         if cases > len(self):
             raise ValueError(f"Asked for {cases:,} cases, but there are only {len(self):,}.")
         with seeded(seed, "subset"):
-            shuffled, rank_in_class = _shuffled_ranks(self.y)
+            shuffled, rank_in_class = _shuffled_ranks(self._strata)
         return self.select(shuffled[rank_in_class.argsort(stable=True)[:cases]].sort().values)
 
     def hold_out(self, fraction: float, *, seed: int = 0) -> tuple["Split", "Split"]:
         """The rest, and a random `fraction` of each class on which to choose settings."""
-        held = stratified_choice(self.y, fraction, seed)
+        held = stratified_choice(self._strata, fraction, seed)
         return self.select(~held), replace(self.select(held), crop_fill=None)
 
     def select(self, cases: Tensor) -> "Split":
         """The cases at these indices, or where this is true."""
         return replace(self, x=self.x[cases], y=self.y[cases])
+
+    @property
+    def _strata(self) -> Tensor:
+        return torch.zeros(len(self), dtype=torch.long) if self.target else self.y
 
 
 def _shuffled_ranks(labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -133,6 +170,7 @@ class Data:
     """A training and a test `Split`, the names of the classes, and the name of the data set.
 
     `load_data` adds the `preprocessing` that made the inputs, and the kind of files that were its `source`.
+    For regression there are no classes, and the splits have a `target`.
     """
 
     train: Split
@@ -143,9 +181,10 @@ class Data:
     source: str = "tensors"
 
     def __repr__(self) -> str:
+        labels = f"target {self.train.target.name!r}" if self.train.target else f"{len(self.classes)} classes"
         return (
             f"Data({self.name}: {len(self.train):,} training and {len(self.test):,} test cases "
-            f"of shape {tuple(self.train.x.shape[1:])}, {len(self.classes)} classes)"
+            f"of shape {tuple(self.train.x.shape[1:])}, {labels})"
         )
 
     def fingerprint(self) -> str:

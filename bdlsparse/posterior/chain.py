@@ -13,6 +13,7 @@ from ..backends.select import Backend
 from ..common.active_weights import Support
 from ..common.checks import check_count
 from ..common.model_handling import clone, saved_buffers
+from ..data.split import Target
 from ..masks import Mask, check_mask, maskable_weights
 
 TRACE_COLUMNS = ("lr", "loss", "inll", "kinetic_temperature", "seconds")
@@ -29,6 +30,8 @@ class Chain:
         buffers: each sample's own BatchNorm statistics and other buffers, with the samples first.
         backend: the path that computed the chain, and why it was taken.
         report: what the sampler says of the whole run, such as the `acceptance` of `sample_hmc`.
+        target: for regression, how the network's output turns into the target's own units.
+        noise: for regression, each sample's deviation of the noise, in those units.
     """
 
     architecture: nn.Module  # its parameters are on the meta device
@@ -39,6 +42,8 @@ class Chain:
     backend: Backend
     kept_at: tuple[int, ...] | None = None  # each sample's row of `history`; by default the last rows
     report: dict[str, float] | None = None
+    target: Target | None = None
+    noise: Tensor | None = None
 
     @classmethod
     def from_state_dicts(
@@ -46,8 +51,13 @@ class Chain:
         model: nn.Module,
         states: Sequence[Mapping[str, Tensor]],
         mask: Mapping[str, Tensor] | None = None,
+        *,
+        noise: Sequence[float] | None = None,
     ) -> "Chain":
-        """A chain from copies of `model.state_dict()` that a loop of your own took, inside `mask`."""
+        """A chain from copies of `model.state_dict()` that a loop of your own took, inside `mask`.
+
+        With `noise`, a deviation for each state, it is a regression whose one output is the target itself.
+        """
         if not states:
             raise ValueError("A chain needs at least one state dict.")
         mask = check_mask(mask, dict(model.named_parameters()))
@@ -60,6 +70,9 @@ class Chain:
         first = next(name for name, _ in model.named_parameters())
         if len({state[first].data_ptr() for state in states}) < len(states):
             raise ValueError("The states share their memory. Keep copy.deepcopy(model.state_dict()) instead.")
+        deviations = None if noise is None else torch.as_tensor(noise, dtype=torch.float64)
+        if deviations is not None and not is_noise(deviations, len(states)):
+            raise ValueError(f"noise needs one finite number above 0 for each of {len(states)} states.")
         support = Support.of(model, mask)
         return cls(
             clone(model, weights=False).eval(),
@@ -68,6 +81,8 @@ class Chain:
             {name: torch.stack([state[name].cpu() for state in states]) for name in saved_buffers(model)},
             np.full((len(states), len(TRACE_COLUMNS)), math.nan),
             Backend("torch", "from your own loop"),
+            target=None if noise is None else Target(),
+            noise=deviations,
         )
 
     def __len__(self) -> int:
@@ -115,8 +130,14 @@ class Chain:
         """One sample as dense tensors, for `model.load_state_dict`."""
         own = self.support.scatter(self.values[sample])
         own |= {name: buffer[sample].clone() for name, buffer in self.buffers.items()}
+        return self.under_every_name(own)
+
+    def under_every_name(self, own: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """A tied parameter is stored once, but a state dict lists it under each of its names.
+
+        :meta private:
+        """
         model = self.architecture
-        # A tied parameter is stored once, but a state dict lists it under each of its names.
         names = {id(tensor): name for name, tensor in (*model.named_parameters(), *model.named_buffers())}
         return {
             alias: own[names[id(tensor)]].to(tensor.dtype)
@@ -149,5 +170,16 @@ class Chain:
     def _only(self, which: list[int] | slice) -> "Chain":
         rows = (np.array(self.sample_epochs)[which] - 1).tolist()
         buffers = {name: buffer[which] for name, buffer in self.buffers.items()}
-        history = self.history[: rows[-1] + 1]
-        return replace(self, values=self.values[which], buffers=buffers, history=history, kept_at=tuple(rows))
+        history, noise = self.history[: rows[-1] + 1], None if self.noise is None else self.noise[which]
+        return replace(
+            self,
+            values=self.values[which],
+            buffers=buffers,
+            history=history,
+            kept_at=tuple(rows),
+            noise=noise,
+        )
+
+
+def is_noise(deviations: Tensor, samples: int) -> bool:
+    return deviations.shape == (samples,) and bool((deviations.isfinite() & (deviations > 0)).all())

@@ -14,10 +14,13 @@ from ..backends.select import Backend, Task, choose_backend, make_predictor
 from ..common.active_weights import Support
 from ..common.checks import check_choice
 from ..common.model_handling import first_parameter
-from ..data.split import Data, as_tensor
-from ..data.user.preprocessing import describe_preprocessing, warn_if_raw
+from ..data.split import Data, Target, as_tensor
+from ..data.user.preprocessing import Preprocessing, describe_preprocessing, warn_if_raw
 from . import storage
+from .answers import as_table
 from .chain import Chain
+from .diagnosis import MOST_CASES, Diagnosis, diagnose
+from .predictive import Predictive, check_level
 from .uncertainty import Uncertainty, decompose
 
 
@@ -26,8 +29,10 @@ class Ensemble:
 
     It holds the active values only, each distinct mask once, and every sample's BatchNorm statistics.
     Given the `data` that it was trained on, it also keeps their `classes` and `preprocessing`, and can
-    then predict from raw files.
+    then predict from raw input. For regression it has a `target`, and predicts in that one's own units.
     """
+
+    target: Target | None = None
 
     def __init__(self, chains: Iterable[Chain] | Chain, *, data: Data | None = None) -> None:
         chains = [chains] if isinstance(chains, Chain) else list(chains)
@@ -41,13 +46,19 @@ class Ensemble:
                 raise ValueError(
                     "These chains come from different architectures. Make one ensemble for each."
                 )
+        targets = [chain.target for chain in chains]
+        if len({target and (target.mean, target.deviation) for target in targets}) > 1:
+            raise ValueError("These chains learnt different targets. Train them all on parts of one Split.")
+        if data and (data.train.target is None) != (targets[0] is None):
+            raise ValueError("One of the chains and the data is for regression. Pass the chains' own data.")
+        self.target = targets[0]
         chains = [_in_order_of(chains[0].support, chain) for chain in chains]
         supports: dict[str, Support] = {}
         self.chains = tuple(
             replace(chain, support=supports.setdefault(chain.support.digest, chain.support))
             for chain in chains
         )
-        self.classes = tuple(map(str, data.classes)) if data else None
+        self.classes = tuple(map(str, data.classes)) if data and not self.target else None
         self.preprocessing = data.preprocessing if data else None
         self._supports = list(supports.values())
         self._dtype = first_parameter(first).dtype
@@ -84,47 +95,65 @@ class Ensemble:
     def predict(self, x: Tensor, *, backend: str = "auto") -> Tensor:
         """The mean of the samples' class probabilities, shaped (cases, classes), on the device of `x`.
 
+        For regression it is the mean of their predictions, shaped (cases,).
         `backend` is "sparse" for the compiled kernels, "torch" for plain PyTorch, or "auto" for the faster.
         Either uses `torch.get_num_threads()` cores.
         """
         x = self._as_inputs(x)
-        return self._path(x, backend)[1](x)
+        return self._in_own_units(self._path(x, backend)[1](x))
 
     def predict_samples(self, x: Tensor, *, backend: str = "auto") -> Tensor:
-        """Each sample's class probabilities, shaped (samples, cases, classes), chain after chain."""
-        return torch.stack(list(self._each_sample(x, backend)))
+        """Each sample's class probabilities, shaped (samples, cases, classes), chain after chain.
 
-    def uncertainty(self, x: Tensor, *, backend: str = "auto") -> Uncertainty:
-        """The prediction, with each case's total, aleatoric and epistemic uncertainty."""
-        return decompose(self._each_sample(x, backend))
+        For regression, each one's prediction, shaped (samples, cases).
+        """
+        return torch.stack(list(self._each_sample(self._as_inputs(x), backend)))
+
+    def uncertainty(self, x: Tensor, *, backend: str = "auto") -> Uncertainty | Predictive:
+        """The prediction, with each case's total, aleatoric and epistemic uncertainty.
+
+        That is an `Uncertainty` for classes, and for regression a `Predictive`, which also gives intervals.
+        """
+        return self._uncertainty(self._as_inputs(x), backend)
+
+    def predict_raw(self, x: Any, *, level: float = 0.9) -> pd.DataFrame:
+        """A row of answers for each case of a DataFrame or an array, in the units of the original data.
+
+        A DataFrame's columns are matched by name, and its index is kept. The answers are the `label`, the
+        uncertainties and each class's probability; for regression the `mean`, the `low` and `high` ends of an
+        interval that holds `level` of the probability, and the uncertainties.
+        """
+        check_level(level)
+        return self._answers(*self._inputs().take(x), level)
 
     def predict_file(
-        self, path: str | os.PathLike[str], *, decimal: str | None = None, encoding: str | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        level: float = 0.9,
     ) -> pd.DataFrame:
-        """The label, the uncertainties and each class's probability, for each raw case at `path`.
+        """What `predict_raw` gives, for the raw cases at `path`.
 
         The cases are of the kind that it was trained on: a table, or else an .npz, an .npy, an image or a
         folder of images. `decimal` and `encoding` are those of `load_data`.
         """
-        if self.preprocessing is None or self.classes is None:
-            raise ValueError(
-                "This ensemble does not know how its inputs were prepared. Make it with "
-                "Ensemble(chains, data=load_data(...)), and save that."
-            )
-        path = Path(path).expanduser()
+        check_level(level)
+        preprocessing, path = self._inputs(), Path(path).expanduser()
         if not path.exists():
             raise FileNotFoundError(f"There is no file or folder at {path}. Check the path.")
-        cases, x = self.preprocessing.read(path, decimal, encoding)
-        probs, *entropies = (part.float().numpy() for part in self.uncertainty(x))
-        if probs.shape[1] != len(self.classes):
-            raise ValueError(
-                f"The model has {probs.shape[1]} outputs, but its data had {len(self.classes)} classes. "
-                "Make the ensemble with the data that it was trained on."
-            )
-        columns: dict[str, Any] = {"label": [self.classes[index] for index in probs.argmax(axis=1)]}
-        columns |= zip(Uncertainty._fields[1:], entropies, strict=True)
-        columns |= {f"p({name})": column for name, column in zip(self.classes, probs.T, strict=True)}
-        return pd.DataFrame(columns, index=cases)
+        return self._answers(*preprocessing.read(path, decimal, encoding), level)
+
+    def diagnose(self, x: Tensor) -> Diagnosis:
+        """Whether the chains have mixed, judged by their predictions for up to 200 cases spread over `x`.
+
+        Print it for what is wrong and what to try.
+        """
+        x = self._as_inputs(x)
+        if not len(x):
+            raise ValueError("There are no cases to judge by. Pass some, such as data.test.x.")
+        return diagnose(self.chains, self.predict_samples(x[:: -(-len(x) // MOST_CASES)]).cpu())
 
     def backend_for(self, x: Tensor) -> Backend:
         """The path that `predict(x)` takes by itself, and why."""
@@ -165,9 +194,28 @@ class Ensemble:
         ensemble.classes, ensemble.preprocessing = stored.classes, stored.preprocessing
         return ensemble
 
+    def _uncertainty(self, x: Tensor, backend: str) -> Uncertainty | Predictive:
+        if not self.target:
+            return decompose(self._each_sample(x, backend))
+        means = torch.stack(list(self._each_sample(x, backend)))
+        return Predictive(means, torch.cat([c.noise for c in self.chains if c.noise is not None]).to(means))
+
+    def _answers(self, cases: pd.Index, inputs: Tensor, level: float) -> pd.DataFrame:
+        return as_table(self._uncertainty(inputs.to(self._dtype), "auto"), cases, self.classes, level)
+
     def _each_sample(self, x: Tensor, backend: str) -> Iterator[Tensor]:
-        x = self._as_inputs(x)
-        return self._path(x, backend)[1].each_sample(x)
+        return map(self._in_own_units, self._path(x, backend)[1].each_sample(x))
+
+    def _in_own_units(self, outputs: Tensor) -> Tensor:
+        return outputs[:, 0].double() * self.target.deviation + self.target.mean if self.target else outputs
+
+    def _inputs(self) -> Preprocessing:
+        if self.preprocessing is None:
+            raise ValueError(
+                "This ensemble does not know how its inputs were prepared. Make it with "
+                "Ensemble(chains, data=load_data(...)), and save that."
+            )
+        return self.preprocessing
 
     def _as_inputs(self, x: Tensor) -> Tensor:
         if not isinstance(x, Tensor) or x.requires_grad:
@@ -185,6 +233,7 @@ class Ensemble:
             largest = max(self._supports, key=lambda support: support.size)
             density = sum(chain.support.density * len(chain) for chain in self.chains) / len(self)
             task = Task([chain.architecture for chain in self.chains], largest, density, x.device, [x])
+            task = replace(task, is_regression=self.target is not None)
             backend = choose_backend(requested, task)
             alike = [predictor for other, predictor in self._paths.values() if other.name == backend.name]
             self._paths[key] = backend, alike[0] if alike else make_predictor(backend, task, self.chains)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +12,11 @@ from torch import Tensor, nn
 from ..backends.select import Backend
 from ..common.active_weights import Support
 from ..common.model_handling import clone, saved_buffers
+from ..data.split import Target
 from ..data.user.preprocessing import Preprocessing, build_preprocessing
 from ..models import build_model, describe_model
 from . import packing
-from .chain import TRACE_COLUMNS, Chain
+from .chain import TRACE_COLUMNS, Chain, is_noise
 from .tensor_files import FileFormatError, open_tensors, read_tensor, write_tensors
 
 MAX_LAYERS = 10_000
@@ -49,6 +51,8 @@ def save_chains(
         entries.append({"mask": mask, "backend": chain.backend, "epochs": chain.sample_epochs})
         if chain.report:
             entries[-1]["report"] = chain.report
+        if chain.target and chain.noise is not None:
+            entries[-1]["target"], tensors[f"chain{index}/noise"] = asdict(chain.target), chain.noise
         if halve and str(values.dtype) in _HALVABLE:
             entries[-1]["halved"] = str(values.dtype)
             values, tensors[f"chain{index}/exponents"] = packing.halved(values, chain.support)
@@ -166,7 +170,12 @@ def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, en
         len(rows) in (0, len(values)) and list(rows) == sorted({*rows}), "its samples' epochs are malformed"
     )
     backend, trace = Backend(*entry["backend"]), history.double().numpy()
-    return Chain(architecture, support, values, buffers, trace, backend, rows or None, entry.get("report"))
+    target, noise = None, None
+    if "target" in entry:
+        target, noise = Target(**entry["target"]), read_tensor(file, f"{prefix}/noise").double()
+        _require(is_noise(noise, len(values)), f"the noise of {prefix} is malformed")
+    report = entry.get("report")
+    return Chain(architecture, support, values, buffers, trace, backend, rows or None, report, target, noise)
 
 
 def _require(condition: bool, problem: str) -> None:

@@ -20,6 +20,12 @@ class Update(NamedTuple):
     noise: float
     move: float
 
+    def for_noise(self, deviation: float) -> "Update":
+        """The step for the loss divided by deviation², at a rate multiplied by it: as stable as this one."""
+        if deviation == 1:
+            return self
+        return Update(self.carry, self.push, self.decay * deviation**2, self.noise * deviation, self.move)
+
     def apply(
         self,
         values: Tensor,

@@ -14,6 +14,8 @@ import joblib
 import numpy as np
 import torch
 
+from .methods import MaskMethod
+
 
 def fingerprint(code: Any) -> str:
     """It covers a function or class, the values that it reads, and what it calls in its own module."""
@@ -65,6 +67,8 @@ def _parts(value: Any) -> Any:
         return value.__bases__, {name: part for name, part in own if name[:2] != "__" or name == "__call__"}
     if isinstance(value, torch.nn.Module):
         return type(value), repr(value), value.state_dict()
+    if isinstance(value, MaskMethod):  # an option that is not used leaves the names of stored runs alone
+        return MaskMethod, {name: part for name, part in vars(value).items() if part or name != "rewire"}
     if callable(value) or dataclasses.is_dataclass(value):
         return type(value), getattr(value, "__dict__", None)
     if inspect.ismodule(value):

@@ -13,6 +13,8 @@ from ..masks import Mask
 from ..models import MLP
 from ..posterior.chain import Chain
 from ..pruning import prune
+from ..regrowth import RULES, Regrowth
+from ..training.trajectory import Rewire
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class MaskMethod:
             `parent`, with that run's `trained` chain and the `initial` state of the first run in its line.
         prunes: whether that run is the same network at a lower sparsity.
         resize: `resize(model, sparsity, seed)` returns a smaller dense model to take the model's place.
+        rewire: changes the mask between SGD's epochs, as `train_sgd` describes.
     """
 
     name: str
@@ -34,6 +37,7 @@ class MaskMethod:
     after: Callable[[Any, int, int], Any] | None = field(default=None, kw_only=True)
     prunes: bool = field(default=False, kw_only=True)
     resize: Callable[[Any, float, int], nn.Module] | None = field(default=None, kw_only=True)
+    rewire: Rewire | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.strip() and callable(self.find)):
@@ -96,6 +100,7 @@ _ALL = (
     MaskMethod("ER", _drawn_by(masks.erdos_renyi_mask)),
     MaskMethod("One-shot", _pruned, after=lambda study, _, draw: study.sgd("Full", draw=draw), prunes=True),
     MaskMethod("RLM+IP", _pruned, after=_random_then_pruned, prunes=True),
+    *(MaskMethod(rule, _drawn_by(masks.erdos_renyi_mask), rewire=Regrowth(rule)) for rule in RULES),
 )
 PAPERS_METHODS = tuple(method.name for method in _ALL[:7])
 METHODS = {method.name: method for method in _ALL}

@@ -28,7 +28,8 @@ class Planner:
         Args:
             method: the paper's Full, IP, IPR, RLM(IP), RLM(IPR), RLM(F) or RGM; or Narrow (a dense MLP with
                 as many parameters), ER (random, with Erdős–Rényi rates), One-shot (Full, pruned in one
-                step) or RLM+IP (RLM(F) at the profile's first level, pruned further); or a `MaskMethod`.
+                step), RLM+IP (RLM(F) at the profile's first level, pruned further), SET or RigL (those of
+                `regrown_mask`); or a `MaskMethod`.
             rounds: the sparsity, as rounds of pruning. A random mask keeps as many weights as they leave.
             draw: numbers independent masks and initial weights (for IP and IPR, whole ladders).
         """

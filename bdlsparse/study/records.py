@@ -31,6 +31,7 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "masks": _RUN,
     "uncertainty": _RUN,
     "posterior": _RUN,
+    "grid": _RUN,
     "budget": (*_RUN, "samples"),
     "reports": ("dataset", "profile", "method", "sparsity", "chains", "temperature", "seed"),
     "predictions": (*_RUN, "corruption", "strength"),

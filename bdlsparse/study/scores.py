@@ -1,5 +1,6 @@
 """The measures of one prediction, with what is needed to compare it with another on the same test set."""
 
+import math
 from typing import Any
 
 import torch
@@ -9,6 +10,33 @@ from ..metrics import accuracy, ece, nll
 
 METRICS = {"accuracy": accuracy, "nll": nll, "ece": ece}
 JACKKNIFE_BLOCKS = 20
+
+
+def sharpened(probabilities: Tensor, exponent: float) -> Tensor:
+    """Raised to a power and normalised: temperature scaling (Guo et al., 2017), of a finished prediction."""
+    return (exponent * probabilities.double().clamp(min=1e-38).log()).softmax(dim=1)
+
+
+def best_exponent(probabilities: Tensor, labels: Tensor) -> float:
+    """The one for `sharpened` that gives these cases the lowest NLL. Above 1, they were underconfident."""
+    from scipy.optimize import minimize_scalar
+
+    found = minimize_scalar(lambda log: nll(sharpened(probabilities, math.exp(log)), labels), bounds=(-2, 2))
+    return math.exp(found.x)
+
+
+def held_out_scores(
+    held_out: tuple[Tensor, Tensor], test: tuple[Tensor, Tensor]
+) -> dict[str, float | list[float]]:
+    """From each part's probabilities and labels: the held-out NLL, and the test NLL once recalibrated."""
+    exponent = best_exponent(*held_out)
+    after = score(sharpened(test[0], exponent), test[1])
+    return {
+        "held_out_nll": nll(*held_out),
+        "exponent": exponent,
+        "recalibrated_nll": after["nll"],
+        "recalibrated_nll_jackknife": after["nll_jackknife"],
+    }
 
 
 def score(probabilities: Tensor, labels: Tensor) -> dict[str, Any]:

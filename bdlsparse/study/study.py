@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from ..backends.select import Task, choose_backend
 from ..common.active_weights import Support
 from ..common.checks import check_choice, check_count
 from ..common.files import default_folder
-from ..data import Data
+from ..data import Data, Split
 from ..models import build_model
 from ..posterior.chain import Chain
 from ..posterior.ensemble import Ensemble
@@ -32,7 +32,7 @@ from .planning import SAMPLERS, Planner
 from .profiles import DATASETS, Profile, get_profile
 from .provenance import code_version, hardware
 from .runs import Run, Setup, in_words, with_ancestors
-from .scores import METRICS, score
+from .scores import METRICS, held_out_scores, score
 
 Pooled = Run | Sequence[Run]
 
@@ -52,6 +52,8 @@ class Study(Planner):
             scheduler it is the workers' device, and this process uses only its CPU.
         precision: "float32" or, for ResNet20, "bfloat16" activations; weights and noise stay float32.
         data: your own `Data`, of the data set's shape, instead of the profile's.
+        hold_out: the share of the training cases to keep from training, as `held_out`, the same for every
+            seed. Rows then also have the `held_out_nll`, to choose by, and the test set's `recalibrated_nll`.
         lr, prior_precision: those of every chain, in place of the profile's.
         checkpoint_seconds: the most work that an interruption can cost a run, give or take an epoch.
     """
@@ -69,6 +71,7 @@ class Study(Planner):
         device: str = "auto",
         precision: str = "float32",
         data: Data | None = None,
+        hold_out: float | str | None = None,
         lr: float | str | None = None,
         prior_precision: float | str | None = None,
         checkpoint_seconds: float = 60,
@@ -82,6 +85,11 @@ class Study(Planner):
         self.device = "cpu" if scheduler else runs_on  # for what a notebook computes itself
         self.workers = default_workers(self.device) if workers is None else _whole("workers", workers)
         self.data = data or self.profile.load(dataset, data_dir)
+        self.held_out: Split | None = None
+        self._held_share = as_number(hold_out or 0, "hold_out")
+        if self._held_share:
+            train, self.held_out = self.data.train.hold_out(self._held_share)
+            self.data = replace(self.data, train=train)
         model = "MLP200" if dataset == "fmnist" else "ResNet20"
         architecture = {"name": model, "num_classes": len(self.data.classes)}
         self._setup = Setup(
@@ -113,7 +121,8 @@ class Study(Planner):
 
     def mask(self, run: Run) -> dict[str, Tensor]:
         """The mask of a run, without training more than it takes to find it."""
-        if self._members(run)[0].code and run.stage != "continue":  # it may not find the same one twice
+        # A user's method may not find the same one twice, and a regrown one is known only at the end.
+        if (self._members(run)[0].code or (run.masker and run.masker.rewire)) and run.stage != "continue":
             return self.chain(run).mask
         self.compute(run.lineage()[-2:-1])
         return self._worker.model_and_mask(run)[1]
@@ -178,7 +187,7 @@ class Study(Planner):
         }
         epochs = sum(len(chain.history) for chain in ensemble.chains)
         costs = {"train_epochs": epochs, "train_seconds": sum(seconds), "wall_seconds": max(seconds)}
-        return pd.DataFrame([row | sizes | costs | score(probabilities, test.y)])
+        return pd.DataFrame([row | sizes | costs | self._scores(probabilities, lambda: ensemble)])
 
     def describe(self, runs: Pooled) -> dict[str, Any]:
         """The columns that say what a run, or a pool of like runs, is and where it came from."""
@@ -261,7 +270,15 @@ class Study(Planner):
             "train_seconds": sum(seconds.values()),
             "wall_seconds": max(sum(seconds[step.key] for step in run.lineage()) for run in sound),
         }
-        return row | sizes | costs | score(probabilities, self.data.test.y)
+        return row | sizes | costs | self._scores(probabilities, lambda: self.ensemble(sound))
+
+    def _scores(self, probabilities: Tensor, ensemble: Callable[[], Ensemble]) -> dict[str, Any]:
+        test, held_out = (probabilities, self.data.test.y), self.held_out
+        if held_out is None:
+            return score(*test)
+        with reproducibly():
+            own = ensemble().predict(held_out.x.to(self.device)).cpu(), held_out.y
+        return score(*test) | {"hold_out": self._held_share} | held_out_scores(own, test)
 
     def _seconds(self, run: Run) -> float:
         notes = self._cache.notes(run)

@@ -20,7 +20,7 @@ CIFAR_WIDENING = 6  # for its brief schedules, whose runs differ far more from s
 
 
 def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataFrame:
-    """The recorded and the recomputed metrics of one row of the metrics or budget table, side by side."""
+    """The recorded and the recomputed metrics of one row of a table of ensembles, side by side."""
     if "code(" in row["settings"] or row["settings"].startswith("chains("):
         raise ValueError(
             "The row comes from code of a user's own, which no record holds. Run that code again."
@@ -33,6 +33,7 @@ def recompute(row: pd.Series, data_dir: str | None, cache_dir: Path) -> pd.DataF
             "Verify it on a machine with one."
         )
     options: dict[str, Any] = {"cache_dir": cache_dir, "device": device, "precision": precision}
+    options["hold_out"] = row.get("hold_out")
     study = Study(row["dataset"], row["profile"], int(row["seed"]), data_dir, **options)
     starts = int(row.get("starts", row["chains"]))
     runs = [study.sgd(row["method"], int(row["rounds"]), draw=draw) for draw in range(starts)]

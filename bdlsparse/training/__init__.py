@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..common.model_handling import clone, first_parameter
 from ..posterior.chain import Chain
 from ..samplers import Sampler, SGDSettings, SGHMCSettings, SGLDSettings
-from .trajectory import Cases, DivergenceError, Trajectory
+from .trajectory import Cases, DivergenceError, Rewire, Trajectory
 
 
 def train_sgd(
@@ -25,6 +25,7 @@ def train_sgd(
     schedule: str = SGDSettings.schedule,
     milestones: Sequence[int] | None = None,
     batch_size: int = SGDSettings.batch_size,
+    rewire: Rewire | None = None,
     seed: int | None = None,
     monitor: Cases | None = None,
     backend: str = "auto",
@@ -36,11 +37,14 @@ def train_sgd(
     weight_decay=1e-4`.
 
     Args:
-        data: a split such as `data.train`, or a pair (x, y).
+        data: a split such as `data.train`, a pair (x, y), or a torch `Dataset` or `DataLoader`, which is read
+            once into memory. For regression the model has one output, and learns the standardised target.
         mask: the weights to keep. The others become exactly zero.
         schedule: "step" lowers the rate at `milestones`. "one-cycle", for few epochs, changes it with every
             batch: in straight lines from `lr` / 25 up to `lr` after a quarter of the run, and down to zero.
         milestones: the epochs after which the rate falls tenfold; by default the thirds of the run.
+        rewire: `rewire(mask, weights, gradients, done)` may return a new mask after each epoch, as for
+            `regrown_mask`. `gradients()` are dense, from one batch, and `done` is the share of the run.
         seed: fixes the batches, augmentation and dropout, and leaves the global random state alone.
         monitor: data on which to trace the NLL after each epoch. It does not affect the run.
         backend: "sparse" for the compiled kernels, "fused" for ResNet20's fast path, "torch" for plain
@@ -59,7 +63,9 @@ def train_sgd(
         milestones=milestones, batch_size=batch_size,
     )  # fmt: skip
     before = copy.deepcopy(model.state_dict())
-    trajectory = Trajectory(model, data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor)
+    trajectory = Trajectory(
+        model, data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor, rewire=rewire
+    )
     try:
         trained = trajectory.run(progress)
     except (DivergenceError, KeyboardInterrupt):

@@ -105,11 +105,11 @@ class HamiltonianRun(Trajectory):
         self.move_to(position)
         # These steps move nothing, and add each batch's share of the gradient to the momenta.
         sums = [Update(carry=1.0, push=size / cases, decay=0.0, noise=0.0, move=0.0) for size in self.sizes]
-        loss = self.engine.run_epoch(torch.arange(cases), sums, noise_seed=0)
+        value = self.engine.run_epoch(torch.arange(cases), sums, noise_seed=0)
         gradient = self.engine.get_state()[1][self.free].double()
-        misfit = loss + gradient @ (position - position.detach())  # the value, and for autograd the slope
+        loss = value + gradient @ (position - position.detach())  # the value, and for autograd the slope
         prior = self.settings.prior_precision * position.square().sum() / 2
-        return (cases * misfit + prior) / self.settings.temperature
+        return (self.likelihood.energy(loss, cases) + prior) / self.settings.temperature
 
     @cached_property
     def kernel(self) -> Any:
@@ -130,6 +130,6 @@ class HamiltonianRun(Trajectory):
                     stretch * self.settings.mean_length, self.settings.max_steps * step
                 )
                 values = self.move_to(kernel.sample(kernel.initial_params)["active"])
-            loss = self.engine.mean_loss(self.data)
-            inll = math.nan if self.monitor is None else self.engine.mean_loss(self.monitor)
+            self.noise = self._draw_noise()
+            loss, inll = self.engine.mean_loss(self.data), self._inll()
         self._note([step, loss, inll, math.nan, watch.seconds], values)

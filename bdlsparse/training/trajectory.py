@@ -1,8 +1,7 @@
 """One run of SGD or a sampler, an epoch at a time, so that it can be watched, stopped and resumed."""
 
 import math
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,26 +11,20 @@ from torch import Tensor, nn
 from ..backends.select import Task, choose_backend, make_engine
 from ..common.active_weights import Support
 from ..common.devices import convolving_on, copied_to
-from ..common.model_handling import (
-    clone,
-    explaining_misfit,
-    first_parameter,
-    in_mode,
-    probe_logits,
-    saved_buffers,
-    uses_other_weights,
-)
+from ..common.model_handling import clone, first_parameter, in_mode, saved_buffers
 from ..common.progress import progress_bar
 from ..common.seeding import derive_seed, resolve_seed, seeded
 from ..common.stopwatch import Stopwatch
-from ..data.split import Split, check_finite, check_labels
-from ..masks import check_mask, warn_of_empty_layers
+from ..likelihoods import likelihood_of
+from ..masks import Mask, check_mask, warn_of_empty_layers
 from ..posterior.chain import TRACE_COLUMNS, Chain
 from ..samplers.base import Sampler, Settings
+from .cases import Cases, as_split, prepared
 
-Cases = Split | tuple[Tensor, Tensor]
+Rewire = Callable[[Mask, Mapping[str, Tensor], Callable[[], Mapping[str, Tensor]], float], Mask | None]
 
-# A cross-entropy this large means logits of that size: the run is lost, even before it overflows.
+REWIRING_BATCH = 512
+# A loss this large means outputs of that size: the run is lost, even before it overflows.
 DIVERGED_LOSS = 1e6
 
 
@@ -50,7 +43,7 @@ class Trajectory:
     """Runs on `model`, which it may change.
 
     Each epoch's randomness comes from the seed and the epoch's number alone. So the weights, momenta
-    and buffers are the whole state, and a resumed run repeats an unbroken one bit for bit.
+    and buffers are the whole state, and a resumed classifier repeats an unbroken one bit for bit.
     """
 
     def __init__(
@@ -63,19 +56,26 @@ class Trajectory:
         seed: int | None,
         backend: str = "auto",
         monitor: Cases | None = None,
+        rewire: Rewire | None = None,
     ) -> None:
         self.device = first_parameter(model).device
-        self.model, self.settings, self.seed = model, settings, resolve_seed(seed)
+        self.model, self.settings, self.seed, self.rewire = model, settings, resolve_seed(seed), rewire
         mask = warn_of_empty_layers(check_mask(mask, dict(model.named_parameters())))
         self.support = Support.of(model, mask)
-        self.data = self._checked(data)
-        self.monitor = None if monitor is None else self._checked(monitor)
+        train = as_split(data, model)
+        self.data = prepared(replace(train, crop_fill=None) if settings.is_exact else train, model)
+        self.monitor = None
+        if monitor is not None:  # whose numbers are standardised as those of the training data
+            self.monitor = prepared(replace(as_split(monitor, model), target=train.target), model)
+        self.likelihood = likelihood_of(train)
         inputs, augments = [self.data.x, (self.monitor or self.data).x], self.data.crop_fill is not None
         task = Task([model], self.support, self.support.density, self.device, inputs, settings.batch_size)
-        task = replace(task, augments=augments, is_exact=settings.is_exact)
-        self.backend = choose_backend(backend, task)
+        self.task = replace(
+            task, augments=augments, is_exact=settings.is_exact, is_regression=train.target is not None
+        )
+        self.backend = choose_backend(backend, self.task)
         self.sizes = batch_sizes(len(self.data), settings.batch_size, model)
-        self.engine = make_engine(self.backend, task, self.data, self.sizes)
+        self.engine = make_engine(self.backend, self.task, self.data, self.sizes)
         self.model = self.engine.model
         self.moving = sum(
             self.support.slices[name].stop - self.support.slices[name].start
@@ -85,29 +85,9 @@ class Trajectory:
         self.history: list[list[float]] = []
         self.samples: list[Tensor] = []
         self.buffers: dict[str, list[Tensor]] = {name: [] for name in saved_buffers(model)}
-
-    def _checked(self, data: Cases) -> Split:
-        if isinstance(data, tuple | list) and len(data) == 2:
-            data = Split(*data)
-        if not isinstance(data, Split):
-            raise TypeError(
-                f"Expected a split such as data.train, or a pair (x, y), not {type(data).__name__}."
-            )
-        if data.x.is_floating_point():
-            data = replace(data, x=data.x.to(first_parameter(self.model).dtype))
-        if self.settings.is_exact:
-            data = replace(data, crop_fill=None)
-        check_finite(data.x)
-        with in_mode(self.model, training=False), seeded(0, device=self.device), explaining_misfit(data.x):
-            logits = probe_logits(self.model, {}, data.x[:2].to(self.device))
-            if uses_other_weights(self.model, data.x[:2].to(self.device)):
-                warnings.warn(
-                    "The model uses weights that are not among its parameters(), so they are neither trained "
-                    "nor sampled. Keep layers in an nn.ModuleList, and call them through self.",
-                    stacklevel=4,
-                )
-        check_labels(data.y, len(data.x), classes=logits.shape[1])
-        return replace(data, x=data.x.to(self.device), y=data.y.to(self.device))
+        self.noises: list[float] = []
+        with seeded(self.seed, "first noise"):
+            self.noise = self._draw_noise()
 
     @property
     def finished(self) -> bool:
@@ -116,10 +96,14 @@ class Trajectory:
     def advance(self) -> None:
         """Run one epoch, and keep its last state if that is a sample."""
         epoch, settings, steps = len(self.history), self.settings, len(self.sizes)
-        updates = settings.updates(epoch, steps, len(self.data))
+        updates, is_sampler = settings.updates(epoch, steps, len(self.data)), isinstance(settings, Sampler)
+        noise = self.noise if is_sampler else 1.0  # SGD minimises the loss itself
         with seeded(self.seed, settings.name, epoch, device=self.device), convolving_on(self.device):
             noise_seed = derive_seed(self.seed, "noise", epoch)
             with Stopwatch(self.device) as watch:
+                if self.rewire and epoch > 0:
+                    self._rewire(self.rewire, epoch / settings.epochs)
+                updates = [update.for_noise(noise) for update in updates]
                 loss = self.engine.run_epoch(torch.randperm(len(self.data)), updates, noise_seed)
             values, momenta = self.engine.get_state()
             if not (loss < DIVERGED_LOSS and values.isfinite().all()):
@@ -128,17 +112,56 @@ class Trajectory:
                     f"{loss:.3g}). Lower lr from {settings.lr:g}, say to {settings.lr / 10:g}, and "
                     "check that the inputs are standardised."
                 )
-            inll = math.nan if self.monitor is None else self.engine.mean_loss(self.monitor)
+            with Stopwatch(self.device) as drawing:
+                if is_sampler or self.monitor or settings.keeps(epoch):
+                    self.noise = self._draw_noise()
+                if is_sampler and self.noise != noise:  # the momenta are steps, which scale with it
+                    self.engine.set_state(values, momenta * (self.noise / noise))
+            inll = self._inll()
         kinetic = math.nan
-        if isinstance(settings, Sampler):
-            lr = settings.rate(epoch, (steps - 1) / steps)
+        if is_sampler:
+            lr = settings.rate(epoch, (steps - 1) / steps) * noise**2
             kinetic = float(momenta.double().square().sum()) / self.moving * len(self.data) / lr
-        self._note([settings.rate(epoch), loss, inll, kinetic, watch.seconds], values)
+        self._note([settings.rate(epoch), loss, inll, kinetic, watch.seconds + drawing.seconds], values)
+
+    def _draw_noise(self) -> float:
+        """The deviation of a regression's noise, in standardised units, given the weights as they are."""
+        loss = self.engine.mean_loss(self.data) if self.data.target else 0.0
+        if not loss < DIVERGED_LOSS:
+            raise DivergenceError(
+                f"The model's errors are huge (mean loss {loss:.3g}). Lower lr from {self.settings.lr:g}, "
+                "and check that the inputs are standardised."
+            )
+        return self.likelihood.draw_noise(loss, len(self.data), getattr(self.settings, "temperature", 0))
+
+    def _inll(self) -> float:
+        if self.monitor is None:
+            return math.nan
+        return self.likelihood.nll(self.engine.mean_loss(self.monitor), self.noise)
+
+    def _rewire(self, rewire: Rewire, done: float) -> None:
+        weights, momenta = map(self.support.scatter, self.engine.get_state())
+        mask = rewire(self.support.mask(), weights, lambda: self._dense_gradients(weights), done)
+        if mask is not None:
+            self.support = Support.of(self.model, check_mask(mask, weights))
+            self.task = replace(self.task, models=[self.model], support=self.support)
+            self.engine = make_engine(self.backend, self.task, self.data, self.sizes)
+            self.engine.set_state(self.support.gather(weights), self.support.gather(momenta))
+            self.model = self.engine.model
+
+    def _dense_gradients(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        x, y = self.data.batch(torch.randperm(len(self.data))[:REWIRING_BATCH].to(self.device))
+        leaves = {name: own.to(self.device, copy=True).requires_grad_() for name, own in weights.items()}
+        with in_mode(self.model, training=False), torch.enable_grad():
+            loss = self.likelihood.loss(torch.func.functional_call(self.model, leaves, x), y)
+            slopes = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
+        return copied_to("cpu", dict(zip(leaves, slopes, strict=True)))
 
     def _note(self, trace: list[float], values: Tensor) -> None:
         self.history.append(trace)
         if self.settings.keeps(len(self.history) - 1):
             self.samples.append(values)
+            self.noises.append(self.noise)
             for name, buffer in copied_to("cpu", saved_buffers(self.model)).items():
                 self.buffers[name].append(buffer)
 
@@ -155,6 +178,7 @@ class Trajectory:
         def stack(kept: list[Tensor], like: Tensor) -> Tensor:
             return torch.stack(kept) if kept else torch.empty(0, *like.shape, dtype=like.dtype)
 
+        target = self.data.target
         return Chain(
             clone(self.model, weights=False).eval(),
             self.support,
@@ -163,6 +187,8 @@ class Trajectory:
             np.array(self.history, dtype=np.float64).reshape(-1, len(TRACE_COLUMNS)),
             self.backend,
             tuple(filter(self.settings.keeps, range(len(self.history)))),
+            target=target,
+            noise=torch.tensor(self.noises, dtype=torch.float64) * target.deviation if target else None,
         )
 
     def moving_state(self) -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""The explorers of masks, chains and predictions."""
+"""The explorers of masks, chains, settings and predictions."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import pandas as pd
 import traitlets
 
 from ..data.formats import FMNIST_CLASSES
+from ..scorecard.grid import CONTESTANTS, MEASURES, cells_of, chosen_cells, recorded_grid
 from ..study import on_record
 from .style import dataset_labels, source_of, temperature_labels
 from .widget import Explorer, as_rows, check_table, colours_for, module_of
@@ -64,6 +65,33 @@ class ChainExplorer(Explorer):
         defaults = {name: first[name] for name in ("dataset", "method", "temperature", "seed", "burn_in")}
         data = {"rows": rows, "colours": colours_for(table["method"]), "sources": sources}
         super().__init__(data, defaults | {"sparsity": first["level"]}, settings)
+
+
+class GridExplorer(Explorer):
+    """Which mask wins at each prior and temperature, from a table like the recorded "grid" (the default)."""
+
+    _esm = module_of("grid.js")
+    sparsity = traitlets.Float(help="in percent").tag(sync=True)
+    metric = traitlets.Unicode(help="nll, recalibrated_nll, accuracy or ece").tag(sync=True)
+
+    def __init__(self, grid: pd.DataFrame | None = None, **settings: Any) -> None:
+        table = recorded_grid("fmnist") if grid is None else grid
+        check_table(table, (*_SOURCE, "temperature", "prior_precision", "held_out_nll", *MEASURES))
+        cells, chosen = (
+            rows.assign(T=temperature_labels(rows).str[4:], level=(rows["sparsity"] * 100).round(1))
+            for rows in (cells_of(table), chosen_cells(table))
+        )
+        if cells.empty:
+            raise ValueError(
+                f"The table needs rows of both {' and '.join(CONTESTANTS)} at the same settings."
+            )
+        data = {
+            "cells": as_rows(cells.sort_values("temperature").drop(columns=["temperature", "sparsity"])),
+            "chosen": as_rows(chosen[["method", "level", "T", "prior_precision"]]),
+            "colours": colours_for(table["method"]),
+            "source": source_of(table.assign(rounds=table.groupby(["rounds", "prior_precision"]).ngroup())),
+        }
+        super().__init__(data, {"sparsity": float(cells["level"].min()), "metric": "nll"}, settings)
 
 
 class PredictionExplorer(Explorer):

@@ -20,8 +20,10 @@ COLOURS = {
     "ER": "#999933",
     "One-shot": "#882255",
     "RLM+IP": "#6655CC",
+    "SET": "#B8860B",
+    "RigL": "#CC3311",
 }
-MARKERS = dict(zip(COLOURS, "XsoP^vDd<>h", strict=True))
+MARKERS = dict(zip(COLOURS, "XsoP^vDd<>h*H", strict=True))
 _SPARE_COLOURS = ("#AA4499", "#117733", "#CC6677", "#44AA99", "#332288")  # for a reader's own methods
 DATASET_NAMES = {"fmnist": "Fashion-MNIST", "cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 OWN_PROFILE = "own"  # in reports on a user's data, which have no profile
@@ -53,7 +55,7 @@ Looks = dict[str, tuple[str, str]]
 def looks_of(methods: pd.Series) -> Looks:
     """The colour and marker of each method that occurs. One that is not ours gets the next spare ones."""
     ours = {name: (COLOURS[name], MARKERS.get(name, "o")) for name in COLOURS if name in set(methods)}
-    spare = zip(cycle(_SPARE_COLOURS), cycle("p8H"))
+    spare = zip(cycle(_SPARE_COLOURS), cycle("p8"))
     return ours | {name: next(spare) for name in methods.unique() if name not in ours}
 
 

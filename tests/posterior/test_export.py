@@ -91,6 +91,16 @@ def table(folder, offset=0):
     return pd.DataFrame(columns), bs.load_data(folder / "table.csv")
 
 
+def test_a_regression_gives_its_mean_and_deviations_in_the_targets_units(exported, tmp_path):
+    (path, run), frame = exported, table(tmp_path)[0].drop(columns=["label", ODD_NAMES[1]])
+    data = bs.load_data(frame, label=ODD_NAMES[0], task="regression")
+    posterior = posterior_of(data, bs.MLP([1, 16, 1], seed=0))
+    posterior.export(path)
+    mean, *deviations = run(path, frame[ODD_NAMES[2:]].to_numpy(np.float32), 1)
+    expected = posterior.predict_raw(frame)[["mean", "total", "aleatoric", "epistemic"]]
+    np.testing.assert_allclose(np.column_stack([mean, *deviations]), expected, atol=1e-4, rtol=0)
+
+
 @settings(max_examples=10, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(
     widths=st.lists(st.integers(2, 300), min_size=2, max_size=4),

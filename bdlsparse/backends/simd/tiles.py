@@ -92,6 +92,8 @@ def softmax(logits: np.ndarray, classes: int, probabilities: np.ndarray) -> None
 
 @helper
 def add_probabilities(logits: np.ndarray, classes: int, totals: np.ndarray) -> None:
-    softmax(logits, classes, logits)
+    """A lone output is a regression's, and is added as it is."""
+    if classes > 1:
+        softmax(logits, classes, logits)
     for place in range(0, classes * TILE, TILE):
         store(totals, place, load(totals, place, TILE) + load(logits, place, TILE))

@@ -157,7 +157,8 @@ def predict_cases(
                         else:
                             total = fma(load(work, source + column, TILE), weights, total)
                     store(work, target + unit * TILE, relu(total) if layer < last else total)
-            softmax(work[target:], totals.shape[1], work[target:])
+            if totals.shape[1] > 1:
+                softmax(work[target:], totals.shape[1], work[target:])
             for label in range(totals.shape[1]):
                 summed = 0.0
                 for lane in range(min(TILE, samples - first)):

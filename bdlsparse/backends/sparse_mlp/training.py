@@ -62,7 +62,8 @@ class SparseEngine:
 
 
 def _arrays(data: Split) -> tuple[np.ndarray, np.ndarray]:
-    return data.x.contiguous().numpy().reshape(-1), data.y.contiguous().numpy()
+    """Classes come as floats too, so that one compiled kernel serves both likelihoods."""
+    return data.x.contiguous().numpy().reshape(-1), data.y.float().contiguous().numpy()
 
 
 def _lay_out(layers: Sequence[Layer], support: Support) -> tuple[Network, np.ndarray]:

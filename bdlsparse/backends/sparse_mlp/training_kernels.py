@@ -113,34 +113,52 @@ def _add_gradients(network: Network, layer: int, work: Workspace) -> None:
 
 
 @kernel
+def _cross_entropy(
+    logits: np.ndarray, classes: int, y: np.ndarray, cases: np.ndarray, slopes: np.ndarray
+) -> float:
+    softmax(logits, classes, slopes)
+    loss = 0.0
+    for lane in range(len(cases)):
+        own = int(y[cases[lane]]) * TILE + lane
+        if slopes[own] < 1e-30:  # near underflow, go by the likeliest class and the gap in logits
+            best = own
+            for place in range(lane, classes * TILE, TILE):
+                best = place if logits[place] > logits[best] else best
+            loss += logits[best] - logits[own] - np.log(slopes[best])
+        else:
+            loss -= np.log(slopes[own])
+        slopes[own] -= 1
+    return loss
+
+
+@kernel
+def _half_squared_error(outputs: np.ndarray, y: np.ndarray, cases: np.ndarray, slopes: np.ndarray) -> float:
+    loss = 0.0
+    for lane in range(len(cases)):
+        slopes[lane] = outputs[lane] - y[cases[lane]]
+        loss += slopes[lane] * slopes[lane] / 2
+    return loss
+
+
+@kernel
 def _forward(
     network: Network,
     parameters: np.ndarray,
-    activations: np.ndarray,
-    probabilities: np.ndarray,
+    work: Workspace,
     x: np.ndarray,
     y: np.ndarray,
     cases: np.ndarray,
     count: int,
 ) -> float:
-    """Run the first `count` of `cases` through the network, and return their summed loss."""
+    """Return the summed loss of the first `count` of `cases`, and leave its slopes in the outputs' deltas."""
     starts = network.unit_starts
-    gather_tile(x, starts[1], cases, activations)
+    gather_tile(x, starts[1], cases, work.activations)
     for layer in range(len(starts) - 2):
-        _apply_layer(network, layer, parameters, activations)
-    logits, classes = starts[-2] * TILE, starts[-1] - starts[-2]
-    softmax(activations[logits:], classes, probabilities[logits:])
-    loss = 0.0
-    for lane in range(count):
-        own = logits + y[cases[lane]] * TILE + lane
-        if probabilities[own] < 1e-30:  # near underflow, go by the likeliest class and the gap in logits
-            best = own
-            for place in range(logits + lane, logits + classes * TILE, TILE):
-                best = place if activations[place] > activations[best] else best
-            loss += activations[best] - activations[own] - np.log(probabilities[best])
-        else:
-            loss -= np.log(probabilities[own])
-    return loss
+        _apply_layer(network, layer, parameters, work.activations)
+    outputs, slopes = work.activations[starts[-2] * TILE :], work.deltas[starts[-2] * TILE :]
+    if starts[-1] - starts[-2] == 1:
+        return _half_squared_error(outputs, y, cases[:count], slopes)
+    return _cross_entropy(outputs, starts[-1] - starts[-2], y, cases[:count], slopes)
 
 
 @kernel
@@ -167,9 +185,7 @@ def run_epoch(
             transposed[index] = item(parameters, backward_weights[index])
         for first in range(batch, batch + size, TILE):
             count = min(TILE, batch + size - first)
-            loss += _forward(network, parameters, work.activations, deltas, x, y, order[first:], count)
-            for lane in range(count):
-                deltas[outputs + y[order[first + lane]] * TILE + lane] -= 1
+            loss += _forward(network, parameters, work, x, y, order[first:], count)
             for lane in range(count, TILE):
                 for place in range(outputs + lane, end, TILE):
                     deltas[place] = 0
@@ -198,5 +214,5 @@ def mean_loss(
     loss = 0.0
     for first in range(0, len(order), TILE):
         count = min(TILE, len(order) - first)
-        loss += _forward(network, parameters, work.activations, work.deltas, x, y, order[first:], count)
+        loss += _forward(network, parameters, work, x, y, order[first:], count)
     return loss / len(order)

@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+import pandas as pd
 
 from ...common.checks import check_choice
+from .columns import FEW
+from .labels import AS_A_NUMBER
 from .pictures import Labelled
 from .warnings_and_limits import check_size, notify, some
 
+IN_MEMORY = Path("arrays")  # stands for a file's name in messages
 _CHANNEL_COUNTS = (1, 2, 3, 4)
 _CLASS_KEYS = ("classes", "class_names", "label_names")
 
@@ -54,9 +58,12 @@ def _declared_values(file: IO[bytes], key: str) -> int:
     return math.prod(shape) * math.ceil(dtype.itemsize / 8)
 
 
-def labelled_arrays(path: Path, channels: str | None) -> tuple[Labelled, Labelled | None, list[str] | None]:
+def labelled_arrays(
+    path: Path, channels: str | None, task: str | None = None, given: Labelled | None = None
+) -> tuple[Labelled, Labelled | None, list[str] | None]:
     """The training part, the test part if there is one, and the names of the classes if they are given."""
-    arrays, others = read_arrays(path, ("x_train", "y_train", "x_test", "y_test", "x", "y", *_CLASS_KEYS))
+    wanted = ("x_train", "y_train", "x_test", "y_test", "x", "y", *_CLASS_KEYS)
+    arrays, others = (dict(zip("xy", given, strict=True)), []) if given else read_arrays(path, wanted)
     names = next((_as_text(arrays.pop(key).ravel()).tolist() for key in _CLASS_KEYS if key in arrays), None)
     endings = ["_train", "_test"] if {"x_test", "y_test"} & {*arrays} else ["_train" * ("x_train" in arrays)]
     keys = [f"{kind}{ending}" for ending in endings for kind in "xy"]
@@ -70,7 +77,11 @@ def labelled_arrays(path: Path, channels: str | None) -> tuple[Labelled, Labelle
     parts = []
     for ending in endings:
         x = as_cases(path, f"x{ending}", arrays[f"x{ending}"], channels)
-        parts.append((x, _labels(path, f"y{ending}", arrays[f"y{ending}"], len(x), names)))
+        y = path, f"y{ending}", arrays[f"y{ending}"], len(x)
+        parts.append((x, _numbers(*y) if task == "regression" else _labels(*y, names)))
+    is_numbered = parts[0][0].ndim == 2 and arrays[keys[1]].dtype.kind in "iuf" and not (task or names)
+    if is_numbered and (count := len({*parts[0][1]})) > FEW:
+        notify(path, f"each of the {count:,} values of {keys[1]} is taken as a class. {AS_A_NUMBER}.")
     if parts[0][0].shape[1:] != parts[-1][0].shape[1:]:
         shapes = " and ".join(str(x.shape[1:]) for x, _ in parts)
         raise ValueError(
@@ -112,6 +123,17 @@ def _as_text(values: np.ndarray) -> np.ndarray:
     )
 
 
+def _numbers(path: Path, key: str, y: np.ndarray, cases: int) -> np.ndarray:
+    if y.dtype.kind not in "biuf" or y.shape not in ((cases,), (cases, 1)):
+        raise ValueError(
+            f"{path}: {key} is {y.dtype} of shape {y.shape}, but regression needs one number for each of "
+            f"{cases} cases."
+        )
+    if not (sound := np.isfinite(y.ravel())).all():
+        raise ValueError(f"{path}: {key}[{sound.argmin()}] is NaN or infinity. Fill in or remove the case.")
+    return y.ravel().astype(float)
+
+
 def _labels(path: Path, key: str, y: np.ndarray, cases: int, names: list[str] | None) -> np.ndarray:
     numbers = y.dtype.kind in "biuf"
     if numbers and y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
@@ -122,7 +144,7 @@ def _labels(path: Path, key: str, y: np.ndarray, cases: int, names: list[str] | 
         )
     y = y.ravel()
     if not numbers:
-        texts = _as_text(y)
+        texts = np.where(pd.isna(y), "", _as_text(y))
         if (unnamed := ~np.isin(texts, names) if names else np.isin(texts, ["", "nan"])).any():
             raise ValueError(
                 f"{path}: {key}[{unnamed.argmax()}] is {texts[unnamed][0]!r}, which names no class. Mend it."
@@ -130,7 +152,8 @@ def _labels(path: Path, key: str, y: np.ndarray, cases: int, names: list[str] | 
         return texts
     if not (whole := np.isfinite(y) & (y == np.round(y.astype(float)))).all():
         raise ValueError(
-            f"{path}: {key}[{whole.argmin()}] is {y[whole.argmin()]}. A label is a whole number or text."
+            f"{path}: {key}[{whole.argmin()}] is {y[whole.argmin()]}. A label is a whole number or text. "
+            f"{AS_A_NUMBER}."
         )
     y = y.astype(np.int64)
     if names is None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,14 @@ class ArrayInputs:
         self.check_scale(path, x)
         return names, self.encode(x)
 
+    def take(self, raw: Any) -> tuple[pd.Index, Tensor]:
+        """The same for an array in memory."""
+        x = self._as_cases(archives.IN_MEMORY, "x", np.asarray(raw))
+        self.check_scale(archives.IN_MEMORY, x)
+        return raw.index if isinstance(raw, pd.DataFrame) else pd.RangeIndex(
+            len(x), name="case"
+        ), self.encode(x)
+
     def check_scale(self, path: Path, x: np.ndarray) -> None:
         largest = float(x.max())
         too_small = self.largest >= _BYTE_SCALE and x.dtype.kind == "f" and 0 < largest <= 1
@@ -82,7 +91,9 @@ class ArrayInputs:
             raise ValueError(
                 f"{path} has no array named x or x_test, only {some(others)}. Save the cases as x."
             )
-        key, x = next(iter(arrays.items()))
+        return self._as_cases(path, *next(iter(arrays.items())))
+
+    def _as_cases(self, path: Path, key: str, x: np.ndarray) -> np.ndarray:
         cases = archives.as_cases(path, key, x, "first" if x.shape[1:] == tuple(self.shape) else "last")
         if cases.shape[1:] != tuple(self.shape):
             raise ValueError(

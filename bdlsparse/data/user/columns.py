@@ -3,22 +3,24 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from .numerals import MISSING, Readings
-from .tables import LABEL_NAMES, Table, read_table
+from .numerals import Readings
+from .table_sources import read_table
+from .tables import Table
 from .warnings_and_limits import check_size, notify, some
 
 _INDEX_NAMES = ("index", "id", "row", "#", "level_0")
 _ID_ENDING = re.compile(r"(?i:[ _.-](id|no|nr|index)\.?)$|[a-z]I[Dd]$")
 _MOST_INPUT_VALUES = 250_000_000  # from one column that was not listed as categorical: 1 GB
-_FEW = 20  # up to this many distinct values may be categories, however short the table
+FEW = 20  # up to this many distinct values may be categories, however short the table
 _WITH_UNIT = r"\(?[-+]?[$€£¥]\s?[-+]?[\d.,\s]+\)?|[-+]?[\d.,\s]+\s?[%$€£¥]|\([\d.,]+\)|'[-+]?[\d.,]+"
 
 
@@ -45,7 +47,7 @@ class Column:
         return 1 if self.categories is None else len(self.categories)
 
     def encode(self, table: Table, name: str) -> np.ndarray:
-        rows = table.cells.index
+        rows = table.rows
         if self.categories is None:
             values = table.numbers(name)
             if (missing := np.isnan(values)).any():
@@ -54,13 +56,14 @@ class Column:
                     f"{name!r} is missing in row {some(rows[missing])}; the training mean stands in.",
                 )
             return np.where(missing, 0, (values - self.mean) / self.deviation)[:, None]
-        cells = _categories_of(table.cells[name])
-        codes = pd.Index(self.categories).get_indexer(cells)
+        column = table.readings[name]
+        kinds = categories_of(column.distinct)
+        codes = column.spread(pd.Index(self.categories, dtype=object).get_indexer(kinds))
         if (unknown := codes < 0).any():
             notify(
                 table.path,
                 f"{name!r} is empty or was not seen in training in row {some(rows[unknown])} "
-                f"({some(cells[unknown].unique())}); those rows get none of its categories.",
+                f"({some(pd.unique(column.spread(kinds)[unknown]))}); those rows get none of its categories.",
             )
         return codes[:, None] == np.arange(self.width)
 
@@ -71,6 +74,7 @@ class TableInputs:
 
     columns: Sequence[Column]
     unused: Sequence[str]
+    header: bool = True  # without one, a column's name is its place, counted from 0
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -83,7 +87,7 @@ class TableInputs:
             for n, c in zip(names, self.columns, strict=True)
         ]
         unused = {*names, *map(table.find, self.unused)}
-        others = [name for name in table.cells if name not in unused]
+        others = [name for name in table.readings if name not in unused]
         if absent := [column.name for column, name in zip(self.columns, names, strict=True) if name is None]:
             raise ValueError(
                 f"{table.path} lacks the column {some(absent)}, which the model was trained on. "
@@ -93,67 +97,55 @@ class TableInputs:
             notify(table.path, f"the model was not trained on the column {some(others)}, which is left out.")
         widest = max(self.columns, key=lambda column: column.width)
         remedy = f"Ignore the columns with many categories, such as {widest.name!r}, or use fewer rows."
-        check_size(table.path, len(table.cells) * self.shape[0], remedy)
+        check_size(table.path, len(table.rows) * self.shape[0], remedy)
         parts = [column.encode(table, str(name)) for column, name in zip(self.columns, names, strict=True)]
-        return torch.from_numpy(np.concatenate(parts, axis=1, dtype=np.float32))
+        return torch.from_numpy(np.concatenate([part.T for part in parts], dtype=np.float32)).T.contiguous()
 
     def read(self, path: Path, decimal: str | None, encoding: str | None) -> tuple[pd.Index, Tensor]:
         """The row numbers and the inputs of a new file."""
         if path.is_dir():
             raise ValueError(
-                f"{path} is a folder, but the model was trained on a table. Pass a CSV or TSV file."
+                f"{path} is a folder, but the model was trained on a table. Pass a table's file."
             )
-        table = read_table(
-            path, decimal=decimal, encoding=encoding, known=tuple(c.name for c in self.columns)
-        )
-        return table.cells.index.rename("row"), self.encode(table)
+        known = tuple(column.name for column in self.columns)
+        table = read_table(path, decimal=decimal, encoding=encoding, known=known, header=self.header)
+        return table.rows.rename("row"), self.encode(table if self.header else self._by_place(table))
 
+    def take(self, raw: Any) -> tuple[pd.Index, Tensor]:
+        """The same for a DataFrame, whose columns go by name, or an array, whose columns go by place."""
+        if isinstance(raw, pd.DataFrame):
+            return raw.index, self.encode(read_table(raw))
+        cells = np.asarray(raw, dtype=object if isinstance(raw, list | tuple) else None)
+        if cells.ndim != 2:
+            raise ValueError(
+                f"Expected a DataFrame, or an array shaped (cases, columns), not the shape {cells.shape}. "
+                "For one case, pass a table of one row, such as frame.iloc[[0]]."
+            )
+        table = self._by_place(read_table(pd.DataFrame(cells)))
+        return table.rows.rename("row"), self.encode(table)
 
-def label_column(table: Table, label: str | None) -> str:
-    if label is not None:
-        return table.require(label)
-    named = [name for name in table.cells if name.casefold() in LABEL_NAMES]
-    if len(named) > 1:
-        raise ValueError(f"{table.path}: any of {some(named)} could be the label. Set label to one of them.")
-    return named[0] if named else table.cells.columns[-1]
-
-
-def read_labels(table: Table, name: str) -> np.ndarray:
-    """Each row's class name. Whole numbers lose their decimals, so that 1 and 1.0 are one class."""
-    column, labels = table.readings[name], _categories_of(table.cells[name])
-    mostly_numbers = column.mostly_numeric and (column.numeric | column.missing).all()
-    if (missing := column.missing if mostly_numbers else (labels == "").to_numpy()).any():
-        raise table.error(name, missing, "is no label. Fill it in, or delete the row.")
-    if (labels == name).any() and (table.cells[labels == name] == list(table.cells)).all(axis=1).any():
-        raise table.error(name, (labels == name).to_numpy(), "repeats the header. Delete the row.")
-    if mostly_numbers and ((values := table.numbers(name)) % 1 == 0).all():
-        spellings = labels.str.replace(r"[.,]0+$", "", regex=True).nunique()
-        are_codes = spellings > len(np.unique(values)) or labels.str.match("0[0-9]").any()
-        if not are_codes:
-            labels = pd.Series([f"{value + 0:.0f}" for value in values], dtype=str)
-    distinct = pd.Series(labels.unique(), dtype=str)
-    if len(distinct) > max(_FEW, len(labels) // 2):
+    def _by_place(self, table: Table) -> Table:
+        used = [column.name for column in self.columns]
+        layouts = [used]
+        if not self.header:  # the whole row as in training, with its label or without
+            layouts += [sorted([*used, *unused], key=int) for unused in (self.unused, self.unused[1:])]
+        for names in layouts:
+            if len(names) == len(table.readings):
+                return replace(table, readings=dict(zip(names, table.readings.values(), strict=True)))
         raise ValueError(
-            f"{table.path}: the column {name!r} has {len(distinct):,} different values in {len(labels):,} "
-            "rows, so it is hardly a class. Set label to the column of classes."
+            f"Without names, the columns go by their place, and there are {len(table.readings)}. Pass the "
+            f"{len(used)} that the model was trained on, in this order: {some(used, 20)}."
         )
-    if mostly_numbers and (len(distinct) > _FEW or (values % 1).any()):
-        notify(
-            table.path,
-            f"the label {name!r} looks like a measurement, but each of its {len(distinct):,} values is "
-            "taken as a class, in no order. Set label if the classes are in another column.",
-        )
-    if missing_marks := [text for text in distinct if text.casefold() in MISSING]:
-        notify(table.path, f"the label {some(missing_marks)} is taken as a class, not as a missing value.")
-    _report_look_alikes(table, name, list(distinct))
-    return labels.to_numpy(dtype=object)
 
 
 def fit_columns(
     table: Table, label: str, training: np.ndarray, categorical: Sequence[str], ignore: Sequence[str]
 ) -> TableInputs:
     """A column's kind is judged from all rows; its mean, deviation and categories only from `training`."""
-    categorical, unused = [*map(table.require, categorical)], [label, *map(table.require, ignore)]
+    categorical, unused = (
+        [*map(table.require, categorical), *table.categorical],
+        [label, *map(table.require, ignore)],
+    )
     columns = []
     for name, column in table.readings.items():
         if name in unused:
@@ -178,8 +170,8 @@ def fit_columns(
         else:
             if name not in categorical:
                 _check_categorical(table, name, column)
-            categories = sorted({*_categories_of(column.cells)[training]} - {""})
-            _report_look_alikes(table, name, categories)
+            categories = sorted({*pd.unique(column.spread(categories_of(column.distinct))[training])} - {""})
+            report_look_alikes(table, name, categories)
             columns.append(Column(name, categories=categories))
     if not columns:
         raise ValueError(
@@ -191,25 +183,27 @@ def fit_columns(
 
 def _is_an_index(name: str, column: Readings) -> bool:
     is_numbered = _ID_ENDING.search(name) and column.numeric.all() and not (column.values(".") % 1).any()
-    return bool(name.casefold() in _INDEX_NAMES or is_numbered) and column.cells.is_unique
+    return bool(name.casefold() in _INDEX_NAMES or is_numbered) and column.is_unique
 
 
 def _counts_up(column: Readings) -> bool:
     values = column.values(".")
     rises = (np.diff(values) > 0).all() and not (values % 1).any()
-    return len(values) > _FEW and bool(rises or (np.diff(np.sort(values)) == 1).all())
+    return len(values) > FEW and bool(
+        rises or (np.ptp(values) == len(values) - 1 and (np.diff(np.sort(values)) == 1).all())
+    )
 
 
 def _check_categorical(table: Table, name: str, column: Readings) -> None:
     remedy = "or list the column in categorical or ignore."
-    if (with_unit := column.cells.str.fullmatch(_WITH_UNIT).to_numpy()).mean() > 0.5:
+    distinct = column.distinct
+    if (with_unit := column.spread(distinct.str.fullmatch(_WITH_UNIT))).mean() > 0.5:
         raise table.error(name, with_unit, f"is a number with a sign or unit. Save plain numbers, {remedy}")
-    distinct = pd.Series(column.cells.unique(), dtype=str)
-    if column.cells[column.numeric].nunique() > _FEW:
+    if column.cells[column.numeric].nunique() > FEW:
         raise table.error(
             name, ~column.numeric & ~column.missing, f"is not a plain number. Mend it, {remedy}"
         )
-    if len(distinct) > max(_FEW, len(column.cells) // 2):
+    if len(distinct) > max(FEW, len(column.cells) // 2):
         problem = f"is text, and most rows have their own, as names do. Make it a number, {remedy}"
         raise table.error(name, ~column.numeric & ~column.missing, problem)
     if len(distinct) * len(column.cells) > _MOST_INPUT_VALUES:
@@ -217,19 +211,19 @@ def _check_categorical(table: Table, name: str, column: Readings) -> None:
             f"is one of {len(distinct):,} values, too many for an input each. Merge the rare ones, {remedy}"
         )
         raise table.error(name, ~column.missing, problem)
-    if distinct.str.match("[0-9]").sum() > _FEW:
+    if distinct.str.match("[0-9]").sum() > FEW:
         problem = f"looks like a date or a measurement. Make it a plain number, {remedy}"
-        raise table.error(name, column.cells.str.match("[0-9]").to_numpy() & ~column.numeric, problem)
+        raise table.error(name, column.spread(distinct.str.match("[0-9]")) & ~column.numeric, problem)
 
 
-def _report_look_alikes(table: Table, name: str, distinct: list[str]) -> None:
-    values = pd.Series(distinct, dtype=str)
+def report_look_alikes(table: Table, name: str, distinct: list[str]) -> None:
+    values = pd.Series(distinct, dtype=object)
     plain = values.str.normalize("NFKC").str.casefold().str.rstrip(".").str.replace(" ", "")
     if alike := list(values[plain.duplicated(keep=False)]):
         notify(table.path, f"{some(alike)} in {name!r} are taken as different. Mend them if they are not.")
 
 
-def _categories_of(cells: pd.Series) -> pd.Series:
+def categories_of(cells: pd.Series) -> pd.Series:
     """Opening and saving a file may turn True into TRUE, and 1 into 1.0."""
     lowered = cells.str.lower()
     plain = cells.str.replace(r"^(-?[0-9]+)[.,]0$", r"\1", regex=True)

@@ -1,6 +1,7 @@
-"""Loading a user's own table, .npz or class folders."""
+"""Loading a user's own table, arrays or class folders."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,47 +11,63 @@ from torch import Tensor
 
 from ...common.checks import check_count
 from ..formats import class_order
-from ..split import Data, Split, stratified_choice
+from ..split import Data, Split, Target, stratified_choice
 from . import archives, pictures
 from .arrays import ArrayInputs
-from .columns import fit_columns, label_column, read_labels
+from .columns import fit_columns
+from .labels import label_column, read_labels, read_target
 from .pictures import Labelled
 from .stray_rows import check_rows
-from .tables import read_table
+from .table_sources import read_table
 from .warnings_and_limits import notify, some
 
 
 def load_table(
-    path: Path,
+    source: Path | pd.DataFrame,
     test_fraction: float,
     seed: int,
+    task: str | None = None,
     label: str | None = None,
     categorical: Sequence[str] = (),
     ignore: Sequence[str] = (),
     decimal: str | None = None,
     encoding: str | None = None,
+    header: bool = True,
 ) -> Data:
-    table = read_table(path, decimal=decimal, encoding=encoding, known=() if label is None else (str(label),))
-    name = label_column(table, label)
+    known = () if label is None else (str(label),)
+    table = read_table(source, decimal=decimal, encoding=encoding, known=known, header=header)
+    path, name = table.path, label_column(table, label)
     check_rows(table, name)
-    labels = read_labels(table, name)
-    classes = _classes(path, labels, f" (the column {name!r})")
-    y = _indices(labels, classes)
-    if lone := [own for own, count in zip(classes, y.bincount(), strict=True) if count == 1]:
-        notify(
-            path, f"the class {some(lone)} has only one row. Look for a subtotal, a typo or a file cut short."
-        )
-    held = stratified_choice(y, test_fraction, seed)
-    inputs = fit_columns(table, name, ~held.numpy(), categorical, ignore)
-    x = inputs.encode(table)
-    return Data(Split(x[~held], y[~held]), Split(x[held], y[held]), classes, path.stem, inputs, "table")
+    classes: tuple[str, ...] = ()
+    if task == "regression":
+        y = torch.tensor(read_target(table, name))
+        held = _random_rows(path, len(y), test_fraction, seed)
+    else:
+        labels = read_labels(table, name, is_stated=bool(task))
+        classes = _classes(path, labels, f" (the column {name!r})")
+        y = _indices(labels, classes)
+        if lone := [own for own, count in zip(classes, y.bincount(), strict=True) if count == 1]:
+            advice = "Look for a subtotal, a typo or a file cut short."
+            notify(path, f"the class {some(lone)} has only one row. {advice}")
+        held = stratified_choice(y, test_fraction, seed)
+    inputs = replace(fit_columns(table, name, ~held.numpy(), categorical, ignore), header=header)
+    x, target = inputs.encode(table), None if classes else Target.of(y[~held], name)
+    train, test = (Split(x[rows], y[rows], target=target) for rows in (~held, held))
+    return Data(train, test, classes, Path(path.name.removesuffix(".gz")).stem, inputs, "table")
 
 
-def load_archive(path: Path, test_fraction: float, seed: int, channels: str | None = None) -> Data:
-    train, test, names = archives.labelled_arrays(path, channels)
-    classes = _classes(path, train[1], order=names)
+def load_arrays(
+    source: Path | Labelled,
+    test_fraction: float,
+    seed: int,
+    task: str | None = None,
+    channels: str | None = None,
+) -> Data:
+    path, given = (source, None) if isinstance(source, Path) else (archives.IN_MEMORY, source)
+    train, test, names = archives.labelled_arrays(path, channels, task, given)
+    classes = () if task == "regression" else _classes(path, train[1], order=names)
     train, test = _parts(path, train, test, classes, test_fraction, seed)
-    return _standardised(path, train, test, classes, path.stem, "npz")
+    return _standardised(path, train, test, classes, path.stem, "arrays" if given else "npz")
 
 
 def load_folders(path: Path, test_fraction: float, seed: int, image_size: int | None = None) -> Data:
@@ -70,7 +87,7 @@ def load_folders(path: Path, test_fraction: float, seed: int, image_size: int | 
 def _classes(
     path: Path, labels: np.ndarray, where: str = "", order: list[str] | None = None
 ) -> tuple[str, ...]:
-    distinct = set(labels)
+    distinct = set(pd.unique(labels))
     if len(distinct) < 2:
         raise ValueError(
             f"{path} has only the class {some(distinct)}{where}. Classifying needs at least two."
@@ -79,15 +96,27 @@ def _classes(
 
 
 def _indices(labels: np.ndarray, classes: tuple[str, ...]) -> Tensor:
-    return torch.tensor(pd.Index(classes).get_indexer(labels))
+    codes, distinct = pd.factorize(labels)
+    return torch.tensor(pd.Index(classes).get_indexer(distinct)[codes])
+
+
+def _random_rows(path: Path, cases: int, fraction: float, seed: int) -> Tensor:
+    if cases < 3:
+        raise ValueError(f"{path} has {cases} cases, too few to train on some and test on others. Add more.")
+    return stratified_choice(torch.zeros(cases, dtype=torch.long), fraction, seed)
 
 
 def _parts(
     path: Path, train: Labelled, test: Labelled | None, classes: tuple[str, ...], fraction: float, seed: int
 ) -> tuple[Labelled, Labelled]:
     if test is None:
-        held = stratified_choice(_indices(train[1], classes), fraction, seed).numpy()
+        if classes:
+            held = stratified_choice(_indices(train[1], classes), fraction, seed).numpy()
+        else:
+            held = _random_rows(path, len(train[1]), fraction, seed).numpy()
         return (train[0][~held], train[1][~held]), (train[0][held], train[1][held])
+    if not classes:
+        return train, test
     if unseen := sorted({*test[1]} - {*classes}):
         raise ValueError(
             f"{path}: the class {some(unseen)} is only in the test part, so it cannot be learnt. Add "
@@ -103,5 +132,9 @@ def _standardised(
 ) -> Data:
     inputs = ArrayInputs.fit(train[0])
     inputs.check_scale(path, test[0])
-    first, second = (Split(inputs.encode(x), _indices(labels, classes)) for x, labels in (train, test))
+    target = None if classes else Target.of(torch.tensor(train[1]))
+    first, second = (
+        Split(inputs.encode(x), _indices(y, classes) if classes else torch.tensor(y), target=target)
+        for x, y in (train, test)
+    )
     return Data(first, second, classes, name, inputs, source)

@@ -1,7 +1,10 @@
 """Numbers as people write them in a table: with a decimal point or comma, and perhaps in groups."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -25,21 +28,88 @@ class Readings:
 
     def __init__(self, cells: pd.Series) -> None:
         self.cells = cells
-        self._codes, distinct = pd.factorize(cells)
-        texts = distinct.tolist()
-        self._values = {mark: parse(texts, mark) for mark in MARKS}
-        point, comma = (~np.isnan(self._values[mark]) for mark in MARKS)
-        self.missing = np.array([text.casefold() in MISSING for text in texts], bool)[self._codes]
-        self.numeric = (point | comma)[self._codes]
-        self.ambiguous = (point & comma & (self._values["."] != self._values[","]))[self._codes]
-        # The marks for which some cell speaks, by being a number only that way.
-        self.marks = {
+
+    @cached_property
+    def _factors(self) -> tuple[np.ndarray, pd.Series]:
+        codes, distinct = pd.factorize(self.cells)
+        return codes, pd.Series(distinct.tolist(), dtype=object)
+
+    @property
+    def distinct(self) -> pd.Series:
+        return self._factors[1]
+
+    def spread(self, answers: Any) -> np.ndarray:
+        """From an answer for each distinct text, one for each cell."""
+        return np.asarray(answers)[self._factors[0]]
+
+    @cached_property
+    def _values(self) -> dict[str, np.ndarray]:
+        return {mark: parse(self.distinct.tolist(), mark) for mark in MARKS}
+
+    @cached_property
+    def _fits(self) -> list[np.ndarray]:
+        return [~np.isnan(self._values[mark]) for mark in MARKS]
+
+    @cached_property
+    def missing(self) -> np.ndarray:
+        return self.spread(np.array([text.casefold() in MISSING for text in self.distinct], bool))
+
+    @cached_property
+    def numeric(self) -> np.ndarray:
+        return self.spread(np.logical_or(*self._fits))
+
+    @property
+    def ambiguous(self) -> np.ndarray:
+        return self.spread(np.logical_and(*self._fits) & (self._values["."] != self._values[","]))
+
+    @cached_property
+    def marks(self) -> set[str]:
+        """Those for which some cell speaks, by being a number only that way."""
+        point, comma = self._fits
+        return {
             mark for mark, only in zip(MARKS, (point & ~comma, comma & ~point), strict=True) if only.any()
         }
 
     @property
     def mostly_numeric(self) -> bool:
-        return self.numeric.any() and 2 * self.numeric.sum() >= (~self.missing).sum()
+        return bool(self.numeric.any() and 2 * self.numeric.sum() >= (~self.missing).sum())
 
-    def values(self, decimal: str) -> np.ndarray:
-        return self._values[decimal][self._codes]
+    @property
+    def is_unique(self) -> bool:
+        return len(self.distinct) == len(self.cells)
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(self.missing.all() and (self.distinct == "").all())
+
+    def values(self, decimal: str | None = None) -> np.ndarray:
+        return self.spread(self._values[decimal or min(self.marks, default=".")])
+
+
+class Numbers(Readings):
+    """A column that pandas has parsed. `text` gives its cells, which few uses need."""
+
+    def __init__(self, numbers: np.ndarray, text: Callable[[], pd.Series], marks: set[str] | None) -> None:
+        self._numbers, self._text = numbers, text
+        self.missing = np.isnan(numbers)
+        self.numeric = ~self.missing
+        if marks is not None:
+            self.marks = marks
+
+    @cached_property
+    def cells(self) -> pd.Series:
+        return self._text()
+
+    @property
+    def is_unique(self) -> bool:
+        return pd.Index(self._numbers).is_unique
+
+    def values(self, decimal: str | None = None) -> np.ndarray:
+        return self._numbers
+
+
+def stripped(cells: pd.Series) -> pd.Series:
+    """Any cells as plain text, with nothing for a missing one."""
+    codes, distinct = pd.factorize(cells)
+    texts = np.array([*(normalize("NFC", str(cell)).strip() for cell in distinct.tolist()), ""], dtype=object)
+    return pd.Series(texts[codes], cells.index, dtype=object)

@@ -23,9 +23,8 @@ def build_preprocessing(description: dict[str, Any]) -> Preprocessing:
     fields = dict(description)
     kind = fields.pop("kind")
     if kind == "table":
-        return TableInputs(
-            [Column(**column) for column in fields["columns"]], list(map(str, fields["unused"]))
-        )
+        columns = [Column(**column) for column in fields["columns"]]
+        return TableInputs(columns, list(map(str, fields["unused"])), bool(fields.get("header", True)))
     if kind == "array":
         return ArrayInputs(**fields)
     raise ValueError(f"its preprocessing is of the unknown kind {kind!r}")
@@ -54,7 +53,7 @@ def warn_if_raw(preprocessing: Preprocessing, x: Tensor) -> None:
     if is_raw or (is_unit_scaled and not isinstance(preprocessing, TableInputs)):
         warnings.warn(
             "These inputs look raw, but the model takes them standardised, as in data.test.x. For raw cases, "
-            "use predict_file.",
+            "use predict_raw, or predict_file.",
             DataWarning,
             stacklevel=4,
         )

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from .numerals import Numbers
 from .tables import Table
 
 _SUMMARY = re.compile(r"(grand |sub-?)?totals?:?|sum(me)?:?|gesamt:?|average:?|mean:?", re.IGNORECASE)
@@ -12,23 +13,24 @@ _LAST_ROWS = 3
 
 
 def check_rows(table: Table, label: str) -> None:
-    cells = table.cells
-    if len(cells) < _FEWEST_ROWS:
+    if len(table.rows) < _FEWEST_ROWS:
         return
-    rows = np.arange(len(cells))
+    rows = np.arange(len(table.rows))
+    texts = {name: column.cells for name, column in table.readings.items() if not isinstance(column, Numbers)}
     for row in rows[-_LAST_ROWS:]:
-        named = [name for name, cell in cells.iloc[row].items() if _SUMMARY.fullmatch(cell)]
+        named = [name for name, cells in texts.items() if _SUMMARY.fullmatch(cells.iloc[row])]
         if any(_is_alone(table, name, row) for name in named) or _sums_the_rest(table, label, row):
             problem = "is in a row of totals. Delete the row or, if it is a case, move it up."
             raise table.error(next(iter(named), label), rows == row, problem)
     has_number = any(column.numeric[0] for column in table.readings.values())
-    if not has_number and all(_is_alone(table, name, 0) for name in cells):
+    if not has_number and all(_is_alone(table, name, 0) for name in table.readings):
         problem = "is in a row like a second header. Delete the row or, if it is a case, move it down."
         raise table.error(label, rows == 0, problem)
 
 
 def _is_alone(table: Table, name: str, row: int) -> bool:
-    return (table.cells[name] == table.cells[name].iloc[row]).sum() == 1
+    cells = table.readings[name].cells
+    return (cells == cells.iloc[row]).sum() == 1
 
 
 def _sums_the_rest(table: Table, label: str, row: int) -> bool:
@@ -38,6 +40,6 @@ def _sums_the_rest(table: Table, label: str, row: int) -> bool:
         for name, own in table.readings.items()
         if own.mostly_numeric and own.numeric[row] and name != label
     ]
-    values = [own.values(min(own.marks, default=".")) for own in columns]
+    values = [own.values() for own in columns]
     are_sums = all(np.isclose(np.nansum(own[:row]), own[row], rtol=1e-3) for own in values)
     return are_sums and any(abs(own[row]) > 5 * np.abs(np.nan_to_num(own[:row])).max() for own in values)

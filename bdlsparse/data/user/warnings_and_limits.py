@@ -17,7 +17,15 @@ def notify(path: Path, message: str) -> None:
     warnings.warn(f"{path.name}: {message}", DataWarning, stacklevel=2)
 
 
-def check_size(path: Path, values: int, remedy: str) -> None:
+def check_table_bytes(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise ValueError(
+            f"{path} has {size:,} bytes or more; the limit for a table is {MAX_TABLE_BYTES:,}. Take a "
+            "sample of its rows, or save it as an .npz."
+        )
+
+
+def check_size(path: Path | str, values: int, remedy: str) -> None:
     if values > MAX_VALUES:
         raise ValueError(f"{path} would load as {values:,} values; the limit is {MAX_VALUES:,}. {remedy}")
 

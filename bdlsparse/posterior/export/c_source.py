@@ -1,8 +1,8 @@
-"""A ReLU MLP's samples as one C file: the tables that `template.c` reads."""
+"""A ReLU MLP's samples as one C file: the tables that `network.c` reads."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from string import Template
 
@@ -12,7 +12,7 @@ from ...backends.sparse_mlp.prediction import rows_of
 from ...backends.sparse_mlp.recognition import Layer, recognise_mlp, useful_units
 from ...common.active_weights import Support
 from ..chain import Chain
-from .raw_inputs import RawInputs
+from .raw_inputs import RawInputs, mean_noise
 
 MOST_LANES = 16
 ACTIVATION_BYTES = 16_384  # samples are computed together only as far as their units fit in this
@@ -58,15 +58,18 @@ def as_c(
         )
         if raw.columns:
             arrays |= {"column_of": _narrow(raw.sources), "category_of": _narrow(raw.categories + 1)}
+    target = chains[0].target
     widest = int(arrays["widths"].max())
-    source = Template(Path(__file__).with_name("template.c").read_text()).substitute(
+    fields = dict(  # noqa: C408
         samples=sum(map(len, chains)),
         flash=f"{sum(array.nbytes for array in arrays.values()):,}",
         stack=f"{4 * (inputs + (2 * widest + 1) * lanes):,}",
         meaning=meaning,
         raw_size=raw.size if raw else inputs,
-        classes=outputs,
-        names=_names(classes or list(map(str, range(outputs))), raw.columns if raw else {}),
+        outputs=outputs,
+        names=_names(
+            None if target else classes or list(map(str, range(outputs))), raw.columns if raw else {}
+        ),
         lanes=lanes,
         layers=len(layers),
         inputs=inputs,
@@ -76,7 +79,21 @@ def as_c(
         each_lane_of_input=_unrolled("sum[#] += value[#] * input;", lanes),
         each_lane_of_unit=_unrolled("sum[#] += value[#] * input[#];", lanes),
     )
+    if target:
+        numbers = {
+            "target_mean": target.mean,
+            "target_deviation": target.deviation,
+            "noise": mean_noise(chains),
+        }
+        fields |= {name: f"{number:.8e}f" for name, number in numbers.items()}
+    source = _filled(
+        "number.c" if target else "classes.c", fields | {"network": _filled("network.c", fields)}
+    )
     return source.encode("ascii")
+
+
+def _filled(template: str, fields: Mapping[str, object]) -> str:
+    return Template(Path(__file__).with_name(template).read_text()).substitute(fields)
 
 
 def _network_arrays(chains: Sequence[Chain], layers: Sequence[Layer]) -> tuple[dict[str, np.ndarray], int]:
@@ -139,14 +156,13 @@ def _unrolled(statement: str, lanes: int) -> str:
     return f"\n{' ' * 24}".join(statement.replace("#", str(lane)) for lane in range(lanes))
 
 
-def _names(classes: Sequence[str], columns: dict[str, list[str] | None]) -> str:
+def _names(classes: Sequence[str] | None, columns: dict[str, list[str] | None]) -> str:
     def listed(texts: Sequence[str]) -> str:
         return "{" + ", ".join([*map(_literal, texts), "NULL"]) + "}"
 
-    lines = [
-        "/* Lists of UTF-8 text, each ended by NULL. */",
-        f"const char *const bdlsparse_classes[] = {listed(classes)};",
-    ]
+    lines = ["/* Lists of UTF-8 text, each ended by NULL. */"]
+    if classes:
+        lines.append(f"const char *const bdlsparse_classes[] = {listed(classes)};")
     if columns:
         lists = ("NULL" if own is None else f"(const char *const[]){listed(own)}" for own in columns.values())
         lines.append(f"const char *const bdlsparse_columns[] = {listed(list(columns))};")

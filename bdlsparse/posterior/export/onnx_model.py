@@ -20,9 +20,10 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
 from ...common.model_handling import call_with, clone
+from ...data.split import Target
 from ..chain import Chain
 from ..uncertainty import Uncertainty
-from .raw_inputs import NUMERIC, RawInputs
+from .raw_inputs import NUMERIC, RawInputs, mean_noise
 
 OPSET = 18
 LARGEST_BYTES = 2_000_000_000  # of a protocol buffer
@@ -52,17 +53,23 @@ def as_onnx(
     if sum(4 * chain.values.numel() for chain in chains) > LARGEST_BYTES:
         raise ValueError("An ONNX file holds 2 GB at most. Export fewer samples, such as chain[::5].")
     x = x.float() if x.is_floating_point() else x
-    exported, sizes = _export_network(chains[0], x[:2]), {"probs": [expected.shape[1]]}
+    exported, sizes, target = (
+        _export_network(chains[0], x[:2]),
+        {"probs": [expected.shape[1]]},
+        chains[0].target,
+    )
+    names = ("mean" if target else "probs", *Uncertainty._fields[1:])
 
-    def assembled(some: Sequence[Chain], raw: RawInputs | None) -> onnx.ModelProto:
+    def assembled(some: Sequence[Chain], raw: RawInputs | None, target: Target | None) -> onnx.ModelProto:
         graph = _Graph()
         inputs = _standardise(graph, raw) if raw else "x"
-        _summarise(graph, [name for chain in some for name in _add_samples(graph, exported, chain, inputs)])
+        each = [name for chain in some for name in _add_samples(graph, exported, chain, inputs)]
+        _summarise_number(graph, each, target, mean_noise(some)) if target else _summarise(graph, each)
         kind = helper.np_dtype_to_tensor_dtype(x.numpy().dtype)
         cases = helper.make_tensor_value_info("x", kind, ["cases", *(raw.shape if raw else x.shape[1:])])
         outputs = [
             helper.make_tensor_value_info(name, TensorProto.FLOAT, ["cases", *sizes.get(name, [])])
-            for name in Uncertainty._fields
+            for name in names
         ]
         whole = helper.make_graph(graph.nodes, "posterior", [cases], outputs, graph.constants)
         return helper.make_model(
@@ -70,9 +77,14 @@ def as_onnx(
             ir_version=exported.ir_version, producer_name="bdlsparse",
         )  # fmt: skip
 
-    _check(assembled([chain.sample(0) for chain in chains], None), x, expected)
-    model = assembled(chains, raw)
-    notes = {"classes": list(classes or map(str, range(expected.shape[1]))), "columns": raw and raw.columns}
+    _check(assembled([chain.sample(0) for chain in chains], None, target and Target()), x, expected)
+    model = assembled(chains, raw, target)
+    notes: dict[str, Any] = (
+        {"target": target.name}
+        if target
+        else {"classes": list(classes or map(str, range(expected.shape[1])))}
+    )
+    notes = {**notes, "columns": raw and raw.columns}
     helper.set_model_props(model, {name: json.dumps(value) for name, value in notes.items() if value})
     return bytes(model.SerializeToString())
 
@@ -174,17 +186,29 @@ def _summarise(graph: _Graph, logits: list[str]) -> None:
     graph("Sub", total, aleatoric, name="epistemic")
 
 
+def _summarise_number(graph: _Graph, outputs: list[str], target: Target, noise: float) -> None:
+    each, scale = graph("Concat", *outputs, axis=1), np.float32(target.deviation)
+    gaps = graph("Sub", each, graph("ReduceMean", each, [1]))
+    spread = graph("Sqrt", graph("ReduceMean", graph("Mul", gaps, gaps), [1], keepdims=0))
+    mean = graph("Mul", graph("ReduceMean", each, [1], keepdims=0), scale)
+    graph("Add", mean, np.float32(target.mean), name="mean")
+    graph("Mul", spread, scale, name="epistemic")
+    graph("Expand", np.float32(noise), graph("Shape", spread), name="aleatoric")
+    variance = graph("Add", graph("Mul", spread, spread), np.float32((noise / target.deviation) ** 2))
+    graph("Mul", graph("Sqrt", variance), scale, name="total")
+
+
 def _check(model: onnx.ModelProto, x: Tensor, expected: Tensor) -> None:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     try:
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        (probs,) = session.run(["probs"], {"x": x.numpy()})
+        first, *_ = session.run(None, {"x": x.numpy()})
     except Exception as error:  # onnxruntime's errors share no other base
         raise ValueError(
             f"onnxruntime cannot run what PyTorch exported, so simplify the model: {error}"
         ) from error
-    if not np.allclose(probs, expected.numpy(), rtol=0, atol=TOLERANCE):
+    if not np.allclose(first.reshape(expected.shape), expected.numpy(), rtol=0, atol=TOLERANCE):
         raise ValueError(
             "What PyTorch exported does not predict as the model does. Its forward pass must be in float32, "
             "draw no random numbers, and treat each case alike however many there are."

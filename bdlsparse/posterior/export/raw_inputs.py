@@ -2,13 +2,16 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from ...data.user.columns import TableInputs
 from ...data.user.preprocessing import Preprocessing
 from ...data.user.warnings_and_limits import DataWarning, some
+from ..chain import Chain
 
 NUMERIC = -1
 _COARSE = 1e4  # at this many deviations from zero, float32's steps are a thousandth of one
@@ -44,7 +47,7 @@ class RawInputs(NamedTuple):
             means, deviations = np.array([preprocessing.mean, preprocessing.deviation])
             sources = categories = np.zeros(0, int)
             shape, names = tuple(preprocessing.shape), [f"input {index}" for index in range(len(means))]
-        _check_precision(np.array(names), means, deviations)
+        check_precision(np.array(names), means, deviations)
         return cls(
             shape, means.astype(np.float32), deviations.astype(np.float32), sources, categories, columns
         )
@@ -54,7 +57,14 @@ class RawInputs(NamedTuple):
         return math.prod(self.shape)
 
 
-def _check_precision(names: np.ndarray, means: np.ndarray, deviations: np.ndarray) -> None:
+def mean_noise(chains: Sequence[Chain]) -> float:
+    """A regression's aleatoric deviation, which is the same for every case."""
+    return float(
+        torch.cat([chain.noise for chain in chains if chain.noise is not None]).square().mean().sqrt()
+    )
+
+
+def check_precision(names: np.ndarray, means: np.ndarray, deviations: np.ndarray) -> None:
     limits = np.finfo(np.float32)
     beyond = (abs(means) + deviations > float(limits.max)) | (deviations < float(limits.tiny))
     if beyond.any():

@@ -4,6 +4,7 @@ import importlib.util
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +15,7 @@ from ...common.model_handling import first_parameter
 from ...data.split import as_tensor
 from ...models import ResNet20
 from .c_source import as_c, layers_of
-from .raw_inputs import RawInputs
+from .raw_inputs import RawInputs, check_precision
 
 if TYPE_CHECKING:
     from ..ensemble import Ensemble
@@ -38,6 +39,8 @@ def export(ensemble: "Ensemble", path: Path, example: Tensor | None) -> None:
             f"The model has {expected.shape[1]} outputs, but its data had {len(classes)} classes. "
             "Make the ensemble with the data that it was trained on."
         )
+    if target := ensemble.target:
+        check_precision(np.array([target.name]), np.array([target.mean]), np.array([target.deviation]))
     raw = RawInputs.of(ensemble.preprocessing) if ensemble.preprocessing else None
     if layers:
         write_atomically(path, as_c(chains, layers, classes, raw))

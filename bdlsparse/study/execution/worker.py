@@ -112,6 +112,7 @@ class Worker:
             seed=run.seed,
             backend=run.setup.backend,
             monitor=data.test if isinstance(run.settings, Sampler) else None,
+            rewire=run.masker.rewire if run.masker and run.stage != "continue" else None,
         )
 
     def model_and_mask(self, run: Run) -> tuple[nn.Module, Mask]:

@@ -1,0 +1,64 @@
+"""The column of a table that is to be predicted: classes, or a number."""
+
+import numpy as np
+import pandas as pd
+
+from .columns import FEW, categories_of, report_look_alikes
+from .numerals import MISSING
+from .tables import LABEL_NAMES, Table
+from .warnings_and_limits import notify, some
+
+AS_A_NUMBER = "To predict it as a number, set task to 'regression'"
+
+
+def label_column(table: Table, label: str | None) -> str:
+    if label is not None:
+        return table.require(label)
+    named = [name for name in table.readings if name.casefold() in LABEL_NAMES]
+    if len(named) > 1:
+        raise ValueError(f"{table.path}: any of {some(named)} could be the label. Set label to one of them.")
+    return named[0] if named else list(table.readings)[-1]
+
+
+def read_target(table: Table, name: str) -> np.ndarray:
+    values = table.numbers(name, "Mend it, or set label to a column of numbers. For classes, leave out task.")
+    if (missing := np.isnan(values)).any():
+        raise table.error(name, missing, "is no value to learn from. Fill it in, or delete the row.")
+    return values
+
+
+def read_labels(table: Table, name: str, is_stated: bool) -> np.ndarray:
+    """Each row's class name. Whole numbers lose their decimals, so that 1 and 1.0 are one class."""
+    column = table.readings[name]
+    kinds = categories_of(column.distinct)
+    labels = column.spread(kinds)
+    mostly_numbers = column.mostly_numeric and (column.numeric | column.missing).all()
+    if (missing := column.missing if mostly_numbers else column.spread(kinds == "")).any():
+        raise table.error(name, missing, "is no label. Fill it in, or delete the row.")
+    if (echoes := column.spread(kinds == name)).any():
+        alike = [(own.cells[echoes] == title).to_numpy() for title, own in table.readings.items()]
+        if np.all(alike, axis=0).any():
+            raise table.error(name, echoes, "repeats the header. Delete the row.")
+    if mostly_numbers and ((values := table.numbers(name)) % 1 == 0).all():
+        places, numbers = pd.factorize(values)
+        spellings = kinds.str.replace(r"[.,]0+$", "", regex=True).nunique()
+        if not (spellings > len(numbers) or kinds.str.match("0[0-9]").any()):  # which are codes
+            labels = np.array([f"{number + 0:.0f}" for number in numbers], dtype=object)[places]
+    distinct = pd.unique(labels).tolist()
+    if len(distinct) > max(FEW, len(labels) // 2):
+        raise ValueError(
+            f"{table.path}: the column {name!r} has {len(distinct):,} different values in {len(labels):,} "
+            "rows, so it is hardly a class. Set label to the column of classes."
+            + f" {AS_A_NUMBER}."
+            * bool(mostly_numbers)
+        )
+    if mostly_numbers and not is_stated and (len(distinct) > FEW or (values % 1).any()):
+        notify(
+            table.path,
+            f"the label {name!r} looks like a measurement, but each of its {len(distinct):,} values is "
+            f"taken as a class, in no order. {AS_A_NUMBER}. Set label if the classes are in another column.",
+        )
+    if missing_marks := [text for text in distinct if text.casefold() in MISSING]:
+        notify(table.path, f"the label {some(missing_marks)} is taken as a class, not as a missing value.")
+    report_look_alikes(table, name, distinct)
+    return labels

@@ -1,0 +1,95 @@
+"""The forms in which training takes its data, and the checks that they fit the model."""
+
+import warnings
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from ..common.model_handling import (
+    call_with,
+    explaining_misfit,
+    first_parameter,
+    in_mode,
+    probe_outputs,
+    uses_other_weights,
+)
+from ..common.seeding import seeded
+from ..data.split import Split, Target, as_tensor, check_finite
+from ..data.user.warnings_and_limits import DataWarning, check_size
+from ..likelihoods import likelihood_of
+
+Cases = Split | tuple[Tensor, Tensor] | Dataset | DataLoader
+
+
+def as_split(data: Cases, model: nn.Module) -> Split:
+    """Labels with fractions, for a model with one output, are numbers to predict."""
+    if isinstance(data, Dataset | DataLoader):
+        data = _gathered(data)
+    if isinstance(data, Split):
+        return data
+    if not (isinstance(data, tuple | list) and len(data) == 2):
+        raise TypeError(
+            "Expected a split such as data.train, or a pair (x, y), or a torch Dataset or DataLoader, not "
+            f"{type(data).__name__}."
+        )
+    x, y = map(as_tensor, data)
+    if y.is_floating_point() and len(x) and _has_one_output(model, x):
+        return Split(x, y, target=Target.of(y))
+    return Split(x, y)
+
+
+def prepared(data: Split, model: nn.Module) -> Split:
+    """The cases as an engine takes them: on the model's device, in its type, with a target standardised."""
+    like, likelihood = first_parameter(model), likelihood_of(data)
+    x = data.x.to(like.dtype) if data.x.is_floating_point() else data.x
+    check_finite(x)
+    with in_mode(model, training=False), seeded(0, device=like.device), explaining_misfit(x):
+        outputs = probe_outputs(model, {}, x[:2].to(like.device), one=data.target is not None)
+        if uses_other_weights(model, x[:2].to(like.device)):
+            warnings.warn(
+                "The model uses weights that are not among its parameters(), so they are neither trained "
+                "nor sampled. Keep layers in an nn.ModuleList, and call them through self.",
+                stacklevel=4,
+            )
+    likelihood.check(outputs, data.y)
+    return replace(data, x=x.to(like.device), y=likelihood.encode(data.y, like.dtype).to(like.device))
+
+
+def _has_one_output(model: nn.Module, x: Tensor) -> bool:
+    like = first_parameter(model)
+    some = x[:2].to(like.device, like.dtype if x.is_floating_point() else x.dtype, copy=True)
+    with in_mode(model, training=False), seeded(0, device=like.device), explaining_misfit(x):
+        return getattr(call_with(model, {}, some), "shape", ())[1:] == (1,)
+
+
+def _gathered(source: Dataset | DataLoader) -> tuple[Tensor, Tensor]:
+    """One pass, kept in memory: the kernels draw their own batches."""
+    loader = source if isinstance(source, DataLoader) else DataLoader(source, batch_size=256)
+    dataset, batches, values = loader.dataset, [], 0
+    with seeded(0, "one pass"):
+        for batch in loader:
+            if not (isinstance(batch, tuple | list) and [isinstance(b, Tensor) for b in batch] == [True] * 2):
+                raise TypeError("Each case of a Dataset must be a pair: a tensor of inputs, and a number.")
+            batches.append(batch)
+            values += batch[0].numel()
+            check_size(type(dataset).__name__, values, "Pass fewer cases, or use bs.SGHMC in your own loop.")
+        if not batches:
+            raise ValueError("There are no cases. Pass at least one.")
+        if not isinstance(dataset, IterableDataset) and _is_random(dataset):
+            warnings.warn(
+                "The Dataset is read once, so each case keeps one draw of its random transform. For fresh "
+                "ones in every epoch, use bs.SGHMC in your own loop.",
+                DataWarning,
+                stacklevel=5,
+            )
+    x, y = (torch.cat(part) for part in zip(*batches, strict=True))
+    if not isinstance(dataset, IterableDataset) and len(x) < len(loader.sampler):  # type: ignore[arg-type]
+        raise ValueError("The DataLoader is read once, and would lose its last cases. Set drop_last=False.")
+    return x, y
+
+
+def _is_random(dataset: Dataset) -> bool:
+    first, *others = (dataset[0][0] for _ in range(12))
+    return isinstance(first, Tensor) and not all(map(first.equal, others))
