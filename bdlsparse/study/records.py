@@ -36,6 +36,7 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "reports": ("dataset", "profile", "method", "sparsity", "chains", "temperature", "seed"),
     "predictions": (*_RUN, "corruption", "strength"),
     "images": ("dataset", "profile", "seed", "corruption", "strength"),
+    "uci": ("dataset", "profile", "sparsity", "split", "seed"),
     "rates": (*_RUN, "lr"),
     "timings": _TIMING,
     "resnet_timings": _TIMING,

@@ -1,6 +1,6 @@
 """The book's figures, tables and explorers, in one style."""
 
-from .explorers import ChainExplorer, GridExplorer, MaskExplorer, PredictionExplorer
+from .explorers import BandExplorer, ChainExplorer, GridExplorer, MaskExplorer, PredictionExplorer
 from .figures import (
     plot_against_cost,
     plot_against_sparsity,
@@ -18,6 +18,7 @@ from .verdicts import say_scale, show_evidence, show_verdicts
 
 __all__ = [
     "COLOURS",
+    "BandExplorer",
     "ChainExplorer",
     "GridExplorer",
     "MaskExplorer",

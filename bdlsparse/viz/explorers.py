@@ -1,11 +1,16 @@
-"""The explorers of masks, chains, settings and predictions."""
+"""The explorers of masks, chains, settings, predictions and intervals."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
+import torch
 import traitlets
 
 from ..data.formats import FMNIST_CLASSES
+from ..data.split import Split
+from ..posterior.ensemble import Ensemble
+from ..posterior.predictive import Predictive
 from ..scorecard.grid import CONTESTANTS, MEASURES, cells_of, chosen_cells, recorded_grid
 from ..study import on_record
 from .style import dataset_labels, source_of, temperature_labels
@@ -131,3 +136,32 @@ class PredictionExplorer(Explorer):
             "ensemble": first["label"]
         }
         super().__init__(data, defaults | {"image": 0, "strength": 0}, settings)
+
+
+class BandExplorer(Explorer):
+    """What regressions of one input predict around their `train` data. The `posteriors` differ in sparsity."""
+
+    _esm = module_of("bands.js")
+    sparsity = traitlets.Float(help="in percent").tag(sync=True)
+    show = traitlets.Unicode(help="interval or samples").tag(sync=True)
+
+    def __init__(self, train: Split, posteriors: Sequence[Ensemble], **settings: Any) -> None:
+        if train.x.shape[1:] != (1,) or not posteriors or not all(each.target for each in posteriors):
+            raise ValueError("This explorer needs a regression with one input, and at least one posterior.")
+        lowest, highest = map(float, train.x.aminmax())
+        margin, curves = (highest - lowest) / 5, []
+        x = torch.linspace(lowest - margin, highest + margin, 101)
+        for posterior in posteriors:
+            prediction, chain = posterior.uncertainty(x[:, None]), posterior.chains[0]
+            assert isinstance(prediction, Predictive)
+            lines = dict(zip(("low", "high"), prediction.interval(), strict=True))
+            lines |= {
+                "x": x,
+                "mean": prediction.mean,
+                "samples": prediction.means[:: len(posterior) // 16 + 1],
+            }
+            curve = {name: line.double().round(decimals=3).tolist() for name, line in lines.items()}
+            curves.append(curve | {"level": round(100 * chain.sparsity, 1), "weights": chain.support.size})
+        points = torch.stack([train.x[:, 0].double(), train.y], dim=1).round(decimals=3).tolist()
+        data = {"curves": curves, "points": points, "source": f"Live: {len(train):,} training cases"}
+        super().__init__(data, {"sparsity": curves[0]["level"], "show": "interval"}, settings)

@@ -20,6 +20,7 @@ from .warnings_and_limits import check_size, notify, some
 _INDEX_NAMES = ("index", "id", "row", "#", "level_0")
 _ID_ENDING = re.compile(r"(?i:[ _.-](id|no|nr|index)\.?)$|[a-z]I[Dd]$")
 _MOST_INPUT_VALUES = 250_000_000  # from one column that was not listed as categorical: 1 GB
+_ROWS_IN_CACHE = 2_048
 FEW = 20  # up to this many distinct values may be categories, however short the table
 _WITH_UNIT = r"\(?[-+]?[$€£¥]\s?[-+]?[\d.,\s]+\)?|[-+]?[\d.,\s]+\s?[%$€£¥]|\([\d.,]+\)|'[-+]?[\d.,]+"
 
@@ -55,7 +56,9 @@ class Column:
                     table.path,
                     f"{name!r} is missing in row {some(rows[missing])}; the training mean stands in.",
                 )
-            return np.where(missing, 0, (values - self.mean) / self.deviation)[:, None]
+            inputs = ((values - self.mean) / self.deviation).astype(np.float32)
+            inputs[missing] = 0
+            return inputs[:, None]
         column = table.readings[name]
         kinds = categories_of(column.distinct)
         codes = column.spread(pd.Index(self.categories, dtype=object).get_indexer(kinds))
@@ -99,7 +102,11 @@ class TableInputs:
         remedy = f"Ignore the columns with many categories, such as {widest.name!r}, or use fewer rows."
         check_size(table.path, len(table.rows) * self.shape[0], remedy)
         parts = [column.encode(table, str(name)) for column, name in zip(self.columns, names, strict=True)]
-        return torch.from_numpy(np.concatenate([part.T for part in parts], dtype=np.float32)).T.contiguous()
+        x = np.empty((len(table.rows), *self.shape), np.float32)
+        for first in range(0, len(x), _ROWS_IN_CACHE):
+            rows = slice(first, first + _ROWS_IN_CACHE)
+            np.concatenate([part[rows] for part in parts], axis=1, out=x[rows])
+        return torch.from_numpy(x)
 
     def read(self, path: Path, decimal: str | None, encoding: str | None) -> tuple[pd.Index, Tensor]:
         """The row numbers and the inputs of a new file."""
@@ -150,7 +157,7 @@ def fit_columns(
     for name, column in table.readings.items():
         if name in unused:
             continue
-        if column.missing[training].all() and name not in categorical:
+        if (column.missing | ~training).all() and name not in categorical:
             notify(table.path, f"the column {name!r} has no value in the training part, and is left out.")
             unused.append(name)
         elif _is_an_index(name, column) and name not in categorical:
@@ -163,10 +170,9 @@ def fit_columns(
                     table.path,
                     f"the column {name!r} counts up, but is used. If it numbers the rows, ignore it.",
                 )
+            mean, deviation = (np.nanmean, np.nanstd) if column.missing.any() else (np.mean, np.std)
             constant = np.nanmin(values) == np.nanmax(values)
-            columns.append(
-                Column(name, float(np.nanmean(values)), 1.0 if constant else float(np.nanstd(values)))
-            )
+            columns.append(Column(name, float(mean(values)), 1.0 if constant else float(deviation(values))))
         else:
             if name not in categorical:
                 _check_categorical(table, name, column)

@@ -20,7 +20,7 @@ import pandas as pd
 
 from . import warnings_and_limits
 from .numerals import MISSING, Numbers, Readings, stripped
-from .tables import SAMPLE_ROWS, Table, header_of, named, table_of_cells, without_blanks
+from .tables import LABEL_NAMES, SAMPLE_ROWS, Table, header_of, named, table_of_cells, without_blanks
 
 HEAD_ROWS = 1_000  # read as text, to find the header and the columns that pandas can parse
 _SEPARATORS = "\t;,|"  # on a tie the earlier wins, since a comma may be a decimal mark
@@ -72,7 +72,7 @@ def read_delimited(
             head = without_blanks(file.texts(nrows=HEAD_ROWS))
             if len(head) > HEAD_ROWS // 4:
                 names = header_of(path, head, known, header)
-                return _long_table(file, head[head.index > names.name], names, decimal)
+                return _long_table(file, head[head.index > names.name], names, decimal, known)
     try:
         cells = without_blanks(_File(path, text.encode(), separator, _width(path, text, separator)).texts())
     except pd.errors.ParserError as error:
@@ -84,42 +84,44 @@ def read_delimited(
     return table_of_cells(path, cells, names, separator, decimal)
 
 
-def _long_table(file: _File, head: pd.DataFrame, names: pd.Series, decimal: str | None) -> Table:
-    """pandas parses the columns that begin with many different numbers. The others repeat their texts."""
-    samples = {place: Readings(cells) for place, cells in head.items()}
-    varied = {
-        p: own for p, own in samples.items() if own.mostly_numeric and 10 * len(own.distinct) > len(head)
-    }
-    mark = decimal or ("," if any(own.marks == {","} for own in varied.values()) else ".")
+def _long_table(
+    file: _File, head: pd.DataFrame, names: pd.Series, decimal: str | None, known: tuple[str, ...]
+) -> Table:
+    """pandas parses the columns that begin as numbers, unless they may be classes, whose spelling counts."""
+    samples = {place: Readings(cells) for place, cells in head.head(SAMPLE_ROWS).items()}
+    labels = [p for p, name in names.items() if name.casefold() in LABEL_NAMES or name in known[:1]]
+    classes = [p for p in labels or head.columns[-1:] if 2 * len(samples[p].distinct) < len(samples[p].cells)]
+    numeric = {place: own for place, own in samples.items() if own.mostly_numeric and place not in classes}
+    mark = decimal or ("," if any(own.marks == {","} for own in numeric.values()) else ".")
     body = file.read(
         names.name,
         decimal=mark,
-        dtype={place: "category" for place in range(file.width) if place not in varied},
-        na_values=dict.fromkeys(varied, _MISSING),
+        dtype={place: "category" for place in range(file.width) if place not in numeric},
+        na_values=dict.fromkeys(numeric, _MISSING),
     )
 
     def is_parsed(place: int) -> bool:
         """Whether pandas read each cell as we would, with no doubt about the decimal mark."""
-        is_sure = decimal or varied[place].marks == {mark} or (file.separator, mark) == (",", ".")
+        is_sure = decimal or numeric[place].marks == {mark} or (file.separator, mark) == (",", ".")
         kind = body[place].dtype.kind
         return kind in "iu" or bool(kind == "f" and is_sure and not np.isinf(body[place]).any())
 
-    parsed = [place for place in varied if is_parsed(place)]
-    texts = file.checked(body.drop(columns=list(varied)))
-    if odd := [place for place in varied if place not in parsed]:
+    parsed = [place for place in numeric if is_parsed(place)]
+    texts = file.checked(body.drop(columns=list(numeric)))
+    if odd := [place for place in numeric if place not in parsed]:
         texts = texts.join(file.texts(names.name, usecols=odd))
     filled = body[parsed].notna().any(axis=1)
     filled[~filled] = (texts[~filled] != "").any(axis=1)
     if doubtful := set(body.index[~filled] - 1):  # they may hold nothing but NA
         filled[~filled] = (file.texts(skiprows=lambda row: row not in doubtful) != "").any(axis=1).to_numpy()
-    keep = filled.to_numpy()
+    keep = slice(None) if filled.all() else filled.to_numpy()
 
     def text_of(place: int) -> pd.Series:
-        return file.texts(names.name, usecols=[place])[place][keep]
+        return file.texts(names.name, usecols=[place])[place].iloc[keep]
 
-    columns: dict[int, Readings] = {place: Readings(cells[keep]) for place, cells in texts.items()}
+    columns: dict[int, Readings] = {place: Readings(cells.iloc[keep]) for place, cells in texts.items()}
     for place in parsed:
-        marks = set() if body[place].dtype.kind != "f" else varied[place].marks or None
+        marks = set() if body[place].dtype.kind != "f" else numeric[place].marks or None
         columns[place] = Numbers(body[place].to_numpy(float)[keep], partial(text_of, place), marks)
     readings = named(file.path, names, body.index[keep], dict(sorted(columns.items())))
     return Table(file.path, body.index[keep], readings, file.separator, decimal)

@@ -70,9 +70,11 @@ class Readings:
             mark for mark, only in zip(MARKS, (point & ~comma, comma & ~point), strict=True) if only.any()
         }
 
-    @property
+    @cached_property
     def mostly_numeric(self) -> bool:
-        return bool(self.numeric.any() and 2 * self.numeric.sum() >= (~self.missing).sum())
+        return bool(
+            self.numeric.any() and 2 * np.count_nonzero(self.numeric) >= np.count_nonzero(~self.missing)
+        )
 
     @property
     def is_unique(self) -> bool:

@@ -68,7 +68,7 @@ function chart(title, width, height, xAxis, yAxis) {
       const d = points.map(([a, b], index) => `${index ? "L" : "M"}${x(a)} ${y(b)}`).join("");
       add("path", { d, stroke, fill: "none", "stroke-width": 1.5, "pointer-events": "none", ...extra });
     },
-    dot: (a, b, fill, value, extra = {}) => add("circle", { cx: x(a), cy: y(b), r: 3, fill, ...described(value), ...extra }),
+    dot: (a, b, fill, value, extra = {}) => add("circle", { cx: x(a), cy: y(b), r: 3, fill, ...(value ? described(value) : {}), ...extra }),
     box([x0, x1], [y0, y1], fill, value, extra = {}) {
       const size = { width: Math.abs(x(x1) - x(x0)), height: Math.abs(y(y1) - y(y0)) };
       const corner = { x: Math.min(x(x0), x(x1)), y: Math.min(y(y0), y(y1)) };
