@@ -21,7 +21,7 @@ from .posterior.predictive import Predictive, coverage, log_likelihood, rmse
 from .posterior.tensor_files import FileFormatError
 from .posterior.uncertainty import Uncertainty
 from .pruning import iterative_pruning
-from .regrowth import regrown_mask
+from .regrowth import Regrowth, regrown_mask
 from .samplers.optimizer import SGHMC
 from .training import sample, sample_sghmc, sample_sgld, train_sgd
 from .training.hamiltonian import sample_hmc
@@ -40,6 +40,7 @@ __all__ = [
     "Ensemble",
     "FileFormatError",
     "Predictive",
+    "Regrowth",
     "ResNet20",
     "Split",
     "Target",

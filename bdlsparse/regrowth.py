@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .common.checks import check_choice, check_number
+from .common.checks import check_choice, check_count, check_number
 from .common.seeding import derive_seed, resolve_seed
 from .masks import Mask, erdos_renyi_mask
 from .samplers.schedules import cosine
@@ -23,24 +23,29 @@ class Regrowth:
     """Between epochs each layer drops its smallest weights, and grows as many, which start at zero.
 
     SET (Mocanu et al., 2018) grows them at random, and RigL (Evci et al., 2020) where the gradient is
-    steepest. The share that moves falls from `fraction` to none along a cosine.
+    steepest. They move once in `every` epochs, and their share falls from `fraction` to none along a cosine.
+    Pass one to `train_sgd` as `rewire`, or call `regrown_mask`.
     """
 
     rule: str
     fraction: float = 0.3
+    every: int = 1
 
     def __post_init__(self) -> None:
         check_choice("rule", self.rule, RULES)
         check_number("fraction", self.fraction, at_most=1)
+        check_count("every", self.every)
 
     def __call__(
         self,
         mask: Mask,
         weights: Mapping[str, Tensor],
         gradients: Callable[[], Mapping[str, Tensor]],
-        done: float,
+        epoch: int,
+        epochs: int,
     ) -> Mask | None:
-        if done >= SETTLED:
+        done = epoch / epochs
+        if done >= SETTLED or epoch % self.every:
             return None
         slopes = gradients() if self.rule == "RigL" else {}
         regrown = {}

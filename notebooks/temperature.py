@@ -55,6 +55,7 @@ if importlib.util.find_spec("bdlsparse") is None:
 
 # %% tags=["hide-cell"]
 from functools import partial
+from itertools import product
 
 import matplotlib.pyplot as plt
 import seaborn as sns
@@ -64,8 +65,10 @@ import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import (
+    Run,
     Study,
     as_list,
+    as_number,
     check_parameters,
     default_profile,
     offer,
@@ -78,7 +81,13 @@ viz.use_style()
 dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
 seed = 0
-temperatures = ["1/N", 1e-3, 1e-2, 1e-1, 1]
+grid_priors = None  # prior precisions; by default the profile's and a third of it, or none on CIFAR
+grid_temperatures = ["1/N", 1]
+methods = ["IPR", "RLM(F)"]  # of the grid
+levels = None  # its sparsities, as rounds of pruning; by default the profile's first
+step_divisors = [1]  # 2 halves the grid's step size, and doubles its epochs
+schedule = None  # of its rate, such as "cosine"; by default the profile's
+temperatures = ["1/N", 1e-3, 1e-2, 1e-1, 1]  # of the sweep
 lr = None  # the chains' learning rate; by default the profile's
 prior_precision = None  # likewise
 data_dir = None  # where the data set is, or is downloaded to
@@ -90,7 +99,8 @@ scheduler = None  # the address of a Dask scheduler
 
 # %% tags=["hide-input"]
 check_parameters()
-study = Study(
+new_study = partial(
+    Study,
     dataset,
     profile,
     seed,
@@ -103,6 +113,7 @@ study = Study(
     lr=lr,
     prior_precision=prior_precision,
 )
+study = new_study()
 study
 
 # %% [markdown]
@@ -190,31 +201,90 @@ viz.say(
 )
 
 # %% [markdown]
-# ## Live: sweep the temperature
+# ## Live: a grid of priors and temperatures
 #
-# Three ensembles, from cold to T = 1: the dense chain, an IPR chain at 83%, and ten RLM(F) chains at 83%.
+# The temperature is one of two dials that set how widely a chain roams. The other is the prior's precision $\lambda$: how hard
+# it pulls each weight towards zero. The paper keeps $\lambda = 60$ for every mask. So we rerun its headline, ten chains in random
+# masks against one in a pruned mask, with both dials turned.
+#
+# To pick each side's best cell fairly we need images that neither training nor testing uses, so a tenth of the training set is
+# held out.
 
 # %%
-level, budget = study.profile.rounds[0], study.profile.sghmc.samples
-dense, pruned = study.sgd("Full"), study.sgd("IPR", level)
+tuning, usual = new_study(hold_out=0.1), study.profile.sghmc
 many = max(study.profile.chain_counts)  # ten, or five at CIFAR's smaller profiles
-random = [study.sgd("RLM(F)", level, draw=draw) for draw in range(many)]
 
-ensembles = [dense]
+
+def contestant(
+    method: str, rounds: int, prior: float, temperature: float | str, divisor: int
+) -> list[Run]:
+    chains = 1 if method == "IPR" else many
+    starts = [tuning.sgd(method, rounds, draw=draw) for draw in range(chains)]
+    rate = tuning.sghmc(starts[0], temperature).settings.lr
+    # The rate is the square of a step, and the friction is for one step.
+    step = {
+        "lr": rate / divisor**2,
+        "friction": usual.friction / divisor,
+        "burn_in": usual.burn_in * divisor,
+        "thin": divisor,
+    }
+    settings = {
+        "prior_precision": prior,
+        "samples": usual.samples // chains,
+        "schedule": schedule,
+        **step,
+    }
+    return [tuning.sghmc(start, temperature, **settings) for start in starts]
+
+
+tight = as_number(prior_precision or usual.prior_precision)
+cells = product(
+    as_list(methods),
+    as_list(levels, default=study.profile.rounds[:1]),
+    as_list(grid_priors, default=[tight, tight / 3] if dataset == "fmnist" else []),
+    as_list(grid_temperatures),
+    as_list(step_divisors),
+)
+grid = tuning.evaluate([contestant(*cell) for cell in cells])
+
+# %% tags=["hide-input"]
+if len(grid):
+    offer("grid", grid)
+    shown = grid.assign(
+        T=viz.temperature_labels(grid).str[4:], rate=grid["lr"].map("{:.3g}".format)
+    )
+    viz.show_table(
+        shown.pivot_table(
+            "nll", ["sparsity", "prior_precision", "T", "rate"], "method"
+        ).rename(index="{:.1%}".format, level=0),
+        f"Test NLL. {viz.source_of(grid)}",
+        digits=3,
+    )
+
+# %% [markdown]
+# Chains this short have hardly felt their prior, so do not read much into the live table.
+#
+# ## Live: the dense chain too
+#
+# On all the training images and at the paper's prior, from cold to T = 1. The dashed line is the dense SGD solution.
+
+# %%
+dense, pruned = study.sgd("Full"), study.sgd("IPR", study.profile.rounds[0])
+random = [study.sgd("RLM(F)", pruned.rounds, draw=draw) for draw in range(many)]
+ensembles = []
 for temperature in as_list(temperatures):
     ensembles += [study.sghmc(dense, temperature), study.sghmc(pruned, temperature)]
     ensembles.append(
-        [study.sghmc(start, temperature, samples=budget // many) for start in random]
+        [
+            study.sghmc(start, temperature, samples=usual.samples // many)
+            for start in random
+        ]
     )
 
-results = study.evaluate(ensembles)
-offer("metrics", results)
-viz.plot_temperature_sweep(results)
-
-# %% [markdown]
-# The dashed line is the dense SGD solution. Towards the left the curves go flat, and
-# cooling further changes nothing. With so few epochs, the differences between the three may only be those of
-# their training so far.
+if ensembles:
+    results = study.evaluate([dense, *ensembles])
+    offer("metrics", results)
+    viz.plot_temperature_sweep(results)
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the sweep at full scale

@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # Your own data and model
+# # Your own data
 #
 # *Would a sparse posterior serve my problem?*
 #
@@ -15,13 +15,13 @@
 #
 # ```bash
 # papermill notebooks/your_data.ipynb report.ipynb \
-#     -p path patients.csv -p label diagnosis
-# bdlsparse predict posterior.safetensors new_patients.csv --out predictions.csv
+#     -p path houses.xlsx -p label price -p task regression
+# bdlsparse predict posterior.safetensors new_houses.xlsx --out predictions.csv
 # ```
 #
-# The path may be a CSV or TSV table, an .npz, or a folder of class folders; [the manual](../book/manual/data.md) says
-# how each is read. With no path it uses the Wisconsin breast cancer table that ships with scikit-learn (Wolberg,
-# Street and Mangasarian).
+# Leave out `task` to predict classes. The path may be a table (CSV, Excel or Parquet), an .npz, or a folder of class folders;
+# [the manual](../book/manual/data.md) says how each is read. With no path it uses the Wisconsin breast cancer table that ships
+# with scikit-learn (Wolberg, Street and Mangasarian).
 
 # %% tags=["remove-cell"]
 # Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
@@ -52,6 +52,7 @@ if importlib.util.find_spec("bdlsparse") is None:
 
 # %% tags=["hide-cell"]
 import copy
+import math
 import tempfile
 import time
 import warnings
@@ -60,13 +61,13 @@ from functools import partial
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
-import torch
+from IPython.display import Markdown, display
 from sklearn.datasets import load_breast_cancer
 from torch import nn
-from torch.nn.utils import prune
 
 import bdlsparse as bs
 from bdlsparse import viz
+from bdlsparse.benchmarks import rivals as plain
 from bdlsparse.common.files import check_apart
 from bdlsparse.study import as_list, as_number, check_parameters, offer, recorded_table
 from bdlsparse.study.parameters import as_temperature
@@ -77,7 +78,9 @@ viz.use_style()
 # %% tags=["parameters"]
 path = None  # your table, .npz or folder
 save_to = None  # by default posterior.safetensors, in the working folder
-label = None  # a table's column of classes
+label = None  # the column to predict
+task = None  # "regression", if that is a number
+header = True  # False, if the first row is data
 ignore = None  # columns to leave out, such as "name,date"
 categorical = None  # columns whose numbers are codes
 decimal = None  # "." or ",", if the table is ambiguous
@@ -87,14 +90,29 @@ image_size = None  # the side to which images are resized
 seed = 0
 hidden = [200, 200]  # the widths of the MLP
 sparsities = [0.8, 0.9, 0.95]
-chains = 5  # of the random masks
+chains = 5  # of the random and the regrown masks
 temperature = 1
 prior_precisions = [3, 15, 60]  # one is chosen on held-out data
-lr = 0.01
+lr = None  # by default 0.01, or 0.003 for regression
 epochs = 60  # of SGD
 burn_in = 50
 samples = 50  # in each ensemble
+stretch = (
+    None  # lengthens every run; by default 1, or for regression up to 50 steps an epoch
+)
+rivals = (
+    None  # of "linear" and "boosting"; by default both, up to 20 million input values
+)
 max_megabytes = None  # the largest posterior that may be saved
+
+# %% [markdown]
+# ## The answer
+
+# %% tags=["remove-input"]
+answer = display(
+    Markdown("*This is filled in when the notebook has run to its end.*"),
+    display_id=True,
+)
 
 # %% [markdown]
 # ## The data
@@ -103,6 +121,7 @@ max_megabytes = None  # the largest posterior that may be saved
 
 # %% tags=["hide-input"]
 check_parameters()
+lr = (0.003 if task == "regression" else 0.01) if lr is None else lr
 seed, chains, epochs, burn_in, samples, lr = map(
     as_number, (seed, chains, epochs, burn_in, samples, lr)
 )
@@ -129,25 +148,30 @@ with warnings.catch_warnings(
     record=True, action="always", category=bs.DataWarning
 ) as notices:
     data = bs.load_data(
-        Path(str(path)), label=label, ignore=names_in(ignore), categorical=names_in(categorical), decimal=decimal,
+        Path(str(path)), label=label, task=task, header=header,
+        ignore=names_in(ignore), categorical=names_in(categorical), decimal=decimal,
         encoding=encoding, channels=channels, image_size=image_size and as_number(image_size), seed=seed,
     )  # fmt: skip
 train, held_out = data.train.hold_out(0.2, seed=seed)
 
 parts = {"training": train, "held out": held_out, "test": data.test}
-counts = {
-    name: part.y.bincount(minlength=len(data.classes)).tolist()
-    for name, part in parts.items()
-}
-labelled = (
-    f", labelled by the column {data.preprocessing.unused[0]!r}"
+if train.target:
+    summary = pd.DataFrame(
+        {"part": name, "cases": len(part), "lowest": part.y.min().item(), "mean": part.y.mean().item(), "highest": part.y.max().item()}
+        for name, part in parts.items()
+    )  # fmt: skip
+else:
+    counts = {
+        name: part.y.bincount(minlength=len(data.classes)).tolist()
+        for name, part in parts.items()
+    }
+    summary = pd.DataFrame({"class": data.classes} | counts)
+column = (
+    f", to predict the column {data.preprocessing.unused[0]!r}"
     if data.source == "table"
     else ""
 )
-viz.show_table(
-    pd.DataFrame({"class": data.classes} | counts),
-    f"{data.name}: {train.x[0].numel():,} inputs a case{labelled}",
-)
+viz.show_table(summary, f"{data.name}: {train.x[0].numel():,} inputs a case{column}")
 if notices:
     viz.show_table(
         pd.DataFrame({"notice": [notice.message for notice in notices]}),
@@ -157,36 +181,50 @@ if notices:
 # %% [markdown]
 # ## The sweep
 #
-# We compare one dense network, a dense chain, a chain in a mask pruned in one shot, and several chains in random
-# Erdős–Rényi masks: the two cheap masks of the [chapter on budgets](budget.ipynb). The prior's precision matters on
-# small data, so it is chosen first, with one chain at the middle sparsity.
+# Beside one dense network and a dense chain stand three cheap kinds of mask from the [chapter on budgets](budget.ipynb): one
+# pruned in one shot, random ones (ER), and that chapter's recipe, masks that regrow (SET). The prior's precision matters on small
+# data, so it is chosen first, with one chain at the middle sparsity.
 
 # %%
-widths = [train.x[0].numel(), *hidden, len(data.classes)]
+widths = [train.x[0].numel(), *hidden, len(data.classes) or 1]
 temperature = as_temperature(temperature, len(train))
 common = {"lr": lr, "batch_size": min(128, max(16, len(train) // 8)), "progress": False}
-sgd = partial(bs.train_sgd, data=train, epochs=epochs, **common)
+if stretch is None:
+    stretch = math.ceil(50 * common["batch_size"] / len(train)) if train.target else 1
+stretch = as_number(stretch)
+sgd = partial(bs.train_sgd, data=train, epochs=epochs * stretch, **common)
 sghmc = partial(
-    bs.sample_sghmc, data=train, burn_in=burn_in, temperature=temperature, **common
+    bs.sample_sghmc,
+    data=train,
+    burn_in=burn_in * stretch,
+    thin=stretch,
+    temperature=temperature,
+    **common,
 )
 
 
-def trained_in_random_mask(sparsity: float, draw: int) -> tuple[nn.Module, bs.Chain]:
+def trained(method: str, sparsity: float, draw: int) -> tuple[nn.Module, bs.Chain]:
     model = bs.MLP(widths, seed=draw)
+    mask, rewire = (
+        bs.erdos_renyi_mask(model, sparsity, seed=draw),
+        bs.Regrowth("SET", every=stretch),
+    )
     return model, sgd(
-        model, mask=bs.erdos_renyi_mask(model, sparsity, seed=draw), seed=draw
+        model, mask=mask, seed=draw, rewire=rewire if method == "SET" else None
     )
 
 
-def held_out_nll(ensemble: bs.Ensemble) -> float:
-    return bs.nll(ensemble.predict(held_out.x), held_out.y)
+def held_out_losses(members: list[bs.Chain]) -> pd.Series:
+    return plain.losses(
+        plain.prediction_of(bs.Ensemble(members), held_out, held_out.x), held_out.y
+    )
 
 
-model, start = trained_in_random_mask(sparsities[len(sparsities) // 2], seed)
+model, start = trained("ER", sparsities[len(sparsities) // 2], seed)
 trial = partial(sghmc, model, mask=start.mask, samples=samples, seed=seed)
 prior = min(
     as_list(prior_precisions),
-    key=lambda each: held_out_nll(bs.Ensemble(trial(prior_precision=each))),
+    key=lambda each: held_out_losses([trial(prior_precision=each)]).mean(),
 )
 sghmc = partial(sghmc, prior_precision=prior)
 
@@ -203,26 +241,27 @@ for sparsity in sparsities:
         [sghmc(model, mask=mask, samples=samples, seed=seed)],
         [point, start],
     )
-
-    members, starts = [], []
-    for draw in range(seed * chains, (seed + 1) * chains):
-        model, start = trained_in_random_mask(sparsity, draw)
-        members.append(
-            sghmc(model, mask=start.mask, samples=samples // chains, seed=draw)
-        )
-        starts.append(start)
-    candidates["ER", "SGHMC", sparsity] = members, starts
+    for method in ("ER", "SET"):
+        members, starts = candidates[method, "SGHMC", sparsity] = [], []
+        for draw in range(seed * chains, (seed + 1) * chains):
+            model, start = trained(method, sparsity, draw)
+            members.append(
+                sghmc(model, mask=start.mask, samples=samples // chains, seed=draw)
+            )
+            starts.append(start)
 
 # %% tags=["hide-input"]
-ensembles, predictions, rows = [], [], []
+measures = (bs.rmse, bs.coverage) if train.target else (bs.accuracy, bs.ece, bs.brier)
+ensembles, predictions, held, rows = [], [], [], []
 for (method, inference, sparsity), (members, starts) in candidates.items():
     ensemble = bs.Ensemble(members, data=data)
-    held = held_out_nll(ensemble)  # which also warms up
+    held.append(held_out_losses(members))
+    ensemble.predict(data.test.x[:64])  # warms up
     started = time.perf_counter()
-    probs = ensemble.predict(data.test.x)
+    ensemble.predict(data.test.x)
     seconds = time.perf_counter() - started
     ensembles.append(ensemble)
-    predictions.append(probs)
+    predictions.append(plain.prediction_of(ensemble, held_out, data.test.x))
     rows.append(
         {
             "method": method,
@@ -230,20 +269,21 @@ for (method, inference, sparsity), (members, starts) in candidates.items():
             "sparsity": sparsity,
             "chains": len(members),
         }
+        | {"temperature": temperature if inference == "SGHMC" else math.nan}
         | {
-            "temperature": temperature if inference == "SGHMC" else float("nan"),
-            "held_out_nll": held,
+            "held_out_nll": held[-1].mean(),
+            "nll": plain.losses(predictions[-1], data.test.y).mean(),
         }
         | {
-            measure.__name__: measure(probs, data.test.y)
-            for measure in (bs.accuracy, bs.nll, bs.ece, bs.brier)
+            measure.__name__: measure(predictions[-1], data.test.y)
+            for measure in measures
         }
-        | {"bytes": ensemble.nbytes, "predict_seconds": seconds / len(probs)}
+        | {"bytes": ensemble.nbytes, "predict_seconds": seconds / len(data.test)}
         | {"train_seconds": sum(run.trace["seconds"].sum() for run in members + starts)}
     )
 settings = (
-    f"MLP {'-'.join(map(str, widths))}; {epochs} epochs of SGD, {burn_in} of burn-in and {samples} samples at rate "
-    f"{lr:g}; prior precision {prior:g}"
+    f"MLP {'-'.join(map(str, widths))}; {epochs * stretch} epochs of SGD, {burn_in * stretch} of burn-in and {samples} samples"
+    f"{f' {stretch} epochs apart' * (stretch > 1)} at rate {lr:g}; prior precision {prior:g}"
 )
 results = pd.DataFrame(rows).assign(
     dataset=data.name, profile="own", seed=seed, train_cases=len(train), test_cases=len(data.test),
@@ -251,17 +291,33 @@ results = pd.DataFrame(rows).assign(
 )  # fmt: skip
 if not is_example:
     offer("reports", results)
-viz.plot_against_sparsity(results)
+viz.plot_against_sparsity(
+    results, ["rmse", "nll", "coverage"] if train.target else ["accuracy", "nll", "ece"]
+)
 viz.say(
-    f"These are scores on the {len(data.test):,} test cases, of which one is worth {100 / len(data.test):.2g} points "
-    "of accuracy. A sparse posterior is worth having where its line is on the good side of the dashed one, a single "
-    "network. This is one seed: run another before you trust a small difference."
+    f"These are scores on the {len(data.test):,} test cases. A sparse posterior is worth having where its line is on the good "
+    "side of the dashed one, a single network. This is one seed: run another before you trust a small difference."
 )
 
 # %% [markdown]
 # ## The cost
 
 # %% tags=["hide-input"]
+FORMATS = {
+    "rmse": ("RMSE", "{:.4g}"),
+    "coverage": ("coverage", "{:.0%}"),
+    "accuracy": ("accuracy", "{:.1%}"),
+    "ece": ("ECE", "{:.1%}"),
+}
+
+
+def other_measures(table: pd.DataFrame) -> dict[str, pd.Series]:
+    present = table.dropna(axis="columns", how="all")
+    return {
+        title: table[name].map(form.format)
+        for name, (title, form) in FORMATS.items()
+        if name in present
+    }
 
 
 def show_report(table: pd.DataFrame) -> None:
@@ -273,8 +329,7 @@ def show_report(table: pd.DataFrame) -> None:
         "sparsity": table["sparsity"].map("{:.0%}".format),
         "held-out NLL": table["held_out_nll"],
         "test NLL": table["nll"],
-        "accuracy": table["accuracy"].map("{:.1%}".format),
-        "ECE": table["ece"].map("{:.1%}".format),
+        **other_measures(table),
         "MB": (table["bytes"] / 1e6).map("{:.2f}".format),
         "µs a case": (table["predict_seconds"] * 1e6).map("{:.0f}".format),
         "training (s)": table["train_seconds"].map("{:.1f}".format),
@@ -288,17 +343,19 @@ def show_report(table: pd.DataFrame) -> None:
 
 show_report(results)
 
-# %% [markdown]
-# The times are measured once, so they are rough. Give the explorer a budget to see what fits. Its ring goes by
-# the test scores, so it may differ from the choice below.
-
 # %% tags=["hide-input"]
-viz.TradeOffExplorer(results)
+viz.say("The times are measured once, so they are rough.")
+if data.classes:
+    viz.say(
+        "Give the explorer a budget to see what fits. Its ring goes by the test scores, so it may differ from the choice below."
+    )
+    display(viz.TradeOffExplorer(results))
 
 # %% [markdown]
 # ## The choice, and its calibration
 #
-# We save the posterior with the best held-out NLL among those that fit `max_megabytes`.
+# Among the posteriors that fit `max_megabytes`, we save the smallest whose held-out NLL is within noise of the best: within one
+# standard error of their difference, case by case.
 
 # %% tags=["hide-input"]
 posteriors = results.query("inference == 'SGHMC'")
@@ -308,54 +365,141 @@ if fitting.empty:
         f"The smallest posterior takes {posteriors['bytes'].min() / 1e6:.2f} MB. Raise max_megabytes, or add a "
         "higher sparsity."
     )
-best = fitting["held_out_nll"].idxmin()
+leader = held[fitting["held_out_nll"].idxmin()]
+is_close = [
+    (held[index] - leader).mean() <= (held[index] - leader).fillna(0).sem()
+    or held[index] is leader
+    for index in fitting.index
+]
+best = fitting[is_close].sort_values(["bytes", "held_out_nll"]).index[0]
 chosen = results.loc[best]
 ensembles[best].save(str(save_to))
 
-bins = min(15, max(6, len(data.test) // 100))
 figure, axis = plt.subplots(figsize=(5, 3.2))
 axis.plot([0, 1], [0, 1], color="0.6", linewidth=0.8)
 for index in (0, best):
-    row = results.loc[index]
-    cases, confidence, right = (
-        part.numpy()
-        for part in bs.reliability(predictions[index], data.test.y, bins=bins)
-    )
-    look = {
-        "x": confidence,
-        "y": right,
-        "color": viz.COLOURS[row["method"]],
-        "ax": axis,
-    }
+    row, prediction = results.loc[index], predictions[index]
+    if train.target:
+        said = [0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95]
+        found, area = (
+            [bs.coverage(prediction, data.test.y, level) for level in said],
+            15,
+        )
+    else:
+        bins = min(15, max(6, len(data.test) // 100))
+        cases, said, found = (
+            part.numpy() for part in bs.reliability(prediction, data.test.y, bins=bins)
+        )
+        area = 10 + 200 * cases / cases.sum()
+    look = {"x": said, "y": found, "color": viz.COLOURS[row["method"]], "ax": axis}
     sns.lineplot(
         **look,
         linestyle="-" if index else "--",
         label=f"{row['method']}-{row['inference']}",
     )
-    sns.scatterplot(**look, s=10 + 200 * cases / cases.sum())
+    sns.scatterplot(**look, s=area)
+lowest = 1 / len(data.classes) if data.classes else 0
 axis.set(
-    xlabel="confidence", ylabel="accuracy", xlim=(1 / len(data.classes) - 0.05, 1.03)
+    xlabel="stated probability",
+    ylabel="how often it is right",
+    xlim=(lowest - 0.05, 1.03),
 )
 figure.suptitle(viz.source_of(results), fontsize=9, color="0.35", parse_math=False)
 plt.show()
 
-wins = chosen["held_out_nll"] < results["held_out_nll"][0]
+kind = f"{chosen['method']}-SGHMC at {chosen['sparsity']:.0%} sparsity, in {chosen['bytes'] / 1e6:.2f} MB"
 viz.say(f"""
-That is **{chosen["method"]}-SGHMC at {chosen["sparsity"]:.0%}**, in {chosen["bytes"] / 1e6:.2f} MB. On the held-out
-cases it {"beats" if wins else "**does not beat**"} one dense network, with {chosen["held_out_nll"]:.3f} against
-{results["held_out_nll"][0]:.3f}. On the test cases they score {chosen["nll"]:.3f} and {results["nll"][0]:.3f}. In the
-figure, a dot below the diagonal is overconfident. Its area grows with its cases, and small dots are mostly noise.
+That is **{kind}**. Its held-out NLL is {chosen["held_out_nll"]:.3f}, and the best {leader.mean():.3f}. In the figure, a dot below
+the diagonal is overconfident.{" Its area grows with its cases, and small dots are mostly noise." * bool(data.classes)}
 """)
+
+# %% [markdown]
+# ## Is it better than something simpler?
+#
+# On a table, a linear model and gradient boosting are the ones to beat. Both are scikit-learn's, with their main setting chosen on
+# the held-out cases. For regression those also give them, and the single network, the width of their intervals.
+
+# %% tags=["hide-input"]
+others = {"one dense network": predictions[0]}
+if rivals is None and train.x.numel() > 2e7:
+    viz.say(
+        '**The two are left out,** since on data this large they may take hours. To run them, set `rivals` to "linear,boosting".'
+    )
+    rivals = []
+for name in as_list(rivals, default=plain.RIVALS):
+    title, prediction = plain.fit_rival(
+        name, train, held_out, data.test.x, len(data.classes), seed
+    )
+    others[title] = prediction
+
+ours, table = plain.losses(predictions[best], data.test.y), []
+for name, prediction in ({"this posterior": predictions[best]} | others).items():
+    theirs = plain.losses(prediction, data.test.y)
+    row = {"name": name, "nll": theirs.mean()} | {
+        measure.__name__: measure(prediction, data.test.y) for measure in measures
+    }
+    table.append(
+        row | dict(zip(("low", "high"), plain.interval(theirs - ours), strict=True))
+    )
+table = pd.DataFrame(table)
+gaps = [
+    f"{gap:+.3f} ({low:+.3f} to {high:+.3f})"
+    for gap, low, high in zip(
+        table["nll"] - ours.mean(), table["low"], table["high"], strict=True
+    )
+]
+viz.show_table(
+    pd.DataFrame(
+        {
+            "": table["name"],
+            "test NLL": table["nll"],
+            "minus the posterior's": ["", *gaps[1:]],
+        }
+        | other_measures(table)
+    ),
+    f"On {len(data.test):,} test cases. Brackets are 95% intervals over the cases; a gap above zero favours the posterior.",
+    digits=3,
+)
+
+# %% [markdown]
+# ## Have the chains mixed?
+
+# %%
+diagnosis = ensembles[best].diagnose(held_out.x)
+print(diagnosis)
+
+# %% tags=["remove-input"]
+rest, top = table[1:], table.loc[0]
+groups = {
+    "beats": rest["low"] > 0,
+    "**loses to**": rest["high"] < 0,
+    "cannot be told apart from": ~((rest["low"] > 0) | (rest["high"] < 0)),
+}
+standing = "; it ".join(
+    f"{verb} {' and '.join(rest['name'][among])}"
+    for verb, among in groups.items()
+    if among.any()
+)
+if train.target:
+    quality = f"its typical error is {top['rmse']:.4g}, and its 90% intervals hold {top['coverage']:.0%} of them"
+else:
+    quality = f"it is right on {top['accuracy']:.1%}, with a calibration error of {top['ece']:.1%}"
+answer.update(
+    Markdown(f"""
+1. **What was saved.** {kind}. On the {len(data.test):,} test cases {quality}.
+2. **Is it any good?** In NLL it {standing}.
+3. **Has it mixed?** {" ".join(diagnosis.problems) or "The check of its chains found no problem."}
+""")
+)
 
 # %% [markdown]
 # ## Predict from raw input
 #
-# The saved file holds the class names, the columns and their standardisation. So it takes cases as you have them, and
+# The saved file holds the columns, their standardisation and what is predicted. So it takes cases as you have them, and
 # `bdlsparse predict` writes the same table.
 
 # %%
 posterior = bs.Ensemble.load(str(save_to))
-assert posterior.classes == data.classes
 if data.source == "table":
     with warnings.catch_warnings(
         action="ignore", category=bs.DataWarning
@@ -368,79 +512,13 @@ if data.source == "table":
     )
 
 # %% [markdown]
-# ## Your own model and loop
-#
-# `bs.SGHMC` is an ordinary optimizer, so it fits any module, `Dataset` and loop. Here is a network that the kernels
-# do not know, pruned with PyTorch's own tools, on at most 2,000 of the cases.
-
-
-# %%
-class Cases(torch.utils.data.Dataset):
-    def __init__(self, split: bs.Split) -> None:
-        self.x, self.y = split.x.flatten(1), split.y
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def __getitem__(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
-        return self.x[index], self.y[index]
-
-
-class Gated(nn.Module):
-    def __init__(self, inputs: int, classes: int) -> None:
-        super().__init__()
-        self.wide, self.head = nn.Linear(inputs, 64), nn.Linear(32, classes)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.head(nn.functional.glu(self.wide(x)))
-
-
-torch.manual_seed(seed)
-net, mine = (
-    Gated(widths[0], widths[-1]),
-    Cases(train.balanced_subset(min(2_000, len(train)))),
-)
-loader = torch.utils.data.DataLoader(mine, batch_size=32, shuffle=True)
-
-
-def one_epoch(optimizer: torch.optim.Optimizer) -> None:
-    for x, y in loader:
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(
-            net(x), y
-        ).backward()  # the mean loss, with no prior
-        optimizer.step()
-
-
-adam = torch.optim.Adam(net.parameters())
-for _ in range(10):
-    one_epoch(adam)
-prune.l1_unstructured(net.wide, "weight", amount=0.8)
-mask = bs.take_pruning_mask(net)
-
-sampler = bs.SGHMC(
-    net.named_parameters(), lr, num_data=len(mine), prior_precision=prior, mask=mask
-)
-states = []
-for _ in range(20):
-    one_epoch(sampler)
-    states.append(copy.deepcopy(net.state_dict()))
-
-own = bs.Ensemble(bs.Chain.from_state_dicts(net, states[10:], mask))
-parts = own.uncertainty(data.test.x.flatten(1))
-assert (parts.epistemic > 0).any()
-print(
-    f"accuracy {bs.accuracy(parts.probs, data.test.y):.1%}, mean epistemic uncertainty {parts.epistemic.mean():.3f}"
-)
-
-# %% [markdown]
-# Such an ensemble saves like any other. A file holds no code, so to load it, pass an instance:
-# `bs.Ensemble.load(path, model=Gated(...))`.
+# In Python, `posterior.predict_raw(frame)` does the same for a DataFrame. The manual shows how to sample
+# [a model of your own, in your own loop](../book/manual/library.md#your-own-loop).
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the same template on folders of images
 #
-# This is the template's sweep on all of CIFAR-10 {cite}`krizhevsky2009cifar`, unpacked as PNG files in
+# This is the template's sweep, without the regrown masks, on all of CIFAR-10 {cite}`krizhevsky2009cifar`, unpacked as PNG files in
 # `train/airplane/`, `test/airplane/` and so on. The schedule is cut short so that it takes minutes:
 #
 # ```bash
@@ -456,7 +534,7 @@ network, pick = recorded.iloc[0], recorded.loc[recorded["held_out_nll"].idxmin()
 assert (pick["method"], network["inference"]) == ("One-shot", "OPT")
 assert pick["nll"] < network["nll"]
 viz.say(f"""
-The held-out cases pick the one-shot mask at {pick["sparsity"]:.0%}, and the test set bears that out against one dense
+The best held-out NLL is that of the one-shot mask at {pick["sparsity"]:.0%}, and the test set bears that out against one dense
 network: an NLL of {pick["nll"]:.3f} against {network["nll"]:.3f}. It has also trained for longer, which counts on so
 short a schedule. An MLP is a poor model of photographs, so {pick["accuracy"]:.0%} says nothing about the paper's
 ResNet20. For images, put a convolutional network in the place of `bs.MLP`.
@@ -465,7 +543,7 @@ ResNet20. For images, put a convolutional network in the place of `bs.MLP`.
 # %% [markdown]
 # ## What we learned
 #
-# - Choose on held-out cases, and keep one plain network in the comparison: it often wins.
+# - Choose on held-out cases, and keep simpler models in the comparison: they often win.
 # - A saved posterior carries its own preprocessing, so it can be handed to someone who has only raw files.
 #
 # ## Exercises

@@ -17,7 +17,7 @@ def test_the_smallest_weights_go_and_each_layer_keeps_its_count(rule, fraction, 
     model = bs.MLP([12, 16, 9], seed=seed)
     mask, weights = bs.random_layerwise_mask(model, sparsity, seed=seed), model.state_dict()
     slopes = bs.MLP([12, 16, 9], seed=seed + 1).state_dict()
-    for name, new in Regrowth(rule, fraction)(mask, weights, lambda: slopes, 0).items():
+    for name, new in Regrowth(rule, fraction)(mask, weights, lambda: slopes, 0, 10).items():
         old, staying = mask[name], int(mask[name].sum()) - round(fraction * int(mask[name].sum()))
         assert new.sum() == old.sum()
         assert new[old][weights[name][old].abs().topk(staying).indices].all()
@@ -28,7 +28,7 @@ def test_the_smallest_weights_go_and_each_layer_keeps_its_count(rule, fraction, 
 def test_a_rule_is_given_autograds_dense_gradient():
     data, seen = cases(), []
 
-    def watch(mask, weights, gradients, done):
+    def watch(mask, weights, gradients, epoch, epochs):
         seen.append((weights, gradients()))
 
     bs.train_sgd(mlp(), data, mask=bs.erdos_renyi_mask(mlp(), 0.8, seed=0), epochs=2, rewire=watch)
@@ -58,7 +58,7 @@ def test_a_rewiring_that_changes_nothing_leaves_a_resnets_run_alone(backend):
         bs.train_sgd(
             bs.ResNet20(3, seed=0), data, mask=mask, epochs=2, seed=0, backend=backend, rewire=rewire
         )
-        for rewire in (None, lambda mask, weights, gradients, done: gradients() and mask)
+        for rewire in (None, lambda mask, weights, gradients, *_: gradients() and mask)
     )
     torch.testing.assert_close(rewired.state_dict(), plain.state_dict(), atol=1e-4, rtol=1e-3)
 

@@ -1,7 +1,9 @@
 """The template for your own data, run as its page says."""
 
 import html
+import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ import papermill
 from toys import ROOT
 
 import bdlsparse as bs
+from bdlsparse.cli import main
 
 
 def test_a_messy_table_gives_a_report_in_which_names_stay_text_and_a_posterior_within_the_budget(tmp_path):
@@ -42,3 +45,27 @@ def test_a_messy_table_gives_a_report_in_which_names_stay_text_and_a_posterior_w
     posterior = bs.Ensemble.load(tmp_path / "posterior.safetensors")
     assert (list(posterior.classes), len(posterior)) == (names, 10)
     assert posterior.nbytes <= 7_000
+
+
+def test_a_sheet_with_a_numeric_target_gives_an_answer_and_intervals_for_new_rows(tmp_path, capsys):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"area": random.uniform(-50, 50, 400), "town": random.choice(["a", "b"], 400)})
+    frame["price"] = 1000 + 10 * frame["area"].abs() + random.normal(0, 20, 400)
+    frame[:300].to_excel(tmp_path / "houses.xlsx", index=False)
+    frame[300:].drop(columns="price").to_excel(tmp_path / "new.xlsx", index=False)
+    parameters = {"path": "houses.xlsx", "task": "regression", "hidden": "[60]", "sparsities": "0.5"}
+    parameters |= {"samples": 20, "chains": 2, "stretch": 2, "prior_precisions": 3, "lr": 0.01}
+    report = papermill.execute_notebook(
+        ROOT / "notebooks" / "your_data.ipynb",
+        tmp_path / "out.ipynb",
+        parameters,
+        cwd=tmp_path,
+        progress_bar=False,
+    )
+    first = next(output for cell in report.cells for output in cell.get("outputs", []))
+    assert re.search(r"it beats [^;\n]*a linear model", first["data"]["text/markdown"])
+
+    assert main(["predict", str(tmp_path / "posterior.safetensors"), str(tmp_path / "new.xlsx")]) == 0
+    answers = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert frame["price"][300:].reset_index(drop=True).between(answers["low"], answers["high"]).mean() > 0.8
+    assert (answers["high"] - answers["low"]).mean() < 120

@@ -43,8 +43,8 @@ def train_sgd(
         schedule: "step" lowers the rate at `milestones`. "one-cycle", for few epochs, changes it with every
             batch: in straight lines from `lr` / 25 up to `lr` after a quarter of the run, and down to zero.
         milestones: the epochs after which the rate falls tenfold; by default the thirds of the run.
-        rewire: `rewire(mask, weights, gradients, done)` may return a new mask after each epoch, as for
-            `regrown_mask`. `gradients()` are dense, from one batch, and `done` is the share of the run.
+        rewire: `rewire(mask, weights, gradients, epoch, epochs)` may return a new mask between epochs, as a
+            `Regrowth` does. `gradients()` are dense, from one batch.
         seed: fixes the batches, augmentation and dropout, and leaves the global random state alone.
         monitor: data on which to trace the NLL after each epoch. It does not affect the run.
         backend: "sparse" for the compiled kernels, "fused" for ResNet20's fast path, "torch" for plain

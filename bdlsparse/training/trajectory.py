@@ -21,7 +21,7 @@ from ..posterior.chain import TRACE_COLUMNS, Chain
 from ..samplers.base import Sampler, Settings
 from .cases import Cases, as_split, prepared
 
-Rewire = Callable[[Mask, Mapping[str, Tensor], Callable[[], Mapping[str, Tensor]], float], Mask | None]
+Rewire = Callable[[Mask, Mapping[str, Tensor], Callable[[], Mapping[str, Tensor]], int, int], Mask | None]
 
 REWIRING_BATCH = 512
 # A loss this large means outputs of that size: the run is lost, even before it overflows.
@@ -102,7 +102,7 @@ class Trajectory:
             noise_seed = derive_seed(self.seed, "noise", epoch)
             with Stopwatch(self.device) as watch:
                 if self.rewire and epoch > 0:
-                    self._rewire(self.rewire, epoch / settings.epochs)
+                    self._rewire(self.rewire, epoch)
                 updates = [update.for_noise(noise) for update in updates]
                 loss = self.engine.run_epoch(torch.randperm(len(self.data)), updates, noise_seed)
             values, momenta = self.engine.get_state()
@@ -139,9 +139,11 @@ class Trajectory:
             return math.nan
         return self.likelihood.nll(self.engine.mean_loss(self.monitor), self.noise)
 
-    def _rewire(self, rewire: Rewire, done: float) -> None:
+    def _rewire(self, rewire: Rewire, epoch: int) -> None:
         weights, momenta = map(self.support.scatter, self.engine.get_state())
-        mask = rewire(self.support.mask(), weights, lambda: self._dense_gradients(weights), done)
+        mask = rewire(
+            self.support.mask(), weights, lambda: self._dense_gradients(weights), epoch, self.settings.epochs
+        )
         if mask is not None:
             self.support = Support.of(self.model, check_mask(mask, weights))
             self.task = replace(self.task, models=[self.model], support=self.support)

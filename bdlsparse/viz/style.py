@@ -31,6 +31,8 @@ AXIS_LABELS = {
     "accuracy": "accuracy (%) ↑",
     "nll": "NLL (nats) ↓",
     "ece": "ECE (%) ↓",
+    "rmse": "RMSE ↓",
+    "coverage": "coverage of 90% intervals",
     "brier": "Brier score ↓",
     "error_auroc": "errors AUROC, total ↑",
     "foreign_auroc": "digits AUROC, total ↑",
