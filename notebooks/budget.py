@@ -7,22 +7,13 @@
 # ---
 
 # %% [markdown]
-# # The best posterior for a budget
+# # A posterior for the price of one network
 #
-# *With so many megabytes, or so many microseconds, is a sparse posterior the best thing to buy?*
+# *Can a sparse posterior beat one dense network, in no more bytes, no more training and no more time per prediction?*
 #
-# The paper compares sparse ensembles with each other, and with a dense one that is six to twenty times their size. A
-# practitioner has other ways to be small:
-#
-# | alternative | what it tests |
-# |---|---|
-# | a **Narrow** dense MLP with as many parameters | whether the sparsity matters, or only the size |
-# | fewer dense samples | whether many poor samples beat a few good ones |
-# | the ten SGD starting points, with no sampling | whether SGHMC adds anything to an ensemble |
-# | ten chains in one IPR mask | whether the gain is from more chains, or from more masks |
-#
-# Then we take up the paper's open question, masks that cost less than iterative pruning. Nothing here is tuned:
-# every contestant has the paper's settings, and every one that we ran is shown.
+# That is the paper's promise, and its own recipe does not keep it: pruning trains the network many times over, and fifty
+# samples outweigh one network even at 95% sparsity. So we change the recipe, and race it against everything else that
+# the same budget buys.
 
 # %% tags=["remove-cell"]
 # Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
@@ -54,17 +45,24 @@ if importlib.util.find_spec("bdlsparse") is None:
 # %% tags=["hide-cell"]
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
+import torch
+from sklearn.metrics import roc_auc_score
 
 import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.benchmarks import baselines
 from bdlsparse.benchmarks.timing import race
+from bdlsparse.common.checks import check_choice
+from bdlsparse.common.stopwatch import Stopwatch
+from bdlsparse.data.digits import digits_like
 from bdlsparse.scorecard.evidence import at_temperature
-from bdlsparse.scorecard.intervals import Quantity
+from bdlsparse.scorecard.intervals import Interval, Quantity
 from bdlsparse.study import (
     Run,
     Study,
@@ -74,13 +72,17 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
+from bdlsparse.study.execution.worker import reproducibly
+from bdlsparse.study.runs import in_words
+from bdlsparse.study.scores import best_exponent, score, sharpened
 
 viz.use_style()
 
 # %% tags=["parameters"]
 profile = default_profile()  # "smoke", "quick" (the default) or "paper"
 seed = 0
-temperatures = None  # such as [1, "1/N"]; by default the profile's
+parts = ["race", "survey"]
+temperatures = None  # of the survey, such as [1, "1/N"]; by default the profile's
 lr = None  # the chains' learning rate; by default the profile's
 prior_precision = None  # likewise
 data_dir = None  # where the data set is, or is downloaded to
@@ -90,23 +92,278 @@ scheduler = None  # the address of a Dask scheduler
 
 # %% tags=["hide-input"]
 check_parameters()
-study = Study(
+parts = as_list(parts)
+for part in parts:
+    check_choice("part", part, ["race", "survey"])
+new_study = partial(
+    Study,
     "fmnist",
     profile,
-    seed,
-    data_dir,
+    data_dir=data_dir,
     cache_dir=cache_dir,
     workers=workers,
     scheduler=scheduler,
     lr=lr,
     prior_precision=prior_precision,
 )
+study = new_study(seed)
 study
 
 # %% [markdown]
-# ## Live: the contestants
+# ## Live: the race
 #
-# The cheaper masks are:
+# The new recipe differs from the paper's in three ways:
+#
+# - **Masks that regrow.** SET {cite}`mocanu2018scalable` starts from a random mask. After each epoch it drops the smallest weights
+#   and grows as many at random. No dense network is ever trained.
+# - **Several short chains**, each in its own mask, with three samples two epochs apart.
+# - **A prior and a temperature of its own**, chosen on held-out images.
+#
+# Its rivals are one dense network, a deep ensemble of *Narrow* dense networks, and sparse networks that are not sampled at all.
+# The numbers of members follow from the budget alone.
+
+# %%
+SPARSE, NARROW = study.profile.rounds[-1], study.profile.rounds[0]
+TEAMS = {  # method, rounds of pruning that give its size, members
+    "dense": ("Full", 0, 1),
+    "narrow ensemble": ("Narrow", NARROW, 4),
+    "sparse ensemble": ("SET", SPARSE, 5),
+}
+CHAINS = 4
+
+
+def networks(study: Study, team: str, sgd: bs.samplers.SGDSettings) -> list[Run]:
+    method, rounds, members = TEAMS[team]
+    return [
+        replace(study.sgd(method, rounds, draw=draw), settings=sgd)
+        for draw in range(members)
+    ]
+
+
+def chains(
+    study: Study, sgd: bs.samplers.SGDSettings, prior: float, T: float
+) -> list[Run]:
+    return [
+        study.sghmc(start, T, prior_precision=prior, burn_in=2, samples=3, thin=2)
+        for start in networks(study, "sparse ensemble", sgd)[:CHAINS]
+    ]
+
+
+# %% [markdown]
+# Every team gets the same seven settings of SGD to choose from: the paper's, and six of half its length. None may take more epochs
+# than the dense network chose. The choices are made once, with seed 0, on a tenth of the training images that nobody trains on.
+
+# %%
+usual = study.profile.sgd
+brief = replace(usual, epochs=usual.epochs // 2, schedule="one-cycle", milestones=None)
+candidates = [usual] + [
+    replace(brief, lr=rate, weight_decay=decay)
+    for rate, decay in product((0.02, 0.05), (3e-4, 1e-3, 3e-3))
+]
+
+
+def best(options: list, runs_of: Callable) -> object:
+    return options[tuning.evaluate(map(runs_of, options))["held_out_nll"].idxmin()]
+
+
+if "race" in parts:
+    tuning, racing = new_study(0, hold_out=0.1), new_study(seed, hold_out=0.1)
+    tuning.compute(
+        networks(tuning, team, sgd) for team in TEAMS for sgd in candidates[1:]
+    )
+    chosen, entrants = {}, {}
+    for team in TEAMS:
+        allowed = [
+            sgd for sgd in candidates if sgd.epochs <= chosen.get("dense", usual).epochs
+        ]
+        chosen[team] = best(allowed, partial(networks, tuning, team))
+        entrants[team] = networks(racing, team, chosen[team])
+    sgd = chosen["sparse ensemble"]
+    for name, among in {"posterior": (0.25, 1), "posterior at T = 1": (1,)}.items():
+        dials = best(
+            list(product((5, 10, 20), among)), lambda dials: chains(tuning, sgd, *dials)
+        )
+        entrants[name] = chains(racing, sgd, *dials)
+
+# %% [markdown]
+# The paper also suggests **distilling**: teaching one dense network to give the posterior's answers. That costs the posterior's
+# training and its own.
+
+
+# %%
+def distilled(teacher: bs.Ensemble, x: torch.Tensor, epochs: int) -> bs.Ensemble:
+    student, answers = bs.MLP200(seed=study.seed), teacher.predict(x)
+    adam = torch.optim.Adam(student.parameters(), fused=True)
+    order = torch.Generator().manual_seed(study.seed)
+    batches = [
+        batch
+        for _ in range(epochs)
+        for batch in torch.randperm(len(x), generator=order).split(256)
+    ]
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        adam, 3e-3, total_steps=len(batches) + 5
+    )
+    for batch in batches:
+        adam.zero_grad()
+        torch.nn.functional.cross_entropy(student(x[batch]), answers[batch]).backward()
+        adam.step()
+        schedule.step()
+    return bs.Ensemble(bs.Chain.from_state_dicts(student, [student.state_dict()]))
+
+
+# %% [markdown]
+# Everyone is saved in float16, loaded again, and only then scored. The dense network also enters **recalibrated**, with its
+# confidence scaled to fit the held-out images. For the prediction time all take turns on one core, each on the fastest path that
+# we know from the [chapter on cost](cost.ipynb). The foreign images are the [digits](uncertainty.ipynb).
+
+# %% tags=["hide-input"]
+turns = 5 if study.profile.name == "paper" else 1
+
+
+def predictor_of(ensemble: bs.Ensemble, library: str = "numpy") -> Callable:
+    return (
+        ensemble.predict
+        if ensemble.chains[0].mask
+        else baselines.dense_mlp(ensemble, library)
+    )
+
+
+def shipped(ensemble: bs.Ensemble) -> tuple[bs.Ensemble, int]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "halved")
+        bs.Ensemble(ensemble.chains).save(path, precision="float16")
+        return bs.Ensemble.load(path), path.stat().st_size
+
+
+def scores(ensemble: bs.Ensemble, exponent: float = 1) -> dict:
+    home, abroad = (
+        sharpened(ensemble.predict(x), exponent) for x in (test.x, digits_like(test.x))
+    )
+    entropy = torch.special.entr(torch.cat([home, abroad])).sum(dim=1)
+    return score(home, test.y) | {
+        "foreign_auroc": roc_auc_score([0] * len(home) + [1] * len(abroad), entropy)
+    }
+
+
+if "race" in parts:
+    test, held_out = racing.data.test, racing.held_out
+    rows = dict(
+        zip(
+            entrants, racing.evaluate(entrants.values()).to_dict("records"), strict=True
+        )
+    )
+    full = {name: racing.ensemble(runs) for name, runs in entrants.items()}
+    for name, runs in entrants.items():
+        rows[name]["settings"] = " ".join(
+            in_words(run.settings) for run in runs[0].lineage()
+        )
+    with reproducibly(), Stopwatch(torch.device("cpu")) as watch:
+        full["distilled"] = distilled(
+            full["posterior"], racing.data.train.x, brief.epochs
+        )
+    rows["distilled"] = rows["dense"] | {
+        "train_seconds": rows["posterior"]["train_seconds"] + watch.seconds,
+        "settings": f"Adam({brief.epochs}, 0.003) from {rows['posterior']['settings']}",
+    }
+    halved = {}
+    for name, ensemble in full.items():
+        halved[name], size = shipped(ensemble)
+        rows[name] |= scores(halved[name]) | {
+            "bytes": size,
+            "float32_nll": bs.nll(ensemble.predict(test.x), test.y),
+        }
+    for column, x in {"batch_time": test.x[:2_048], "image_time": test.x[:1]}.items():
+        plain = {
+            (library, "", 0): partial(predictor_of(halved["dense"], library), x)
+            for library in ("numpy", "torch")
+        }
+        others = {
+            (name, "", 0): partial(predictor_of(halved[name]), x)
+            for name in halved
+            if name != "dense"
+        }
+        times = race("prediction", plain, others, rounds=turns).set_index(
+            "implementation"
+        )
+        for name, row in rows.items():
+            own = times.loc[times["seconds"][:2].idxmin() if name == "dense" else name]
+            row[column] = 1.0 if name == "dense" else 1 / own["speed_up"]
+            if column == "batch_time":
+                row["predict_seconds"] = own["seconds"] / len(x)
+    exponent = best_exponent(halved["dense"].predict(held_out.x), held_out.y)
+    rows["recalibrated"] = (
+        rows["dense"]
+        | scores(halved["dense"], exponent)
+        | {"float32_nll": float("nan")}
+    )
+    KEPT = [
+        *racing.describe(entrants["dense"]), *scores(halved["dense"]), "float32_nll", "samples", "bytes",
+        "train_seconds", "predict_seconds", "batch_time", "image_time",
+    ]  # fmt: skip
+    finish = pd.DataFrame(rows.values())[KEPT].assign(variant=list(rows))
+    offer("race", finish)
+
+# %% tags=["hide-input"]
+ORDER = [
+    "dense",
+    "recalibrated",
+    "narrow ensemble",
+    "sparse ensemble",
+    "posterior",
+    "posterior at T = 1",
+    "distilled",
+]
+
+
+def gap(
+    table: pd.DataFrame, name: str, other: str = "dense", column: str = "nll"
+) -> Interval:
+    one, another = (
+        Quantity.of(table[table["variant"] == each], column) for each in (name, other)
+    )
+    return (one - another).interval()
+
+
+def in_brackets(found: Interval) -> str:
+    return f"{found.estimate:+.3f}" + f" ({found.low:+.3f} to {found.high:+.3f})" * (
+        found.seeds > 1
+    )
+
+
+def show_race(table: pd.DataFrame) -> pd.DataFrame:
+    means = table.groupby("variant").mean(numeric_only=True).loc[ORDER]
+    shown = {
+        "NLL": means["nll"],
+        "minus dense": ["", *(in_brackets(gap(table, name)) for name in ORDER[1:])],
+        "digits AUROC": means["foreign_auroc"],
+        "kB": (means["bytes"] / 1e3).map("{:.0f}".format),
+        "training": (means["train_seconds"] / means["train_seconds"]["dense"]).map(
+            "{:.2f}×".format
+        ),
+        "a batch": means["batch_time"].map("{:.2f}×".format),
+        "one image": means["image_time"].map("{:.2f}×".format),
+    }
+    caption = f"Times are in units of the dense network's. {viz.source_of(table)}."
+    viz.show_table(pd.DataFrame(shown).rename_axis("entrant"), caption, digits=3)
+    return means
+
+
+if "race" in parts:
+    show_race(finish)
+
+# %% [markdown]
+# ## Live: a survey at the paper's settings
+#
+# The race changed everything at once. The survey changes one thing at a time, and tunes nothing:
+#
+# | alternative | what it tests |
+# |---|---|
+# | a **Narrow** dense MLP with as many parameters | whether the sparsity matters, or only the size |
+# | fewer dense samples | whether many poor samples beat a few good ones |
+# | the ten SGD starting points, with no sampling | whether SGHMC adds anything to an ensemble |
+# | ten chains in one IPR mask | whether the gain is from more chains, or from more masks |
+#
+# It also takes up the paper's open question, masks that cost less than iterative pruning:
 #
 # - **ER**: random, with Erdős–Rényi rates {cite}`mocanu2018scalable`. A layer keeps weights in proportion to its
 #   inputs *plus* its outputs, so small layers stay denser. It needs no training.
@@ -143,68 +400,28 @@ for temperature in temperatures:
         [short(study.sgd("IPR", levels[0]), repeat=repeat) for repeat in range(10)]
     )
 
-results = study.evaluate(pools)
-results["starts"] = [
-    len({run.parent if run.inference == "SGHMC" else run for run in runs})
-    for runs in pools
-]
-assert results["nll"].notna().all()
-
-# %% [markdown]
-# For the prediction time, all take turns on one core, against one dense network. Each uses the fastest path that we
-# know from the [chapter on cost](cost.ipynb): our kernels if it has a mask, and stacked NumPy if it has none.
-
-# %%
-images = study.data.test.x[:2_048]
-
-
-def prediction_by(runs: list[Run]) -> Callable:
-    ensemble = study.ensemble(runs)
-    predict = (
-        ensemble.predict
-        if ensemble.chains[0].mask
-        else baselines.dense_mlp(ensemble, "numpy")
-    )
-    return partial(predict, images)
-
-
-one_network, *others = (
-    ((str(index), "", 0), prediction_by(runs)) for index, runs in enumerate(pools)
-)
-turns = 3 if study.profile.name == "paper" else 1
-results["relative_time"] = (
-    1 / race("prediction", dict([one_network]), dict(others), rounds=turns)["speed_up"]
-)
-offer("budget", results)
-
+# %% tags=["hide-input"]
 ONE_CHAIN = "chains == 1 and method in ['Full', 'IPR', 'RLM(F)', 'Narrow']"
-viz.plot_against_cost(results.query(ONE_CHAIN))
+if "survey" in parts:
+    results = study.evaluate(pools)
+    results["starts"] = [
+        len({run.parent if run.inference == "SGHMC" else run for run in runs})
+        for runs in pools
+    ]
+    images = study.data.test.x[:2_048]
+    one_network, *others = (
+        ((str(index), "", 0), partial(predictor_of(study.ensemble(runs)), images))
+        for index, runs in enumerate(pools)
+    )
+    times = race("prediction", dict([one_network]), dict(others), rounds=min(turns, 3))
+    results["relative_time"] = 1 / times["speed_up"]
+    offer("budget", results)
+    viz.plot_against_cost(results.query(ONE_CHAIN))
 
 # %% [markdown]
 # Down and to the left is better. The black line is the dense chain, cut short after more and more samples. The others
-# run from 95% sparsity on the left to 83% on the right. In the short live run nothing has converged, which favours
+# run from 95% sparsity on the left to 83% on the right. In the short live runs nothing has converged, which favours
 # whatever has trained longest.
-#
-# ## Live: half the bytes
-#
-# The figures count memory. On disk, any contestant can have its weights rounded to float16. Here is what that does
-# to the sparsest IPR chain.
-
-# %%
-posterior = study.ensemble(study.sghmc(study.sgd("IPR", levels[-1]), temperatures[0]))
-test, files = study.data.test, {}
-with tempfile.TemporaryDirectory() as folder:
-    for precision in ("float32", "float16"):
-        path = Path(folder, precision)
-        posterior.save(path, precision=precision)
-        nll = bs.nll(bs.Ensemble.load(path).predict(test.x), test.y)
-        files[precision] = {"kB": round(path.stat().st_size / 1e3), "NLL": nll}
-
-viz.show_table(
-    pd.DataFrame.from_dict(files, orient="index").rename_axis("saved as"),
-    viz.source_of(results),
-    digits=6,
-)
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: a narrower network, or fewer samples

@@ -56,12 +56,12 @@ from functools import partial
 import matplotlib.pyplot as plt
 import pandas as pd
 import torch
-from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
-from torchvision.transforms.functional import InterpolationMode, resize, rotate
+from torchvision.transforms.functional import InterpolationMode, rotate
 
 import bdlsparse as bs
 from bdlsparse import viz
+from bdlsparse.data.digits import digits_like
 from bdlsparse.study import (
     Run,
     Study,
@@ -111,8 +111,7 @@ study
 test = study.data.test
 black, white = test.x.min().item(), test.x.max().item()
 
-digits = torch.tensor(load_digits().images / 16, dtype=torch.float32)[:, None]
-foreign = black + (white - black) * resize(digits, [28, 28])
+foreign = digits_like(test.x)
 
 shifts = {"rotation": [0, 15, 30, 60, 90], "noise": [0, 0.5, 1, 2, 4]}
 grain = torch.randn(test.x.shape, generator=torch.Generator().manual_seed(study.seed))

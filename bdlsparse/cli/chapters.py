@@ -5,7 +5,7 @@ import importlib.util
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,16 @@ class Execution:
         return next(
             (i for i, cell in enumerate(self.read().cells) if tag in cell.metadata.get("tags", ())), None
         )
+
+    def by_part(self) -> list["Execution"]:
+        """One for each of the independent experiments that the notebook's parameter `parts` lists."""
+        import papermill
+
+        if "parts" not in self.declared:
+            return [self]
+        usual = papermill.inspect_notebook(str(self.notebook))["parts"]["default"]
+        parts = as_list(self.parameters.get("parts", usual))
+        return [replace(self, parameters=self.parameters | {"parts": part}) for part in parts]
 
     def live_part(self) -> Any | None:
         """The notebook up to its recorded part; None if it has no such parts."""

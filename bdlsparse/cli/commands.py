@@ -45,7 +45,7 @@ def run(options: Namespace) -> bool:
 def estimate(options: Namespace) -> bool:
     seconds: dict[str, float] = {}
     workers = 1
-    for execution in _with_live_parts(options):
+    for execution in (part for whole in _with_live_parts(options) for part in whole.by_part()):
         with tempfile.TemporaryDirectory() as scratch:
             execution.execute(Path(scratch, "out.ipynb"), execution.live_part(), {ESTIMATE_VARIABLE: scratch})
             for path in Path(scratch).glob("*.json"):
@@ -59,7 +59,7 @@ def estimate(options: Namespace) -> bool:
     total = _duration(sum(seconds.values()) / workers)
     print(
         f"In all: {len(seconds):,} runs, about {total} on {workers} worker(s). "
-        "Predictions, diagnostics and the benchmarks of the chapter on cost come on top."
+        "Predictions, diagnostics, benchmarks and the runs that follow a tuning come on top."
     )
     return True
 

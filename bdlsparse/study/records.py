@@ -32,6 +32,7 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "uncertainty": _RUN,
     "posterior": _RUN,
     "grid": _RUN,
+    "race": _RUN,
     "budget": (*_RUN, "samples"),
     "reports": ("dataset", "profile", "method", "sparsity", "chains", "temperature", "seed"),
     "predictions": (*_RUN, "corruption", "strength"),

@@ -139,7 +139,7 @@ class PredictionExplorer(Explorer):
 
 
 class BandExplorer(Explorer):
-    """What regressions of one input predict around their `train` data. The `posteriors` differ in sparsity."""
+    """What regressions of one input predict around `train`. The `posteriors` differ in sparsity."""
 
     _esm = module_of("bands.js")
     sparsity = traitlets.Float(help="in percent").tag(sync=True)

@@ -48,8 +48,10 @@ class MLPPredictor:
         widths = [len(own) for own in rows]
         self.network = np.stack([np.cumsum([0, *widths[:-1]]), widths], axis=1), np.concatenate(rows), columns
         self.classes, self.workspace_size = widths[-1], prediction_kernels.workspace_size(max(widths))
-        # Samples in the lanes cost about three single-sample tiles for each case.
-        self.few_cases = len(chain) // (3 * math.ceil(len(chain) / TILE))
+        # A tile of samples costs about three single-sample tiles for each case, and an octet less than one.
+        is_octet = len(chain) <= OCTET
+        self.few_cases = len(chain) if is_octet else len(chain) // (3 * math.ceil(len(chain) / TILE))
+        self._octet_work = 2 * max(widths) * OCTET + self.classes * TILE if is_octet else 0
 
     @cached_property
     def by_sample(self) -> tuple[np.ndarray, ...]:
@@ -72,4 +74,10 @@ class MLPPredictor:
         prediction_kernels.predict_tiles(*self.network, self.samples, tiles, work, totals)
 
     def add_cases(self, x: np.ndarray, share: float, totals: np.ndarray) -> None:
-        prediction_kernels.predict_cases(*self.by_sample, len(self.samples), x, share, totals)
+        problem = *self.by_sample, len(self.samples), x, share
+        if self._octet_work:
+            prediction_kernels.predict_cases_of_octet(
+                *problem, np.zeros(self._octet_work, np.float32), totals
+            )
+        else:
+            prediction_kernels.predict_cases(*problem, totals)

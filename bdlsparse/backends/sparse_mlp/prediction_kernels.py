@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..simd.compiling import helper, kernel
+from ..simd.compiling import bare_kernel, helper, kernel
 from ..simd.tiles import LINE, add_probabilities, relu, softmax
 from ..simd.vectors import OCTET, TILE, fma, item, load, maximum, splat, store
 
@@ -164,3 +164,60 @@ def predict_cases(
                 for lane in range(min(TILE, samples - first)):
                     summed += item(work, target + label * TILE + lane)
                 totals[case, label] += share * summed
+
+
+@helper
+def _term(
+    lanes: np.ndarray, columns: np.ndarray, index: int, inputs: np.ndarray, first: bool, total: Any
+) -> Any:
+    weights, source = load(lanes, index * OCTET, OCTET), item(columns, index) // TILE
+    if first:
+        return fma(item(inputs, source), weights, total)
+    return fma(load(inputs, source * OCTET, OCTET), weights, total)
+
+
+@helper
+def _unit(row: np.ndarray, columns: np.ndarray, lanes: np.ndarray, inputs: np.ndarray, first: bool) -> Any:
+    """Two sums, since one alone would wait for each multiply-add."""
+    even, odd = load(lanes, row[2] * OCTET, OCTET) if row[2] >= 0 else splat(0.0, OCTET), splat(0.0, OCTET)
+    for index in range(row[0], row[1] - 1, 2):
+        even = _term(lanes, columns, index, inputs, first, even)
+        odd = _term(lanes, columns, index + 1, inputs, first, odd)
+    if (row[1] - row[0]) % 2:
+        even = _term(lanes, columns, row[1] - 1, inputs, first, even)
+    return even + odd
+
+
+@bare_kernel
+def predict_cases_of_octet(
+    layers: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    lanes: np.ndarray,
+    samples: int,
+    x: np.ndarray,
+    share: float,
+    work: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """As `predict_cases`, for up to eight samples. `work` holds two layers and the outputs' tiles."""
+    last, classes = len(layers) - 1, totals.shape[1]
+    span = (len(work) - classes * TILE) // 2
+    outputs = work[2 * span :]
+    for case in range(len(x)):
+        for layer in range(last + 1):
+            own_rows, target = rows[layers[layer, FIRST_ROW] :], layer % 2 * span
+            for unit in range(layers[layer, OUTPUTS]):
+                if layer == 0:
+                    total = _unit(own_rows[unit], columns, lanes, x[case], True)
+                else:
+                    total = _unit(own_rows[unit], columns, lanes, work[span - target :], False)
+                if layer < last:
+                    store(work, target + unit * OCTET, maximum(total, splat(0.0, OCTET)))
+                else:
+                    store(outputs, unit * TILE, total)
+        if classes > 1:
+            softmax(outputs, classes, outputs)
+        for label in range(classes):
+            for lane in range(samples):
+                totals[case, label] += share * item(outputs, label * TILE + lane)
