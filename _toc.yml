@@ -23,6 +23,7 @@ parts:
       - file: notebooks/posterior
       - file: notebooks/uncertainty
       - file: notebooks/budget
+      - file: notebooks/regression
       - file: notebooks/your_data
   - caption: Explore
     chapters:

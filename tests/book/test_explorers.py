@@ -17,7 +17,8 @@ from bdlsparse import viz
 from bdlsparse.study import on_record
 from bdlsparse.viz.style import dataset_labels
 
-PAGES = ["book/introduction", "notebooks/masks", "notebooks/mixing", "notebooks/predictions"]
+CHAPTERS = ["masks", "mixing", "temperature", "regression", "predictions"]
+PAGES = ["book/introduction", *(f"notebooks/{name}" for name in CHAPTERS)]
 
 
 @pytest.fixture

@@ -43,9 +43,14 @@ def test_every_notebook_starts_with_the_same_install_cell():
 @pytest.mark.parametrize("page", ["README.md", "book/manual/library.md"])
 def test_the_examples_in_the_prose_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1], names)
-    assert names["bs"].accuracy(names["probs"], names["data"].test.y) > 0.75
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        names = {}
+        exec(example, names)
+        bs, test = names["bs"], names["data"].test
+        if test.target:
+            assert 0.8 < bs.coverage(names["prediction"], test.y) < 0.98
+        else:
+            assert bs.accuracy(names["probs"], test.y) > 0.75
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,14 @@ def test_format_1_still_opens():
     torch.testing.assert_close(probs, torch.tensor(expected["probs"]))
 
 
+def test_a_regression_on_a_table_without_a_header_still_opens(tmp_path):
+    expected = json.loads((FIXTURES / "ensemble-4.json").read_text())
+    (tmp_path / "new.csv").write_text(expected["table"])
+    answers = bs.Ensemble.load(FIXTURES / "ensemble-4.safetensors").predict_file(tmp_path / "new.csv")
+    for name, values in expected["answers"].items():
+        assert answers[name].tolist() == pytest.approx(values, rel=1e-5)
+
+
 def test_a_file_in_float16_still_opens():
     whole, halved = (bs.Ensemble.load(FIXTURES / f"ensemble-3{end}.safetensors") for end in ("", "-float16"))
     torch.testing.assert_close(halved.chains[0].values, whole.chains[0].values, rtol=2**-11, atol=0)
