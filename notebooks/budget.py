@@ -86,6 +86,7 @@ temperatures = None  # of the survey, such as [1, "1/N"]; by default the profile
 lr = None  # the chains' learning rate; by default the profile's
 prior_precision = None  # likewise
 data_dir = None  # where the data set is, or is downloaded to
+cifar_dir = None  # likewise, for the part "cifar10"
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once; by default as many as the machine has room for
 scheduler = None  # the address of a Dask scheduler
@@ -94,17 +95,16 @@ scheduler = None  # the address of a Dask scheduler
 check_parameters()
 parts = as_list(parts)
 for part in parts:
-    check_choice("part", part, ["race", "survey"])
+    check_choice("part", part, ["race", "cifar10", "survey"])
+machine = {"cache_dir": cache_dir, "workers": workers, "scheduler": scheduler}
 new_study = partial(
     Study,
     "fmnist",
     profile,
     data_dir=data_dir,
-    cache_dir=cache_dir,
-    workers=workers,
-    scheduler=scheduler,
     lr=lr,
     prior_precision=prior_precision,
+    **machine,
 )
 study = new_study(seed)
 study
@@ -129,7 +129,7 @@ TEAMS = {  # method, rounds of pruning that give its size, members
     "narrow ensemble": ("Narrow", NARROW, 4),
     "sparse ensemble": ("SET", SPARSE, 5),
 }
-CHAINS = 4
+CHAINS, BRIEF_CHAIN = 4, {"burn_in": 2, "samples": 3, "thin": 2}
 
 
 def networks(study: Study, team: str, sgd: bs.samplers.SGDSettings) -> list[Run]:
@@ -144,7 +144,7 @@ def chains(
     study: Study, sgd: bs.samplers.SGDSettings, prior: float, T: float
 ) -> list[Run]:
     return [
-        study.sghmc(start, T, prior_precision=prior, burn_in=2, samples=3, thin=2)
+        study.sghmc(start, T, prior_precision=prior, **BRIEF_CHAIN)
         for start in networks(study, "sparse ensemble", sgd)[:CHAINS]
     ]
 
@@ -217,15 +217,19 @@ def distilled(teacher: bs.Ensemble, x: torch.Tensor, epochs: int) -> bs.Ensemble
 # we know from the [chapter on cost](cost.ipynb). The foreign images are the [digits](uncertainty.ipynb).
 
 # %% tags=["hide-input"]
-turns = 5 if study.profile.name == "paper" else 1
+turns = 15 if study.profile.name == "paper" else 1
 
 
-def predictor_of(ensemble: bs.Ensemble, library: str = "numpy") -> Callable:
-    return (
-        ensemble.predict
-        if ensemble.chains[0].mask
-        else baselines.dense_mlp(ensemble, library)
-    )
+def paths_of(ensemble: bs.Ensemble) -> dict[str, Callable]:
+    """The ways to predict that may be its fastest."""
+    if ensemble.chains[0].mask:
+        return {"kernels": ensemble.predict}
+    if isinstance(ensemble.chains[0].architecture, bs.ResNet20):
+        return {"folded": baselines.folded_resnet(ensemble)}
+    return {
+        library: baselines.dense_mlp(ensemble, library)
+        for library in ("numpy", "torch")
+    }
 
 
 def shipped(ensemble: bs.Ensemble) -> tuple[bs.Ensemble, int]:
@@ -235,73 +239,79 @@ def shipped(ensemble: bs.Ensemble) -> tuple[bs.Ensemble, int]:
         return bs.Ensemble.load(path), path.stat().st_size
 
 
-def scores(ensemble: bs.Ensemble, exponent: float = 1) -> dict:
-    home, abroad = (
-        sharpened(ensemble.predict(x), exponent) for x in (test.x, digits_like(test.x))
-    )
+def scores(ensemble: bs.Ensemble, test: bs.Split, exponent: float = 1) -> dict:
+    home = sharpened(ensemble.predict(test.x), exponent)
+    if test.x.shape[1] > 1:  # the digits are grey
+        return score(home, test.y)
+    abroad = sharpened(ensemble.predict(digits_like(test.x)), exponent)
     entropy = torch.special.entr(torch.cat([home, abroad])).sum(dim=1)
-    return score(home, test.y) | {
-        "foreign_auroc": roc_auc_score([0] * len(home) + [1] * len(abroad), entropy)
-    }
+    is_foreign = [0] * len(home) + [1] * len(abroad)
+    return score(home, test.y) | {"foreign_auroc": roc_auc_score(is_foreign, entropy)}
+
+
+def entries(study: Study, entrants: dict[str, list[Run]]) -> tuple[dict, dict]:
+    rows, ensembles = {}, {}
+    for name, runs in entrants.items():
+        ensembles[name] = study.ensemble(runs)
+        steps = [step for run in runs for step in run.lineage()]
+        rows[name] = study.describe(runs) | {
+            "settings": " ".join(in_words(step.settings) for step in runs[0].lineage()),
+            "samples": len(ensembles[name]),
+            "train_seconds": sum(
+                study.chain(step).trace["seconds"].sum() for step in steps
+            ),
+        }
+    return rows, ensembles
+
+
+def finish(study: Study, rows: dict, ensembles: dict, batch: int) -> pd.DataFrame:
+    test, halved = study.data.test, {}
+    for name, ensemble in ensembles.items():
+        halved[name], size = shipped(ensemble)
+        rows[name] |= scores(halved[name], test) | {"bytes": size}
+        rows[name]["float32_nll"] = bs.nll(ensemble.predict(test.x), test.y)
+    for column, x in {"image_time": test.x[:1], "batch_time": test.x[:batch]}.items():
+        plain = {
+            ("dense", path, 0): partial(predict, x)
+            for path, predict in paths_of(halved["dense"]).items()
+        }
+        others = {
+            (name, path, 0): partial(predict, x)
+            for name in list(halved)[1:]
+            for path, predict in paths_of(halved[name]).items()
+        }
+        times = race("prediction", plain, others, rounds=turns).groupby(
+            "implementation"
+        )
+        for name, own in times:
+            rows[name][column] = 1.0 if name == "dense" else 1 / own["speed_up"].max()
+            rows[name]["predict_seconds"] = own["seconds"].min() / len(x)
+    if study.held_out:
+        exponent = best_exponent(
+            halved["dense"].predict(study.held_out.x), study.held_out.y
+        )
+        rows["recalibrated"] = (
+            rows["dense"]
+            | scores(halved["dense"], test, exponent)
+            | {"float32_nll": None}
+        )
+    table = pd.DataFrame(rows.values()).assign(variant=list(rows))
+    offer("race", table)
+    return table
 
 
 if "race" in parts:
-    test, held_out = racing.data.test, racing.held_out
-    rows = dict(
-        zip(
-            entrants, racing.evaluate(entrants.values()).to_dict("records"), strict=True
-        )
-    )
-    full = {name: racing.ensemble(runs) for name, runs in entrants.items()}
-    for name, runs in entrants.items():
-        rows[name]["settings"] = " ".join(
-            in_words(run.settings) for run in runs[0].lineage()
-        )
+    rows, ensembles = entries(racing, entrants)
     with reproducibly(), Stopwatch(torch.device("cpu")) as watch:
-        full["distilled"] = distilled(
-            full["posterior"], racing.data.train.x, brief.epochs
+        ensembles["distilled"] = distilled(
+            ensembles["posterior"], racing.data.train.x, brief.epochs
         )
     rows["distilled"] = rows["dense"] | {
         "train_seconds": rows["posterior"]["train_seconds"] + watch.seconds,
         "settings": f"Adam({brief.epochs}, 0.003) from {rows['posterior']['settings']}",
+        "lr": 0.003,
     }
-    halved = {}
-    for name, ensemble in full.items():
-        halved[name], size = shipped(ensemble)
-        rows[name] |= scores(halved[name]) | {
-            "bytes": size,
-            "float32_nll": bs.nll(ensemble.predict(test.x), test.y),
-        }
-    for column, x in {"batch_time": test.x[:2_048], "image_time": test.x[:1]}.items():
-        plain = {
-            (library, "", 0): partial(predictor_of(halved["dense"], library), x)
-            for library in ("numpy", "torch")
-        }
-        others = {
-            (name, "", 0): partial(predictor_of(halved[name]), x)
-            for name in halved
-            if name != "dense"
-        }
-        times = race("prediction", plain, others, rounds=turns).set_index(
-            "implementation"
-        )
-        for name, row in rows.items():
-            own = times.loc[times["seconds"][:2].idxmin() if name == "dense" else name]
-            row[column] = 1.0 if name == "dense" else 1 / own["speed_up"]
-            if column == "batch_time":
-                row["predict_seconds"] = own["seconds"] / len(x)
-    exponent = best_exponent(halved["dense"].predict(held_out.x), held_out.y)
-    rows["recalibrated"] = (
-        rows["dense"]
-        | scores(halved["dense"], exponent)
-        | {"float32_nll": float("nan")}
-    )
-    KEPT = [
-        *racing.describe(entrants["dense"]), *scores(halved["dense"]), "float32_nll", "samples", "bytes",
-        "train_seconds", "predict_seconds", "batch_time", "image_time",
-    ]  # fmt: skip
-    finish = pd.DataFrame(rows.values())[KEPT].assign(variant=list(rows))
-    offer("race", finish)
+    live = finish(racing, rows, ensembles, batch=2_048)
 
 # %% tags=["hide-input"]
 ORDER = [
@@ -331,11 +341,14 @@ def in_brackets(found: Interval) -> str:
 
 
 def show_race(table: pd.DataFrame) -> pd.DataFrame:
-    means = table.groupby("variant").mean(numeric_only=True).loc[ORDER]
+    means = table.groupby("variant").mean(numeric_only=True).filter(ORDER, axis="index")
     shown = {
         "NLL": means["nll"],
-        "minus dense": ["", *(in_brackets(gap(table, name)) for name in ORDER[1:])],
-        "digits AUROC": means["foreign_auroc"],
+        "minus dense": [
+            "",
+            *(in_brackets(gap(table, name)) for name in means.index[1:]),
+        ],
+        "digits AUROC": means.get("foreign_auroc"),
         "kB": (means["bytes"] / 1e3).map("{:.0f}".format),
         "training": (means["train_seconds"] / means["train_seconds"]["dense"]).map(
             "{:.2f}×".format
@@ -343,13 +356,41 @@ def show_race(table: pd.DataFrame) -> pd.DataFrame:
         "a batch": means["batch_time"].map("{:.2f}×".format),
         "one image": means["image_time"].map("{:.2f}×".format),
     }
-    caption = f"Times are in units of the dense network's. {viz.source_of(table)}."
-    viz.show_table(pd.DataFrame(shown).rename_axis("entrant"), caption, digits=3)
+    viz.show_table(
+        pd.DataFrame(shown).dropna(axis="columns").rename_axis("entrant"),
+        f"Times are in units of the dense network's. {viz.source_of(table)}.",
+        digits=3,
+    )
     return means
 
 
 if "race" in parts:
-    show_race(finish)
+    show_race(live)
+
+# %% [markdown]
+# The same recipe in ResNet20 takes an hour of one core, so it runs only if you add `"cifar10"` to `parts`. Nothing is tuned there: it
+# has the [short profile's](../book/manual/cifar.md) SGD, rate and prior.
+
+# %%
+if "cifar10" in parts:
+    cifar = Study(
+        "cifar10",
+        "short" if profile == "paper" else profile,
+        seed,
+        cifar_dir,
+        device="cpu",
+        **machine,
+    )
+    starts = [
+        cifar.sgd("SET", cifar.profile.rounds[-1], draw=draw) for draw in range(CHAINS)
+    ]
+    entrants = {
+        "dense": [cifar.sgd("Full")],
+        "sparse ensemble": starts,
+        "posterior": [cifar.sghmc(start, 0.25, **BRIEF_CHAIN) for start in starts],
+    }
+    cifar.compute(entrants.values())
+    show_race(finish(cifar, *entries(cifar, entrants), batch=256))
 
 # %% [markdown]
 # ## Live: a survey at the paper's settings
@@ -410,7 +451,10 @@ if "survey" in parts:
     ]
     images = study.data.test.x[:2_048]
     one_network, *others = (
-        ((str(index), "", 0), partial(predictor_of(study.ensemble(runs)), images))
+        (
+            (str(index), "", 0),
+            partial(next(iter(paths_of(study.ensemble(runs)).values())), images),
+        )
         for index, runs in enumerate(pools)
     )
     times = race("prediction", dict([one_network]), dict(others), rounds=min(turns, 3))

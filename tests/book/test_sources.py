@@ -48,7 +48,7 @@ def test_the_examples_in_the_prose_run(page, tmp_path, monkeypatch):
         exec(example, names)
         bs, test = names["bs"], names["data"].test
         if test.target:
-            assert 0.8 < bs.coverage(names["prediction"], test.y) < 0.98
+            assert bs.rmse(names["prediction"], test.y) < 0.9 * test.y.std()
         else:
             assert bs.accuracy(names["probs"], test.y) > 0.75
 
