@@ -43,6 +43,7 @@ if importlib.util.find_spec("bdlsparse") is None:
     importlib.invalidate_caches()
 
 # %% tags=["hide-cell"]
+import math
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -61,6 +62,7 @@ from bdlsparse.benchmarks.timing import race
 from bdlsparse.common.checks import check_choice
 from bdlsparse.common.stopwatch import Stopwatch
 from bdlsparse.data.digits import digits_like
+from bdlsparse.samplers import SGDSettings
 from bdlsparse.scorecard.evidence import at_temperature
 from bdlsparse.scorecard.intervals import Interval, Quantity
 from bdlsparse.study import (
@@ -116,50 +118,49 @@ study
 #
 # - **Masks that regrow.** SET {cite}`mocanu2018scalable` starts from a random mask. After each epoch it drops the smallest weights
 #   and grows as many at random. No dense network is ever trained.
-# - **Several short chains**, each in its own mask, with three samples two epochs apart.
-# - **A prior and a temperature of its own**, chosen on held-out images.
+# - **Five short chains**, each in its own mask at 93% sparsity, with two samples from each.
+# - **Settings of its own**, chosen on held-out images.
 #
-# Its rivals are one dense network, a deep ensemble of *Narrow* dense networks, and sparse networks that are not sampled at all.
-# The numbers of members follow from the budget alone.
+# Its rivals are one dense network, a deep ensemble of *Narrow* dense networks, and the five sparse networks without any sampling.
+# The dense network sets the budget, and the others are sized to fit it. We chose the sparse team's shape, among four levels from 83%
+# to 96%, in trials on the same held-out images.
 
 # %%
-SPARSE, NARROW = study.profile.rounds[-1], study.profile.rounds[0]
-TEAMS = {  # method, rounds of pruning that give its size, members
-    "dense": ("Full", 0, 1),
-    "narrow ensemble": ("Narrow", NARROW, 4),
-    "sparse ensemble": ("SET", SPARSE, 5),
+usual = study.profile.sgd
+TEAMS = {  # method, sparsity (for Narrow, of a network with as many weights), members, epochs
+    "dense": ("Full", 0, 1, usual.epochs // 2),
+    "narrow ensemble": ("Narrow", 0.83, 5, usual.epochs // 2),
+    "sparse ensemble": ("SET", 0.93, 5, usual.epochs * 2 // 3),
 }
-CHAINS, BRIEF_CHAIN = 4, {"burn_in": 2, "samples": 3, "thin": 2}
+BRIEF_CHAIN = {"burn_in": 2, "samples": 2}
 
 
-def networks(study: Study, team: str, sgd: bs.samplers.SGDSettings) -> list[Run]:
-    method, rounds, members = TEAMS[team]
+def networks(study: Study, team: str, sgd: SGDSettings) -> list[Run]:
+    method, sparsity, members, _ = TEAMS[team]
+    rounds = round(math.log(1 - sparsity, 1 - study.profile.fraction))
     return [
         replace(study.sgd(method, rounds, draw=draw), settings=sgd)
         for draw in range(members)
     ]
 
 
-def chains(
-    study: Study, sgd: bs.samplers.SGDSettings, prior: float, T: float
-) -> list[Run]:
-    return [
-        study.sghmc(start, T, prior_precision=prior, **BRIEF_CHAIN)
-        for start in networks(study, "sparse ensemble", sgd)[:CHAINS]
-    ]
+def chains(study: Study, starts: list[Run], dials: dict) -> list[Run]:
+    return [study.sghmc(start, **dials, **BRIEF_CHAIN) for start in starts]
 
 
 # %% [markdown]
-# Every team gets the same seven settings of SGD to choose from: the paper's, and six of half its length. None may take more epochs
-# than the dense network chose. The choices are made once, with seed 0, on a tenth of the training images that nobody trains on.
+# Every team chooses among the same nine pairs of rate and weight decay, and the dense network may also take the paper's longer
+# schedule. The choices are made once, with seed 0, on a tenth of the training images that nobody trains on.
+
 
 # %%
-usual = study.profile.sgd
-brief = replace(usual, epochs=usual.epochs // 2, schedule="one-cycle", milestones=None)
-candidates = [usual] + [
-    replace(brief, lr=rate, weight_decay=decay)
-    for rate, decay in product((0.02, 0.05), (3e-4, 1e-3, 3e-3))
-]
+def candidates(team: str) -> list[SGDSettings]:
+    return [usual] * (team == "dense") + [
+        SGDSettings(
+            epochs=TEAMS[team][-1], lr=rate, weight_decay=decay, schedule="one-cycle"
+        )
+        for rate, decay in product((0.05, 0.1, 0.2), (2e-4, 5e-4, 1e-3))
+    ]
 
 
 def best(options: list, runs_of: Callable) -> object:
@@ -169,21 +170,20 @@ def best(options: list, runs_of: Callable) -> object:
 if "race" in parts:
     tuning, racing = new_study(0, hold_out=0.1), new_study(seed, hold_out=0.1)
     tuning.compute(
-        networks(tuning, team, sgd) for team in TEAMS for sgd in candidates[1:]
+        networks(tuning, team, sgd) for team in TEAMS for sgd in candidates(team)
     )
-    chosen, entrants = {}, {}
-    for team in TEAMS:
-        allowed = [
-            sgd for sgd in candidates if sgd.epochs <= chosen.get("dense", usual).epochs
-        ]
-        chosen[team] = best(allowed, partial(networks, tuning, team))
-        entrants[team] = networks(racing, team, chosen[team])
-    sgd = chosen["sparse ensemble"]
+    chosen = {
+        team: best(candidates(team), partial(networks, tuning, team)) for team in TEAMS
+    }
+    entrants = {team: networks(racing, team, sgd) for team, sgd in chosen.items()}
+    starts = networks(tuning, "sparse ensemble", chosen["sparse ensemble"])
     for name, among in {"posterior": (0.25, 1), "posterior at T = 1": (1,)}.items():
-        dials = best(
-            list(product((5, 10, 20), among)), lambda dials: chains(tuning, sgd, *dials)
-        )
-        entrants[name] = chains(racing, sgd, *dials)
+        options = [
+            {"temperature": T, "lr": rate, "prior_precision": prior}
+            for T, rate, prior in product(among, (0.001, 0.004), (5, 15))
+        ]
+        dials = best(options, partial(chains, tuning, starts))
+        entrants[name] = chains(racing, entrants["sparse ensemble"], dials)
 
 # %% [markdown]
 # The paper also suggests **distilling**: teaching one dense network to give the posterior's answers. That costs the posterior's
@@ -304,11 +304,11 @@ if "race" in parts:
     rows, ensembles = entries(racing, entrants)
     with reproducibly(), Stopwatch(torch.device("cpu")) as watch:
         ensembles["distilled"] = distilled(
-            ensembles["posterior"], racing.data.train.x, brief.epochs
+            ensembles["posterior"], racing.data.train.x, TEAMS["dense"][-1]
         )
     rows["distilled"] = rows["dense"] | {
         "train_seconds": rows["posterior"]["train_seconds"] + watch.seconds,
-        "settings": f"Adam({brief.epochs}, 0.003) from {rows['posterior']['settings']}",
+        "settings": f"Adam({TEAMS['dense'][-1]}, 0.003) from {rows['posterior']['settings']}",
         "lr": 0.003,
     }
     live = finish(racing, rows, ensembles, batch=2_048)
@@ -381,14 +381,13 @@ if "cifar10" in parts:
         device="cpu",
         **machine,
     )
-    starts = [
-        cifar.sgd("SET", cifar.profile.rounds[-1], draw=draw) for draw in range(CHAINS)
-    ]
     entrants = {
-        "dense": [cifar.sgd("Full")],
-        "sparse ensemble": starts,
-        "posterior": [cifar.sghmc(start, 0.25, **BRIEF_CHAIN) for start in starts],
+        team: networks(cifar, team, cifar.profile.sgd)
+        for team in ("dense", "sparse ensemble")
     }
+    entrants["posterior"] = chains(
+        cifar, entrants["sparse ensemble"], {"temperature": 0.25}
+    )
     cifar.compute(entrants.values())
     show_race(finish(cifar, *entries(cifar, entrants), batch=256))
 

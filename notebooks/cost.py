@@ -758,7 +758,8 @@ viz.show_table(
 # The baseline is Pyro's HMC on the masked dense model. Ours is the same sampler, with its gradients from the kernels.
 
 # %% tags=["hide-input"]
-show_speed_ups(on_record("hmc_timings"), ["HMC gradient"])
+for _, rows in on_record("hmc_timings").groupby("hardware"):
+    show_speed_ups(rows, ["HMC gradient"])
 
 # %% [markdown]
 # ## Recorded: training ResNet20

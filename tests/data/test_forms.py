@@ -146,11 +146,11 @@ def test_a_mistake_is_named(given, options, message):
         bs.load_data(given, **options)
 
 
-def test_a_second_sheet_is_reported(tmp_path):
+def test_a_cover_sheet_is_passed_over_and_reported(tmp_path):
     with pd.ExcelWriter(tmp_path / "two.xlsx") as writer:
-        for name in ("May", "June"):
-            FRAME.to_excel(writer, sheet_name=name, index=False)
-    with pytest.warns(bs.DataWarning, match="'May' is read, and 'June' left out"):
+        pd.DataFrame({"Sales in May": []}).to_excel(writer, sheet_name="Cover")
+        FRAME.to_excel(writer, sheet_name="May", index=False)
+    with pytest.warns(bs.DataWarning, match="'May', is read, and 'Cover' left out"):
         bs.load_data(tmp_path / "two.xlsx", task="regression")
 
 

@@ -176,7 +176,8 @@ def fit_columns(
         else:
             if name not in categorical:
                 _check_categorical(table, name, column)
-            categories = sorted({*pd.unique(column.spread(categories_of(column.distinct))[training])} - {""})
+            seen = pd.unique(column.spread(range(len(column.distinct)))[training])
+            categories = sorted({*categories_of(column.distinct).iloc[seen]} - {""})
             report_look_alikes(table, name, categories)
             columns.append(Column(name, categories=categories))
     if not columns:

@@ -64,9 +64,10 @@ def read_delimited(
     path: Path, decimal: str | None, encoding: str | None, known: tuple[str, ...], header: bool
 ) -> Table:
     text = _read_text(path, encoding)
-    separator, names = _separator(path, text), None
-    if text.count("\n") > 2 * HEAD_ROWS:
-        file = _File(path, text.encode(), separator, _width(path, text, separator, HEAD_ROWS))
+    separator, names, content = _separator(path, text), None, text.encode()
+    lines = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
+    if lines > 2 * HEAD_ROWS:
+        file = _File(path, content, separator, _width(path, text, separator, lines, HEAD_ROWS))
         # A row that is wider than the first ones, or a broken one, is for the general way below to explain.
         with suppress(pd.errors.ParserError):
             head = without_blanks(file.texts(nrows=HEAD_ROWS))
@@ -74,7 +75,7 @@ def read_delimited(
                 names = header_of(path, head, known, header)
                 return _long_table(file, head[head.index > names.name], names, decimal, known)
     try:
-        cells = without_blanks(_File(path, text.encode(), separator, _width(path, text, separator)).texts())
+        cells = without_blanks(_File(path, content, separator, _width(path, text, separator, lines)).texts())
     except pd.errors.ParserError as error:
         cause = str(error).strip().rpartition("error: ")[2]
         raise ValueError(
@@ -111,7 +112,8 @@ def _long_table(
     if odd := [place for place in numeric if place not in parsed]:
         texts = texts.join(file.texts(names.name, usecols=odd))
     filled = body[parsed].notna().any(axis=1)
-    filled[~filled] = (texts[~filled] != "").any(axis=1)
+    if not filled.all():
+        filled[~filled] = (texts[~filled] != "").any(axis=1)
     if doubtful := set(body.index[~filled] - 1):  # they may hold nothing but NA
         filled[~filled] = (file.texts(skiprows=lambda row: row not in doubtful) != "").any(axis=1).to_numpy()
     keep = slice(None) if filled.all() else filled.to_numpy()
@@ -177,12 +179,10 @@ def _separator(path: Path, text: str) -> str:
     return max(_SEPARATORS, key=agreeing)
 
 
-def _width(path: Path, text: str, separator: str, rows: int | None = None) -> int:
+def _width(path: Path, text: str, separator: str, lines: int, rows: int | None = None) -> int:
     try:
         width = max(1, *map(len, islice(_rows(text, separator), rows)))
     except csv.Error as error:
         raise ValueError(f"{path} is not a regular table ({error}). Look for an unclosed quote.") from error
-    warnings_and_limits.check_size(
-        path, width * text.count("\n"), "Look for a row with far too many separators."
-    )
+    warnings_and_limits.check_size(path, width * lines, "Look for a row with far too many separators.")
     return width

@@ -62,14 +62,14 @@ def _read_sheet(path: Path) -> pd.DataFrame:
         raise ValueError(
             f"{path} cannot be read as a spreadsheet ({error}). Save it again without a password, or as CSV."
         ) from error
-    filled = [name for name, sheet in sheets.items() if sheet.size]
+    filled = sorted((name for name in sheets if sheets[name].size), key=lambda name: -sheets[name].size)
     if not filled:
         raise ValueError(f"{path} is empty. It needs a row of column names, and a row for each case.")
     if filled[1:]:
         notify(
             path,
-            f"the sheet {filled[0]!r} is read, and {some(filled[1:])} left out. For another, move it to the "
-            "front, or pass pandas.read_excel(path, sheet_name=...).",
+            f"the largest sheet, {filled[0]!r}, is read, and {some(filled[1:])} left out. For another, "
+            "save it alone, or pass pandas.read_excel(path, sheet_name=...).",
         )
     cells = sheets[filled[0]].astype(str).apply(stripped)
     return without_blanks(cells.set_axis(cells.index + 1))
