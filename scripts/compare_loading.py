@@ -17,7 +17,7 @@ import pandas as pd
 
 import bdlsparse as bs
 
-TURNS = 3
+TURNS = 5
 
 
 def seconds(work: Callable[[], object]) -> float:

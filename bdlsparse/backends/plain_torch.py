@@ -86,6 +86,8 @@ class TorchPredictor:
     def __init__(self, chains: Sequence["Chain"]) -> None:
         self.chains = chains
         self._probed: set[tuple[int, torch.Size]] = set()
+        # Fresh memory for a large model is slow to fill. A call takes these, and puts them back.
+        self._spare: dict[torch.device, dict[str, Tensor]] = {}
 
     def __call__(self, x: Tensor) -> Tensor:
         """The mean of all samples' predictions."""
@@ -95,9 +97,10 @@ class TorchPredictor:
 
     def each_sample(self, x: Tensor) -> Iterator[Tensor]:
         check_finite(x)
+        dense = self._spare.pop(x.device, None) or _room_for(self.chains[0], x.device)
         for index, chain in enumerate(self.chains):
             model, likelihood = clone(chain.architecture, weights=False).eval(), likelihood_of(chain.target)
-            for state in _dense_samples(chain, x.device):
+            for state in _dense_samples(chain, dense, x.device):
                 with convolving_on(x.device), explaining_misfit(x):
                     if len(x) and (index, x.shape[1:]) not in self._probed:
                         probe_outputs(model, state, x[:2], one=chain.target is not None)
@@ -107,19 +110,26 @@ class TorchPredictor:
                 if not prediction.isfinite().all():
                     raise ValueError(OVERFLOW_MESSAGE)
                 yield prediction
+        self._spare[x.device] = dense
 
 
-def _dense_samples(chain: "Chain", device: torch.device) -> Iterator[dict[str, Tensor]]:
-    """Each sample's state, in tensors that the next one overwrites: the zeros are written only once."""
+@torch.inference_mode(False)  # or they could not be written outside it
+def _room_for(chain: "Chain", device: torch.device) -> dict[str, Tensor]:
+    like = dict(chain.architecture.named_parameters())
+    return {
+        name: torch.empty(shape, dtype=like[name].dtype, device=device)
+        for name, shape in chain.support.shapes.items()
+    }
+
+
+def _dense_samples(
+    chain: "Chain", dense: dict[str, Tensor], device: torch.device
+) -> Iterator[dict[str, Tensor]]:
+    """Each sample's state, in `dense`, which the next one overwrites: the zeros are written only once."""
     model, support = chain.architecture, chain.support
-    like = dict(model.named_parameters())
     constants = {name: b for name, b in model.named_buffers() if name not in chain.buffers}
     constants = {name: buffer.to(device, copy=True) for name, buffer in constants.items()}
     positions = {name: kept.to(device, torch.long) for name, kept in support.positions.items()}
-    dense = {
-        name: torch.empty(shape, dtype=like[name].dtype, device=device)
-        for name, shape in support.shapes.items()
-    }
     for name in positions:
         dense[name].zero_()
     for sample, values in enumerate(chain.values):

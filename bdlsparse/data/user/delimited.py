@@ -27,10 +27,22 @@ _SEPARATORS = "\t;,|"  # on a tie the earlier wins, since a comma may be a decim
 _MISSING = {spelling for text in MISSING for spelling in (text, text.upper(), text.title())} | {"NaN"}
 
 
+class _Stream(io.TextIOBase):
+    """Unlike StringIO it makes no copy of what may be a gigabyte."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.place = text, 0
+
+    def read(self, size: int | None = -1) -> str:
+        start = self.place
+        self.place = len(self.text) if size is None or size < 0 else start + size
+        return self.text[start : self.place]
+
+
 @dataclass(frozen=True)
 class _File:
     path: Path
-    content: bytes
+    text: str
     separator: str
     width: int
 
@@ -38,7 +50,7 @@ class _File:
         """The rows after that one, numbered as a spreadsheet does."""
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells = pd.read_csv(
-                io.BytesIO(self.content), sep=self.separator, names=range(self.width), index_col=False,
+                _Stream(self.text), sep=self.separator, names=range(self.width), index_col=False,
                 keep_default_na=False, skip_blank_lines=False, skipinitialspace=True,
                 **{"skiprows": after} | options,
             )  # fmt: skip
@@ -50,7 +62,7 @@ class _File:
     def checked(self, cells: pd.DataFrame) -> pd.DataFrame:
         """As stripped text. Two stray quotes make one cell of all the rows between them."""
         cells = pd.DataFrame({place: stripped(column) for place, column in cells.items()}, cells.index)
-        for _, column in cells.items() if b'"' in self.content else ():
+        for _, column in cells.items() if '"' in self.text else ():
             for text in column.unique():
                 if "\n" in text and text.count(self.separator) >= max(1, self.width - 1):
                     raise ValueError(
@@ -64,10 +76,9 @@ def read_delimited(
     path: Path, decimal: str | None, encoding: str | None, known: tuple[str, ...], header: bool
 ) -> Table:
     text = _read_text(path, encoding)
-    separator, names, content = _separator(path, text), None, text.encode()
-    lines = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
+    separator, names, lines = _separator(path, text), None, text.count("\n")
     if lines > 2 * HEAD_ROWS:
-        file = _File(path, content, separator, _width(path, text, separator, lines, HEAD_ROWS))
+        file = _File(path, text, separator, _width(path, text, separator, lines, HEAD_ROWS))
         # A row that is wider than the first ones, or a broken one, is for the general way below to explain.
         with suppress(pd.errors.ParserError):
             head = without_blanks(file.texts(nrows=HEAD_ROWS))
@@ -75,7 +86,7 @@ def read_delimited(
                 names = header_of(path, head, known, header)
                 return _long_table(file, head[head.index > names.name], names, decimal, known)
     try:
-        cells = without_blanks(_File(path, content, separator, _width(path, text, separator, lines)).texts())
+        cells = without_blanks(_File(path, text, separator, _width(path, text, separator, lines)).texts())
     except pd.errors.ParserError as error:
         cause = str(error).strip().rpartition("error: ")[2]
         raise ValueError(
