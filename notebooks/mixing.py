@@ -238,7 +238,7 @@ recorded_traces = every_trace.query("dataset == 'fmnist'")
 recorded = every_ess.query(
     "dataset == 'fmnist' and (chains > 1 or bulk_ess_weights > 0)"
 )
-viz.plot_traces(recorded_traces[recorded_traces["sparsity"] < 0.92])
+viz.plot_traces(recorded_traces.query("rounds in [0, 10]"))
 
 
 # %% tags=["hide-input"]
@@ -268,13 +268,26 @@ the noise of an estimate from 50 samples.
 """)
 
 # %% [markdown]
+# ## Recorded: traces at 83%
+#
+# The paper shows none at the level of its headline. Here they are, for one seed.
+
+# %% tags=["hide-input"]
+at_83 = recorded_traces.query("rounds == 8")
+viz.plot_traces(at_83)
+drift = max(abs(sum(series[75:]) / sum(series[50:75]) - 1) for series in at_83["inll"])
+viz.say(
+    f"Between the two halves of the samples, no chain's mean iNLL changes by more than {drift:.1%}."
+)
+
+# %% [markdown]
 # ## Recorded: traces at 95% (Figure 9)
 #
 # At 95% the gap between IPR and the random masks is plain, and the random masks take longer to settle. Pick a
 # chain below, and drag the burn-in to zero: a trend that is left in the samples shows up as autocorrelation.
 
 # %% tags=["hide-input"]
-viz.plot_traces(recorded_traces[~recorded_traces["sparsity"].between(0.01, 0.92)])
+viz.plot_traces(recorded_traces.query("rounds in [0, 14]"))
 
 # %% tags=["hide-input"]
 viz.ChainExplorer(every_trace, method="RGM", sparsity=95.6)

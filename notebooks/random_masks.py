@@ -183,10 +183,10 @@ assert all(
 )
 assert ten(method="RLM(IPR)", rounds=14) < ten(method="RLM(F)", rounds=14)
 viz.say(f"""
-Look at the left end of the middle column. **On Fashion-MNIST, the headline depends on the temperature.** At T = 1/N
+Look at the left end of the middle column. **At the paper's prior, the headline depends on the temperature.** At T = 1/N
 (bottom) it is as the paper says: at 83%, ten RLM(F) chains score {ten(method="RLM(F)", rounds=8, T="1/N"):.3f} and
 beat IPR's {nll(method="IPR", rounds=8, T="1/N"):.3f}. At T = 1 (top) the order is reversed:
-{ten(method="RLM(F)", rounds=8):.3f} against IPR's {nll(method="IPR", rounds=8):.3f}.
+{ten(method="RLM(F)", rounds=8):.3f} against IPR's {nll(method="IPR", rounds=8):.3f}. [A later chapter](temperature.ipynb) varies the prior too.
 
 At 95%, IPR wins at both temperatures, as the paper reports. Copying its layer rates helps a random mask there, from
 {ten(method="RLM(F)", rounds=14):.3f} to {ten(method="RLM(IPR)", rounds=14):.3f} at T = 1, but IPR itself has

@@ -61,6 +61,7 @@ from bdlsparse.study import (
     default_profile,
     get_profile,
     offer,
+    recorded_table,
 )
 from bdlsparse.study.provenance import code_version, hardware
 
@@ -230,3 +231,79 @@ viz.show_table(
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the UCI benchmark
+#
+# The published rival is MC dropout {cite}`gal2016dropout`, with its settings tuned for each split. Its figures are from the table
+# in the repository that holds the splits. ± is the standard error over the splits.
+
+# %% tags=["hide-input"]
+DROPOUT = pd.DataFrame(  # published: not ours
+    {
+        "log_likelihood": [-2.93, -1.21, -1.25, -0.93, -2.80, 1.14],
+        "error": [0.02, 0.01, 0.01, 0.01, 0.01, 0.01],
+        "rmse": [4.82, 0.54, 0.67, 0.62, 4.01, 0.08],
+    },
+    list(uci.FOLDERS),
+)
+recorded = recorded_table("uci")
+by_set = recorded.groupby("dataset")
+ours = by_set.mean(numeric_only=True).loc[DROPOUT.index]
+ours["error"] = by_set["log_likelihood"].sem()
+
+
+def with_error(table: pd.DataFrame) -> pd.Series:
+    return table.apply(
+        lambda row: f"{row['log_likelihood']:.2f} ± {row['error']:.2f}", axis="columns"
+    )
+
+
+shown = {
+    "log-likelihood ↑": with_error(ours),
+    "dropout's": with_error(DROPOUT),
+    "RMSE ↓": ours["rmse"],
+    "dropout's ": DROPOUT["rmse"],
+    "coverage": ours["coverage"].map("{:.1%}".format),
+}
+viz.show_table(
+    pd.DataFrame(shown).rename_axis("set"),
+    f"Recorded: {by_set.size().min()} splits each, {recorded['settings'][0]} at {recorded['sparsity'][0]:.0%} sparsity. Dropout's are as published.",
+)
+
+# %% tags=["remove-input"]
+lead = ours["log_likelihood"] - DROPOUT["log_likelihood"]
+is_clear = lead.abs() > 2 * (ours["error"] ** 2 + DROPOUT["error"] ** 2) ** 0.5
+is_covered = ours["coverage"].between(0.86, 0.94)
+theirs = (ours["inputs"] + 1) * 50 + 51
+
+
+def listed(chosen: pd.Series) -> str:
+    return ", ".join(chosen.index[chosen]) or "none"
+
+
+assert ours["coverage"].min() > 0.86
+viz.say(f"""
+**The sparse posterior has the better log-likelihood on {(lead > 0).sum()} of the {len(lead)} sets.** By two standard errors or more, it is ahead on
+{listed(is_clear & (lead > 0))}, and behind on {listed(is_clear & (lead < 0))}. The others are too close to call.
+
+Its 90% intervals cover between 86% and 94% on {is_covered.sum()} sets. On {listed(~is_covered)} they are too wide.
+
+**The networks are not of one size.** Dropout's has one hidden layer of 50 units, and {theirs.min():.0f} to {theirs.max():.0f} parameters. Each of our
+120 samples has two layers of 100, and {ours["parameters"].min():,.0f} to {ours["parameters"].max():,.0f} active parameters. So this shows that a sparse posterior is
+competitive, and not that SGHMC beats dropout in the same network.
+""")
+
+# %% [markdown]
+# The two candidates that a split chooses from came from trials on other tables, and on held-out training rows of the first split of
+# concrete, wine and power. Some of those rows are test rows in other splits.
+#
+# ## What we learned
+#
+# - A posterior's range has two parts: noise, which stays, and ignorance, which grows away from the data.
+# - A network that is too sparse to fit the data reports its misfit as noise.
+# - Check the coverage on your own test rows. One noise level for all cases is an assumption.
+#
+# [The next chapter](your_data.ipynb) does all this for a table of yours, with `task = "regression"`.
+#
+# ## Exercises
+#
+# 1. Fit the wave with `chains=1`. How wide is the band in the gap now, and what does that say about one chain?
+# 2. Make the wave's noise grow with `x`. Where are the intervals too narrow, and where too wide?

@@ -75,7 +75,8 @@ assert {*headline[["temperature", "claim_verdict"]].itertuples(index=False)} == 
 }
 viz.say(
     "The headline, claim 8, **holds with the noise of the code that the paper cites** (T = 1/N), and **fails with "
-    "the algorithm as it is printed** (T = 1). Both verdicts are at the paper's prior and step size."
+    "the algorithm as it is printed** (T = 1). Both verdicts are at the paper's prior. With [each side at its own "
+    "best settings](temperature.ipynb#recorded-each-at-its-own-best), the random masks win."
 )
 
 # %% [markdown]

@@ -7,10 +7,14 @@
 # ---
 
 # %% [markdown]
-# # Which temperature did the paper use?
+# # What explains the headline?
 #
-# *The paper's algorithm and the code that it cites add different amounts of noise. Does it matter?*
+# *Do ten chains in random masks really match one chain in a pruned mask, or does that hang on the sampler's settings?*
 #
+# It hangs on two of them, the temperature and the prior, which pull the two sides in opposite directions. With each side at its
+# own best, the random masks win at 83% sparsity and lose at 95%.
+#
+# The **temperature** is in doubt because the paper's algorithm and the code that it cites add different amounts of noise.
 # For a rate $\ell$ on the mean loss, friction $\eta$ and $N$ training cases, the two scale each step's noise so:
 #
 # | | noise | in our notation |
@@ -58,11 +62,20 @@ from functools import partial
 from itertools import product
 
 import matplotlib.pyplot as plt
+import pandas as pd
 import seaborn as sns
 import torch
 
 import bdlsparse as bs
 from bdlsparse import viz
+from bdlsparse.common.checks import check_choice
+from bdlsparse.scorecard.grid import (
+    CONTESTANTS,
+    at_usual_step,
+    chosen_cells,
+    gap,
+    recorded_grid,
+)
 from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import (
     Run,
@@ -74,6 +87,7 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
+from bdlsparse.study.lookup import find_rows
 
 viz.use_style()
 
@@ -81,6 +95,7 @@ viz.use_style()
 dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
 seed = 0
+parts = ["grid", "sweep"]
 grid_priors = None  # prior precisions; by default the profile's and a third of it, or none on CIFAR
 grid_temperatures = ["1/N", 1]
 methods = ["IPR", "RLM(F)"]  # of the grid
@@ -99,6 +114,9 @@ scheduler = None  # the address of a Dask scheduler
 
 # %% tags=["hide-input"]
 check_parameters()
+parts = as_list(parts)
+for part in parts:
+    check_choice("part", part, ["grid", "sweep"])
 new_study = partial(
     Study,
     dataset,
@@ -211,7 +229,7 @@ viz.say(
 # held out.
 
 # %%
-tuning, usual = new_study(hold_out=0.1), study.profile.sghmc
+tuning, usual = new_study(data=study.data, hold_out=0.1), study.profile.sghmc
 many = max(study.profile.chain_counts)  # ten, or five at CIFAR's smaller profiles
 
 
@@ -245,7 +263,7 @@ cells = product(
     as_list(grid_temperatures),
     as_list(step_divisors),
 )
-grid = tuning.evaluate([contestant(*cell) for cell in cells])
+grid = tuning.evaluate([contestant(*cell) for cell in cells]) if "grid" in parts else []
 
 # %% tags=["hide-input"]
 if len(grid):
@@ -281,13 +299,154 @@ for temperature in as_list(temperatures):
         ]
     )
 
-if ensembles:
+if ensembles and "sweep" in parts:
     results = study.evaluate([dense, *ensembles])
     offer("metrics", results)
     viz.plot_temperature_sweep(results)
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: the sweep at full scale
+# ## Recorded: who wins where
+#
+# Each cell is the headline at one prior and one temperature, on full Fashion-MNIST. The paper's prior is 60, and a lower one is looser.
+
+# %% tags=["hide-input"]
+viz.GridExplorer()
+
+# %% tags=["remove-input"]
+every_cell = recorded_grid("fmnist")
+cells = at_usual_step(every_cell)
+
+
+def pair(
+    level: int, prior: float, T: float | str, table: pd.DataFrame = cells
+) -> list[pd.DataFrame]:
+    return [
+        find_rows(table, method=method, level=level, prior_precision=prior, T=T)
+        for method in CONTESTANTS
+    ]
+
+
+def in_words(sides: list[pd.DataFrame], measure: str = "nll") -> str:
+    found = gap(*sides, measure)
+    return f"{found.estimate:+.3f}" + f" ({found.low:+.3f} to {found.high:+.3f})" * (
+        found.seeds > 1
+    )
+
+
+def show_pairs(pairs: dict[str, list[pd.DataFrame]], caption: str) -> None:
+    table = {
+        name: {
+            "seeds": str(gap(*sides).seeds),
+            "random": sides[0]["nll"].mean(),
+            "pruned": sides[1]["nll"].mean(),
+            "random − pruned": in_words(sides),
+            "after recalibration": in_words(sides, "recalibrated_nll"),
+        }
+        for name, sides in pairs.items()
+    }
+    viz.show_table(pd.DataFrame(table).T.rename_axis("settings"), caption, digits=3)
+
+
+corners = {(prior, T): pair(83, prior, T) for prior in (60, 20) for T in ("1/N", 1)}
+show_pairs(
+    {f"λ = {prior}, T = {T}": sides for (prior, T), sides in corners.items()},
+    "Recorded: test NLL at 83%, with paired 95% intervals. Below zero, the random masks win.",
+)
+assert gap(*corners[60, "1/N"]).high < 0 < gap(*corners[60, 1]).low
+assert gap(*corners[20, 1]).high < 0
+random, pruned = (rows["exponent"].mean() for rows in corners[60, "1/N"])
+assert pruned < 1 < random
+cold, recalibrated = (
+    gap(*corners[60, "1/N"], measure) for measure in ("nll", "recalibrated_nll")
+)
+assert cold.estimate < recalibrated.estimate < recalibrated.high < 0
+viz.say(f"""
+**The random masks lose only where the prior is tight and the chain is hot,** and the paper's printed settings are in that corner.
+Loosen the prior to 20, and they win at T = 1 too. Both dials hold a network back from fitting its training images. The random masks
+do better with less of that, and the pruned mask with more.
+
+**Calibration explains a part of the cold win.** To *recalibrate* a prediction, we raise its probabilities to the power that suits the
+held-out images best (Guo et al., 2017). At λ = 60 and T = 1/N that power is {pruned:.2f} for the pruned mask, which is
+overconfident, and {random:.2f} for the random ones, which are too timid. Mending both closes {1 - recalibrated.estimate / cold.estimate:.0%} of the gap. The
+rest is in how well they tell the classes apart.
+""")
+
+# %% [markdown]
+# ## Recorded: each at its own best
+#
+# No one cell is fair to both. So each side takes the cell with its lowest NLL on the held-out images, in the first seed.
+
+# %% tags=["hide-input"]
+fair = {}
+for level in (83, 95):
+    best = (
+        find_rows(chosen_cells(every_cell), level=level)
+        .set_index("method")
+        .loc[list(CONTESTANTS)]
+    )
+    labels = [
+        f"λ = {prior:g}, {T}"
+        for prior, T in zip(
+            best["prior_precision"], viz.temperature_labels(best), strict=True
+        )
+    ]
+    fair[f"{level}%: {' against '.join(labels)}"] = [
+        find_rows(
+            cells,
+            method=method,
+            level=level,
+            prior_precision=row["prior_precision"],
+            T=row["temperature"],
+        )
+        for method, row in best.iterrows()
+    ]
+show_pairs(
+    fair, "Recorded: test NLL, with each side's settings chosen on held-out images."
+)
+
+# %% tags=["remove-input"]
+moderate, high = fair.values()
+assert gap(*moderate).high < 0 < gap(*high).estimate
+assert gap(*moderate, "recalibrated_nll").high < 0
+viz.say(f"""
+**On equal terms, the paper's headline holds, and with room to spare.** At 83%, ten random masks score {moderate[0]["nll"].mean():.3f} against the pruned
+one's {moderate[1]["nll"].mean():.3f}, and recalibration does not close that. At 95% the pruned mask is ahead, as the paper also found, though there we have one seed.
+Mind that the random masks are at their best when cold, where a chain is no posterior, and that this sets ten networks against one:
+[ten chains in the pruned mask](budget.ipynb#recorded-more-chains-more-masks-or-no-sampling-at-all) gain too.
+""")
+
+# %% [markdown]
+# ## Recorded: is it the step size?
+#
+# SGHMC has no step that corrects its errors, so a large step might favour one side. We halve and quarter it, and run two and four
+# times as many epochs, so that each chain covers the same simulated time. We also try URSABench's rate, which falls along a cosine.
+
+# %% tags=["hide-input"]
+first = every_cell.query("seed == 0")
+steps = {}
+for level in (83, 95):
+    steps[f"{level}%, T = 1"] = pair(level, 60, 1, at_usual_step(first))
+    for divisor in (2, 4):
+        finer = first[first["variant"].str.contains(f"thin={divisor}")]
+        steps[f"{level}%, T = 1, step ÷ {divisor}"] = pair(level, 60, 1, finer)
+steps["83%, T = 1/N"] = pair(83, 60, "1/N", at_usual_step(first))
+steps["83%, T = 1/N, cosine"] = pair(
+    83, 60, "1/N", first[first["variant"].str.contains("cosine")]
+)
+show_pairs(steps, "Recorded: test NLL at λ = 60.")
+
+# %% tags=["remove-input"]
+gaps = {name: gap(*sides).estimate for name, sides in steps.items()}
+assert all((value < 0) == ("1/N" in name) for name, value in gaps.items())
+viz.say(f"""
+**No winner changes.** At 83% and T = 1 the gap is {gaps["83%, T = 1"]:+.3f} with the paper's step, and {gaps["83%, T = 1, step ÷ 4"]:+.3f} with a quarter of it.
+In the cold, the cosine takes it from {gaps["83%, T = 1/N"]:+.3f} to {gaps["83%, T = 1/N, cosine"]:+.3f}.
+""")
+
+# %% [markdown]
+# ## Recorded: the dense chain too
+#
+# This sweep is on all 60,000 training images, at the paper's prior.
 
 # %% tags=["hide-input"]
 recorded = on_record("metrics").query("dataset == 'fmnist'")
@@ -345,9 +504,10 @@ assert {8, 14} <= set(split["claim"])
 # ## What we learned
 #
 # - At T = 1/N, SGHMC is in effect SGD at a constant rate. Its samples make a useful ensemble, but not a posterior.
-# - The ranking of masks can change with the temperature, so a result should always state it.
+# - The ranking of masks changes with the temperature and the prior, so a result should state both.
+# - One setting for all masks is not a fair test. Choose each one's on held-out data.
 #
 # ## Exercises
 #
 # 1. In the toy, halve the batch size. By what factor does the cold chain's width change? Now halve the rate.
-# 2. Choose the best T for the IPR chain. Why must you not do that on the test set, and what would you use instead?
+# 2. Set `grid_priors = [600, 60, 6]`. Which prior does `grid["held_out_nll"]` pick for each side? Why must you not pick by `grid["nll"]`?

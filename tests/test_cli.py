@@ -55,6 +55,15 @@ def test_estimate_record_and_verify(root, capsys):
     assert main(verify) == 1
 
 
+def test_estimate_counts_the_runs_of_every_part(root, capsys):
+    live = "for part in as_list(parts):\n    study.compute([study.sgd(part, 4)])"
+    study = 'study = Study("fmnist", "smoke", cache_dir="cache")'
+    cells = [SETUP], ['parts = ["ER", "RGM"]  # masks', "parameters"], [f"{study}\n{live}"], ["", "recorded"]
+    write_chapter(root, "two", *cells)
+    assert main(["estimate", "two"]) == 0
+    assert "In all: 2 runs" in capsys.readouterr().out
+
+
 def test_verify_also_knows_chains_that_share_a_start(root, capsys):
     pool = 'runs = [study.sghmc(study.sgd("ER", 4), samples=2, repeat=i) for i in range(3)]'
     live = (

@@ -48,3 +48,14 @@ def test_recognising_a_model_patches_nothing_that_another_thread_uses():
 
     assert chain_of(Watching(nn.Linear(12, 9), nn.ReLU(), nn.Linear(9, 3)), 0.8).backend.name == "sparse"
     assert set(seen) == {(nn.Module.__call__, nn.Module.__getattr__)}
+
+
+def test_predictions_that_overlap_or_switch_modes_do_not_share_their_dense_weights():
+    posterior, x = bs.Ensemble([chain_of(mlp(), seed=seed) for seed in (0, 1)]), cases().x
+    expected = posterior.predict(x, backend="sparse")
+    with torch.inference_mode():
+        posterior.predict(x, backend="torch")
+    paused = posterior._each_sample(x, "torch")
+    first = next(paused)
+    torch.testing.assert_close(posterior.predict(x, backend="torch"), expected)
+    torch.testing.assert_close(torch.stack([first, *paused]).mean(dim=0), expected)

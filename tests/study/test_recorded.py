@@ -7,7 +7,8 @@ import pytest
 from toys import ROOT
 
 import bdlsparse as bs
-from bdlsparse import viz
+from bdlsparse.data import uci
+from bdlsparse.scorecard.grid import CONTESTANTS, at_usual_step, chosen_cells, recorded_grid
 from bdlsparse.study import get_profile, on_record
 from bdlsparse.study.lookup import at_temperature, find_rows
 from bdlsparse.study.records import IDENTITY, recorded_table
@@ -30,13 +31,19 @@ def test_the_records_cover_the_whole_grid(seed, temperature):
     grid = {(method, rounds, 1, inference) for method, rounds in single for inference in ("OPT", "SGHMC")}
     grid |= set(product(RANDOM_METHODS, LEVELS, (1, 5, 10), ["SGHMC"]))
     assert recorded("metrics", ["method", "rounds", "chains", "inference"]) == grid
-    assert recorded("traces", ["method", "rounds"]) == recorded("mixing", ["method", "rounds"]) == WATCHED
+    watched = WATCHED | {(method, LEVELS[0]) for method, rounds in WATCHED if rounds and seed == 0}
+    assert recorded("traces", ["method", "rounds"]) == recorded("mixing", ["method", "rounds"]) == watched
 
 
 @pytest.mark.parametrize("temperature", [1, "1/N"])
 def test_the_ess_of_five_chains_is_on_record(temperature):
     rows = at_temperature(on_record("mixing"), temperature).query("dataset == 'fmnist' and chains == 5")
     assert set(rows[["method", "rounds"]].itertuples(index=False)) == WATCHED
+
+
+def test_every_published_split_of_the_six_uci_sets_is_on_record():
+    splits = recorded_table("uci")[["dataset", "split"]].itertuples(index=False)
+    assert sorted(splits) == sorted(product(uci.FOLDERS, range(uci.SPLITS)))
 
 
 def test_the_sweep_of_temperatures_is_on_record():
@@ -103,7 +110,7 @@ def test_nothing_on_record_was_shortened_or_lost():
 
 @pytest.mark.parametrize("name", IDENTITY)
 def test_every_row_says_where_it_came_from(name):
-    table = recorded_table(name)
+    table = recorded_table(name, variants=True)
     assert table["id"].is_unique
     assert table[["profile", "settings", "version", "hardware"]].map(bool).all(axis=None)
     assert not table["version"].str.contains("edited").any()
@@ -119,13 +126,19 @@ def test_todays_code_reproduces_a_recorded_row(tmp_path):
 
 
 def test_the_readme_quotes_the_records():
-    readme, results = " ".join((ROOT / "README.md").read_text().split()), on_record("metrics")
-    for temperature in ("1/N", 1):
+    readme = " ".join((ROOT / "README.md").read_text().split())
+    cells = at_usual_step(recorded_grid("fmnist")).query("rounds == 8")
+    best = chosen_cells(cells).set_index("method")[["prior_precision", "temperature"]]
+    for settings in ([(60, "1/N")] * 2, [(60, 1)] * 2, [(20, 1)] * 2, best.loc[list(CONTESTANTS)].to_numpy()):
         random, pruned = (
-            viz.mean_of(results, "nll", method=method, rounds=8, chains=chains, T=temperature)
-            for method, chains in (("RLM(F)", 10), ("IPR", 1))
+            find_rows(cells, method=method, prior_precision=prior, T=temperature)["nll"]
+            for method, (prior, temperature) in zip(CONTESTANTS, settings, strict=True)
         )
-        assert f"{random:.3f} against {pruned:.3f}" in readme
+        assert len(random) == len(pruned) == 5
+        assert f"{random.mean():.3f} | {pruned.mean():.3f}" in readme
+    race = recorded_table("race", variants=True).query("dataset == 'fmnist'").groupby("variant")["nll"]
+    assert set(race.size()) == {5}
+    assert "{posterior:.3f} against {dense:.3f}".format(**race.mean()) in readme
     timings = pd.concat([on_record("timings").query("work != 'ResNet20 SGD'"), on_record("resnet_timings")])
     timings = timings.query("implementation == 'bdlsparse' and mask == 'pruned' and level < 99")
     for _, rows in timings.groupby("work"):
