@@ -76,7 +76,7 @@ def test_noise_free_chains_are_the_same(widths, sparsity, count, batch_size, see
 
 
 @settings(max_examples=60)
-@given(widths, sparsities, st.sampled_from([1, 2, 63, 65, 300]), st.sampled_from([1, 4, 5, 8, 11, 70]), seeds)
+@given(widths, sparsities, st.sampled_from([1, 2, 63, 65, 300]), st.sampled_from([1, 2, 4, 5, 11, 70]), seeds)
 @example(TOO_WIDE_FOR_16_BITS[0], 0.5, 1, 6, 0)
 @example(TOO_WIDE_FOR_16_BITS[0], 0.5, 9, 6, 0)
 @example(TOO_WIDE_FOR_16_BITS[1], 0.5, 1, 6, 0)

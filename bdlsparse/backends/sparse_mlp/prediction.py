@@ -11,6 +11,7 @@ from ...common.active_weights import Support
 from ..simd.tiles import aligned_zeros
 from ..simd.vectors import OCTET, TILE
 from . import prediction_kernels
+from .prediction_kernels import PAIR
 from .recognition import Layer, useful_units
 
 if TYPE_CHECKING:
@@ -48,10 +49,11 @@ class MLPPredictor:
         widths = [len(own) for own in rows]
         self.network = np.stack([np.cumsum([0, *widths[:-1]]), widths], axis=1), np.concatenate(rows), columns
         self.classes, self.workspace_size = widths[-1], prediction_kernels.workspace_size(max(widths))
-        # A tile of samples costs about three single-sample tiles for each case, and an octet less than one.
-        is_octet = len(chain) <= OCTET
-        self.few_cases = len(chain) if is_octet else len(chain) // (3 * math.ceil(len(chain) / TILE))
-        self._octet_work = 2 * max(widths) * OCTET + self.classes * TILE if is_octet else 0
+        # A tile of samples costs about three single-sample tiles for each case, and a pair less than one.
+        self.is_pair = len(chain) <= PAIR
+        self.few_cases = len(chain) if self.is_pair else len(chain) // (3 * math.ceil(len(chain) / TILE))
+        inputs = chain.support.shapes[layers[0].weight][1]
+        self._pair_work = 2 * max(inputs, *widths) * PAIR + self.classes * TILE
 
     @cached_property
     def by_sample(self) -> tuple[np.ndarray, ...]:
@@ -64,20 +66,20 @@ class MLPPredictor:
         order = np.arange(new_ends.max(initial=0)) + np.repeat(starts - new_starts, ends - starts + has_bias)
         order[new_starts[has_bias] - 1] = biases[has_bias]
         samples = len(self.samples)
-        stride = samples + -samples % OCTET  # so that no load straddles two cache lines
+        # In whole octets, no load straddles two cache lines.
+        stride = PAIR if self.is_pair else samples + -samples % OCTET
         lanes = aligned_zeros(len(order) * stride + TILE)
         lanes[:-TILE].reshape(-1, stride)[:, :samples] = self.samples[:, order].T
         new_rows = np.stack([new_starts, new_ends, np.where(has_bias, new_starts - 1, -1)], axis=1)
-        return layers, new_rows, columns[order], lanes
+        return layers, new_rows, columns[order] // (TILE // PAIR if self.is_pair else 1), lanes
 
     def add_tiles(self, tiles: np.ndarray, cases: int, work: np.ndarray, totals: np.ndarray) -> None:
         prediction_kernels.predict_tiles(*self.network, self.samples, tiles, work, totals)
 
     def add_cases(self, x: np.ndarray, share: float, totals: np.ndarray) -> None:
         problem = *self.by_sample, len(self.samples), x, share
-        if self._octet_work:
-            prediction_kernels.predict_cases_of_octet(
-                *problem, np.zeros(self._octet_work, np.float32), totals
-            )
+        if self.is_pair:
+            work = np.zeros(self._pair_work, np.float32)
+            prediction_kernels.predict_cases_of_pair(*problem, work, totals)
         else:
             prediction_kernels.predict_cases(*problem, totals)

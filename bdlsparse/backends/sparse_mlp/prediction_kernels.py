@@ -14,6 +14,7 @@ from ..simd.tiles import LINE, add_probabilities, relu, softmax
 from ..simd.vectors import OCTET, TILE, fma, item, load, maximum, splat, store
 
 FIRST_ROW, OUTPUTS = range(2)
+PAIR = 2
 GROUP = 5  # samples that share each load of an input: 5 × 16 lanes are ten of AVX2's sixteen registers
 
 
@@ -167,29 +168,28 @@ def predict_cases(
 
 
 @helper
-def _term(
-    lanes: np.ndarray, columns: np.ndarray, index: int, inputs: np.ndarray, first: bool, total: Any
-) -> Any:
-    weights, source = load(lanes, index * OCTET, OCTET), item(columns, index) // TILE
-    if first:
-        return fma(item(inputs, source), weights, total)
-    return fma(load(inputs, source * OCTET, OCTET), weights, total)
+def _term(index: int, columns: np.ndarray, lanes: np.ndarray, inputs: np.ndarray, total: Any) -> Any:
+    return fma(load(inputs, item(columns, index), PAIR), load(lanes, index * PAIR, PAIR), total)
 
 
 @helper
-def _unit(row: np.ndarray, columns: np.ndarray, lanes: np.ndarray, inputs: np.ndarray, first: bool) -> Any:
-    """Two sums, since one alone would wait for each multiply-add."""
-    even, odd = load(lanes, row[2] * OCTET, OCTET) if row[2] >= 0 else splat(0.0, OCTET), splat(0.0, OCTET)
-    for index in range(row[0], row[1] - 1, 2):
-        even = _term(lanes, columns, index, inputs, first, even)
-        odd = _term(lanes, columns, index + 1, inputs, first, odd)
-    if (row[1] - row[0]) % 2:
-        even = _term(lanes, columns, row[1] - 1, inputs, first, even)
-    return even + odd
+def _sum_of_row(row: np.ndarray, columns: np.ndarray, lanes: np.ndarray, inputs: np.ndarray) -> Any:
+    """In four parts, since one alone would wait for each multiply-add."""
+    index, end, bias = item(row, 0), item(row, 1), item(row, 2)
+    a = b = c = splat(0.0, PAIR)
+    d = load(lanes, bias * PAIR, PAIR) if bias >= 0 else a
+    while index + 4 <= end:
+        a, b = _term(index, columns, lanes, inputs, a), _term(index + 1, columns, lanes, inputs, b)
+        c, d = _term(index + 2, columns, lanes, inputs, c), _term(index + 3, columns, lanes, inputs, d)
+        index += 4
+    while index < end:
+        a = _term(index, columns, lanes, inputs, a)
+        index += 1
+    return (a + b) + (c + d)
 
 
 @bare_kernel
-def predict_cases_of_octet(
+def predict_cases_of_pair(
     layers: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
@@ -200,20 +200,23 @@ def predict_cases_of_octet(
     work: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """As `predict_cases`, for up to eight samples. `work` holds two layers and the outputs' tiles."""
+    """As `predict_cases`, for one or two samples: `lanes` has two for each value, and `columns` two a unit.
+
+    `work` holds two layers, the inputs among them, and then the outputs' tiles.
+    """
     last, classes = len(layers) - 1, totals.shape[1]
     span = (len(work) - classes * TILE) // 2
     outputs = work[2 * span :]
     for case in range(len(x)):
+        for feature in range(x.shape[1]):
+            store(work, span + feature * PAIR, splat(x[case, feature], PAIR))
         for layer in range(last + 1):
             own_rows, target = rows[layers[layer, FIRST_ROW] :], layer % 2 * span
+            inputs = work[span - target :]
             for unit in range(layers[layer, OUTPUTS]):
-                if layer == 0:
-                    total = _unit(own_rows[unit], columns, lanes, x[case], True)
-                else:
-                    total = _unit(own_rows[unit], columns, lanes, work[span - target :], False)
+                total = _sum_of_row(own_rows[unit], columns, lanes, inputs)
                 if layer < last:
-                    store(work, target + unit * OCTET, maximum(total, splat(0.0, OCTET)))
+                    store(work, target + unit * PAIR, maximum(total, splat(0.0, PAIR)))
                 else:
                     store(outputs, unit * TILE, total)
         if classes > 1:
