@@ -13,7 +13,7 @@
 #
 # That is the paper's promise, and its own recipe does not keep it: pruning trains the network many times over, and fifty
 # samples outweigh one network even at 95% sparsity. So we change the recipe, and race it against everything else that
-# the same budget buys.
+# the same budget buys. On Fashion-MNIST it wins. The credit goes to cheap masks and to having several, and not to the sampling.
 
 # %% tags=["remove-cell"]
 # Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
@@ -62,7 +62,7 @@ from bdlsparse.benchmarks.timing import race
 from bdlsparse.common.checks import check_choice
 from bdlsparse.common.stopwatch import Stopwatch
 from bdlsparse.data.digits import digits_like
-from bdlsparse.samplers import SGDSettings
+from bdlsparse.samplers import SGDSettings, SGHMCSettings
 from bdlsparse.scorecard.evidence import at_temperature
 from bdlsparse.scorecard.intervals import Interval, Quantity
 from bdlsparse.study import (
@@ -73,6 +73,7 @@ from bdlsparse.study import (
     default_profile,
     offer,
     on_record,
+    recorded_table,
 )
 from bdlsparse.study.execution.worker import reproducibly
 from bdlsparse.study.runs import in_words
@@ -467,7 +468,62 @@ if "survey" in parts:
 # whatever has trained longest.
 
 # %% [markdown] tags=["recorded"]
+# ## Recorded: the race
+
+# %% tags=["hide-input"]
+races = recorded_table("race", variants=True)
+raced = races.query("dataset == 'fmnist'")
+means = show_race(raced)
+
+# %% tags=["remove-input"]
+ours, theirs = means.loc["posterior"], means.loc["dense"]
+costs = (
+    ours[["bytes", "train_seconds", "batch_time"]]
+    / theirs[["bytes", "train_seconds", "batch_time"]]
+)
+assert gap(raced, "posterior").high < 0
+assert (costs < 1).all()
+assert ours["image_time"] > 1
+assert gap(raced, "posterior", "narrow ensemble").high < 0
+assert gap(raced, "posterior", "distilled").estimate < 0
+assert abs(gap(raced, "posterior", "sparse ensemble").estimate) < 0.002
+viz.say(f"""
+**The posterior wins:** an NLL of {ours["nll"]:.3f} against the dense network's {theirs["nll"]:.3f}, with {costs["bytes"]:.0%} of its bytes,
+{costs["train_seconds"]:.0%} of its training time and {costs["batch_time"]:.0%} of its time for a batch. It misses the budget in one place: a lone image
+takes {ours["image_time"]:.1f} times as long. Against the recalibrated network the gap shrinks to {in_brackets(gap(raced, "posterior", "recalibrated"))}.
+
+**But the same five networks do as well without any sampling,** and they are smaller and faster still. The posterior's NLL minus theirs is
+{in_brackets(gap(raced, "posterior", "sparse ensemble"))}. Four epochs at a small rate do not take a chain far, so do not expect it to
+[cover the posterior](posterior.ipynb). The narrow ensemble and the distilled network, which alone is over the budget for training, come behind both.
+
+In catching the digits, the posterior's AUROC minus the dense network's is {in_brackets(gap(raced, "posterior", column="foreign_auroc"))}.
+Rounding to float16 moves no entrant's NLL by more than {(raced["nll"] - raced["float32_nll"]).abs().max():.5f}.
+""")
+
+# %% [markdown]
+# Give the explorer a budget of your own. Its megabytes are those on disk.
+
+# %% tags=["hide-input"]
+viz.TradeOffExplorer(raced)
+
+# %% [markdown]
+# ## Recorded: the recipe on CIFAR-10
+
+# %% tags=["hide-input"]
+tried = show_race(races.query("dataset == 'cifar10'"))
+ours, theirs = tried.loc["posterior"], tried.loc["dense"]
+assert ours["nll"] > theirs["nll"]
+assert ours["train_seconds"] > theirs["train_seconds"]
+viz.say(f"""
+**It does not carry over as it is.** In ResNet20 the posterior has an NLL of {ours["nll"]:.3f} against {theirs["nll"]:.3f}, and takes
+{ours["train_seconds"] / theirs["train_seconds"]:.1f} times as long to train. [Sparsity saves less time there](cost.ipynb), so the budget buys fewer members.
+This is one seed, on a short schedule, with nothing tuned.
+""")
+
+# %% [markdown]
 # ## Recorded: a narrower network, or fewer samples
+#
+# The rest is the survey, at the paper's settings and on all 60,000 training images.
 
 # %% tags=["hide-input"]
 recorded = on_record("budget")
@@ -652,21 +708,47 @@ training a dense network.
 """)
 
 # %% [markdown]
-# ## What we recommend
+# ## The recipe
 #
-# For a problem like this one, in this order:
-#
-# 1. **If you need only good probabilities on familiar data, train one dense network.** It is the cheapest, and little
-#    beats it.
-# 2. **If you need a posterior,** for instance [to catch foreign inputs](uncertainty.ipynb), prune in one shot to 80–90%
-#    and sample at T = 1. Split the samples over several chains if you can.
-# 3. **Beyond 90%,** prune in steps, and start from a random mask to save time.
-# 4. **If you cannot prune,** take Erdős–Rényi rates or a narrow network, not uniform rates.
-#
-# This advice comes from test scores on one data set, so it is a list of things to try. Make the choice itself on held-out
-# data of your own, as the [next chapter](your_data.ipynb) does.
+# These are the settings that the held-out images chose. For the book's scale, load `"fmnist"`.
+
+# %%
+data, members = bs.load_data("fmnist-subset"), []
+sgd = {
+    "epochs": 40,
+    "lr": 0.2,
+    "weight_decay": 2e-4,
+    "schedule": "one-cycle",
+    "progress": False,
+}
+sghmc = {
+    "burn_in": 2,
+    "samples": 2,
+    "lr": 0.001,
+    "prior_precision": 15,
+    "temperature": 0.25,
+    "progress": False,
+}
+for draw in range(5):
+    model = bs.MLP200(seed=draw)
+    mask = bs.regrown_mask(model, data.train, 0.93, rule="SET", seed=draw, **sgd)
+    members.append(bs.sample_sghmc(model, data.train, mask=mask, seed=draw, **sghmc))
+posterior = bs.Ensemble(members, data=data)
+posterior  # then: posterior.save("posterior.safetensors", precision="float16")
+
+# %% tags=["remove-cell"]
+assert set(raced.query("variant == 'posterior'")["settings"]) == {
+    f"{in_words(SGDSettings(**{name: sgd[name] for name in list(sgd)[:-1]}))} "
+    f"{in_words(SGHMCSettings(**{name: sghmc[name] for name in list(sghmc)[:-1]}))}"
+}
+
+# %% [markdown]
+# On other data, choose the rate, the weight decay and the prior again on held-out cases, and keep one dense network in the comparison, as
+# [the template](your_data.ipynb) does. If you cannot regrow masks, the survey suggests pruning in one shot up to 89%, and in steps beyond;
+# and Erdős–Rényi rates or a narrow network before uniform rates.
 #
 # ## Exercises
 #
 # 1. Pool ten Narrow chains, as we pooled ten RLM(F) chains. Does the paper's headline need sparsity at all?
-# 2. Our few dense samples are consecutive. Take every sixth instead, with `chain.sample(i)`. How much does that gain?
+# 2. Change `TEAMS` to two sparse networks at 83%, which fit the same budget. What do the held-out images say?
+# 3. Our few dense samples are consecutive. Take every sixth instead, with `chain.sample(i)`. How much does that gain?
