@@ -5,6 +5,7 @@ parts:
     chapters:
       - file: notebooks/method
       - file: notebooks/masks
+      - file: book/glossary
   - caption: The experiments
     chapters:
       - file: notebooks/optimized_masks

@@ -27,8 +27,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -117,7 +117,7 @@ study
 #
 # The new recipe differs from the paper's in three ways:
 #
-# - **Masks that regrow.** SET {cite}`mocanu2018scalable` starts from a random mask. After each epoch it drops the smallest weights
+# - **Masks that regrow.** SET ([Mocanu et al., 2018](../book/bibliography.md)) starts from a random mask. After each epoch it drops the smallest weights
 #   and grows as many at random. No dense network is ever trained.
 # - **Five short chains**, each in its own mask at 93% sparsity, with two samples from each.
 # - **Settings of its own**, chosen on held-out images.
@@ -406,7 +406,7 @@ if "cifar10" in parts:
 #
 # It also takes up the paper's open question, masks that cost less than iterative pruning:
 #
-# - **ER**: random, with Erdős–Rényi rates {cite}`mocanu2018scalable`. A layer keeps weights in proportion to its
+# - **ER**: random, with Erdős–Rényi rates ([Mocanu et al., 2018](../book/bibliography.md)). A layer keeps weights in proportion to its
 #   inputs *plus* its outputs, so small layers stay denser. It needs no training.
 # - **One-shot**: the trained dense network, pruned by magnitude in one step and trained on.
 # - **RLM+IP**: the paper's own suggestion. Train in a random mask at 83%, and prune that further.

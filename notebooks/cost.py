@@ -11,6 +11,8 @@
 #
 # *A network with a twentieth of the weights could be twenty times smaller and faster. How much of that is real?*
 #
+# Nearly all of the size, and most of the speed, given kernels that skip the zeros. A convolutional network gains less.
+#
 # The paper multiplies dense weights by a mask, so its sampling is no faster for being sparse. For prediction it
 # reports 3.25 to 4.5 times at 95% (its Table 4). This package has compiled kernels that touch only the active
 # weights. This chapter is their benchmark, and you can rerun it on your own machine:
@@ -35,8 +37,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -242,7 +244,7 @@ elif "export" in benchmarks:
 # ### Training and sampling
 #
 # The baseline is the package's own PyTorch path, a mask over dense weights with the data in memory. Its time does
-# not depend on the mask. The peer is the SGHMC of the `posteriors` library {cite}`duffield2025posteriors`.
+# not depend on the mask. The peer is the SGHMC of the `posteriors` library ([Duffield et al., 2025](../book/bibliography.md)).
 
 
 # %% tags=["hide-input"]
@@ -659,7 +661,7 @@ rows = [
 columns = ["", "the paper's, M1", "the paper's, Colab", "ours", "ours, ms"]
 viz.show_table(
     pd.DataFrame(rows, columns=columns),
-    f"Recorded on {recorded['hardware'].iloc[0]}: one image",
+    f"The paper's Table 4, and ours. Recorded on {recorded['hardware'].iloc[0]}: one image",
     3,
 )
 

@@ -11,13 +11,15 @@
 #
 # *A network that is 95% sparse keeps one weight in twenty. Which ones?*
 #
+# Pruning keeps the weights that trained largest, and is dear. A random mask is free, and blind to the data.
+#
 # The paper tries two expensive answers, which look at trained weights, and four that are partly or wholly
 # random.
 #
 # | mask | how it is chosen | training that it needs |
 # |---|---|---|
-# | **IP** | Iterative pruning {cite}`han2015pruning`: train, remove the smallest 20% of the weights, train on, and repeat. | one run a round |
-# | **IPR** | The same, but each round *rewinds* the survivors to their initial values {cite}`frankle2019lottery`. | one run a round |
+# | **IP** | Iterative pruning ([Han et al., 2015](../book/bibliography.md)): train, remove the smallest 20% of the weights, train on, and repeat. | one run a round |
+# | **IPR** | The same, but each round *rewinds* the survivors to their initial values ([Frankle and Carbin, 2019](../book/bibliography.md)). | one run a round |
 # | **RLM(IP)**, **RLM(IPR)** | Random within each layer, with as many weights in each layer as IP or IPR kept. | all of the pruning |
 # | **RLM(F)** | Random within each layer, with one fixed rate for all layers. | none |
 # | **RGM** | Random over the whole network. | none |
@@ -36,8 +38,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [

@@ -12,13 +12,17 @@
 # *Why keep fifty networks instead of the best one, and how do you get fifty for little more than the
 # price of training one?*
 #
+# Where they disagree, you learn that the data do not settle the answer. And SGD gives them to you, if you add the right noise.
+#
 # Training by SGD ends in one set of weights, $\theta$. Many other sets explain the training data
 # $\mathcal{D}$ about as well, and they disagree about new inputs. Bayesian prediction lets all of them
 # vote, each in proportion to its *posterior* probability:
 #
 # $$
-# p(y \mid x, \mathcal{D}) = \int p(y \mid x, \theta)\, p(\theta \mid \mathcal{D})\, d\theta
-# \;\approx\; \frac{1}{S} \sum_{s=1}^{S} p(y \mid x, \theta_s).
+# \begin{aligned}
+# p(y \mid x, \mathcal{D}) &= \int p(y \mid x, \theta)\, p(\theta \mid \mathcal{D})\, d\theta \\
+# &\approx \frac{1}{S} \sum_{s=1}^{S} p(y \mid x, \theta_s).
+# \end{aligned}
 # $$
 #
 # This is the **posterior predictive**. Nobody can do the integral for a neural network, so we average over
@@ -37,8 +41,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -98,14 +102,14 @@ posterior = (log_likelihood - prior_precision / 2 * grid.square().sum(dim=1)).so
 # %% [markdown]
 # ## SGD with momentum, plus noise
 #
-# Stochastic gradient Hamiltonian Monte Carlo (SGHMC) {cite}`chen2014sghmc` treats $\theta$ as a ball rolling on
+# Stochastic gradient Hamiltonian Monte Carlo (SGHMC; [Chen et al., 2014](../book/bibliography.md)) treats $\theta$ as a ball rolling on
 # the loss surface with momentum $r$. Friction $\eta$ drains its energy, and random kicks put just as much
 # back. With rate $\ell$, $N$ training cases and a temperature $T$, one step is
 #
 # $$
 # \begin{aligned}
-# r &\leftarrow (1 - \eta)\, r - \ell \left( \nabla\, \text{mean loss} + \frac{\lambda}{N}\, \theta \right)
-# + \varepsilon \sqrt{\frac{2 \eta \ell T}{N}}, \\
+# g &\leftarrow \nabla\, \text{mean loss} + \lambda \theta / N, \\
+# r &\leftarrow (1 - \eta)\, r - \ell g + \varepsilon \sqrt{2 \eta \ell T / N}, \\
 # \theta &\leftarrow \theta + r,
 # \end{aligned}
 # $$
@@ -159,8 +163,8 @@ for axis, path, title in zip(
     axis.set(title=title, xlabel="slope $θ_1$", ylabel="intercept $θ_2$")
 
 # %% [markdown]
-# The grey contours are the exact posterior, and the blue dots are every twentieth step. On the left, SGD finds
-# the peak and stays near it, moved only by the luck of its batches. On the right, the same loop with kicks
+# The grey contours are the exact posterior, and the blue dots are every twentieth step. Without noise, SGD finds
+# the peak and stays near it, moved only by the luck of its batches. The same loop with kicks
 # visits the whole posterior, including its long tail towards steep slopes.
 #
 # ## What the samples buy
@@ -188,7 +192,7 @@ right.legend()
 assert (curves.mean(dim=0) - exact).abs().max() < 0.1
 
 # %% [markdown]
-# The samples disagree about where the boundary is and how sharp it is. On the right, their mean (blue) follows
+# The samples disagree about where the boundary is and how sharp it is. In the second panel, their mean (blue) follows
 # the exact answer (grey). The single best $\theta$ (dashed) is much surer far from the boundary than 20 cases
 # can justify. When such a prediction is wrong, it pays heavily in **negative log likelihood** (NLL), the mean
 # of $-\log p(\text{true class})$, which is the paper's main measure.
@@ -249,7 +253,7 @@ viz.say(
     f"{bs.accuracy(probs, data.test.y):.1%} of the {len(data.test):,} test images correctly, with an NLL of "
     f"{bs.nll(probs, data.test.y):.3f}. A sample alone averages {alone.mean():.3f}; that is its "
     "**instantaneous NLL** (iNLL). The ensemble's **expected calibration error** (ECE), the mean gap between "
-    f"its confidence and its accuracy {{cite}}`guo2017calibration`, is {bs.ece(probs, data.test.y):.1%}."
+    f"its confidence and its accuracy ([Guo et al., 2017](../book/bibliography.md)), is {bs.ece(probs, data.test.y):.1%}."
 )
 assert bs.nll(probs, data.test.y) < alone.mean()  # Jensen's inequality
 

@@ -11,6 +11,8 @@
 #
 # *A sparse network is harder to optimize, but has far fewer dimensions to explore. Which wins?*
 #
+# Neither, by much. The sampler's temperature matters more than the sparsity does.
+#
 # A chain *mixes* well if it forgets quickly where it has been. We look at that in four ways.
 #
 # | measure | what it asks | good is |
@@ -35,8 +37,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -145,10 +147,10 @@ viz.plot_traces(traces[traces["rounds"].isin([0, *levels[:1]])])
 
 # %% [markdown]
 # These are the dense chain and the chains at the first level, by default 89% sparsity. A trace that still falls after the dotted line has
-# not finished burning in, and such a trend shows on the right as an autocorrelation that fades slowly.
+# not finished burning in, and such a trend shows in the second panel as an autocorrelation that fades slowly.
 #
 # The paper does not say of *what* it takes the ESS. We take it of two things: the active weights, and the
-# probability that each test case gives to its true class. Our estimates work on ranks {cite}`vehtari2021rank`:
+# probability that each test case gives to its true class. Our estimates work on ranks ([Vehtari et al., 2021](../book/bibliography.md)):
 # the *bulk* ESS is about the middle of a distribution, and the *tail* ESS about its 5% and 95% quantiles. We give the
 # median over 500 quantities, drawn at random. The paper's measure, Pyro's mean over all, stands beside them.
 
@@ -190,7 +192,7 @@ assert (mixing["kinetic_temperature"] > 0).all()
 
 
 # %% tags=["hide-input"]
-def show_mixing(table: pd.DataFrame, chains: int) -> None:
+def show_mixing(table: pd.DataFrame, chains: int, title: str = "") -> None:
     for _, rows in table[table["chains"] == chains].groupby("dataset"):
         rows = rows.assign(
             T=viz.temperature_labels(rows).str[4:],
@@ -216,7 +218,7 @@ def show_mixing(table: pd.DataFrame, chains: int) -> None:
         )
         viz.show_table(
             means,
-            f"{viz.source_of(rows)}; {chains} chain{'s' * (chains > 1)} in each mask",
+            f"{title}{viz.source_of(rows)}; {chains} chain{'s' * (chains > 1)} in each mask",
         )
 
 
@@ -238,7 +240,10 @@ recorded_traces = every_trace.query("dataset == 'fmnist'")
 recorded = every_ess.query(
     "dataset == 'fmnist' and (chains > 1 or bulk_ess_weights > 0)"
 )
-viz.plot_traces(recorded_traces.query("rounds in [0, 10]"))
+viz.plot_traces(
+    recorded_traces.query("rounds in [0, 10]"),
+    title="The paper's Figures 3 (iNLL) and 8 (autocorrelation)",
+)
 
 
 # %% tags=["hide-input"]
@@ -263,7 +268,7 @@ assert mean_inll(0, 10, T="1/N", method="RGM", rounds=10) > mean_inll(
 viz.say(f"""
 After the dotted line the traces are close to level: between the two halves of the samples, the mean iNLL of
 these dense and 89% chains, averaged over the seeds, changes by at most {drift:.1%}. The random masks are still improving during burn-in, which suggests that SGD had not
-finished with them. On the right, most of the autocorrelation is gone after an epoch or two; the later wiggles are
+finished with them. Most of the autocorrelation is gone after an epoch or two; the later wiggles are
 the noise of an estimate from 50 samples.
 """)
 
@@ -287,13 +292,15 @@ viz.say(
 # chain below, and drag the burn-in to zero: a trend that is left in the samples shows up as autocorrelation.
 
 # %% tags=["hide-input"]
-viz.plot_traces(recorded_traces.query("rounds in [0, 14]"))
+viz.plot_traces(
+    recorded_traces.query("rounds in [0, 14]"), title="The paper's Figure 9"
+)
 
 # %% tags=["hide-input"]
 viz.ChainExplorer(every_trace, method="RGM", sparsity=95.6)
 
 # %% [markdown]
-# ## Recorded: effective sample size (Tables 3 and 5)
+# ## Recorded: effective sample size (Table 5)
 
 # %% tags=["hide-input"]
 show_mixing(recorded, chains=1)
@@ -337,7 +344,7 @@ papers = pd.DataFrame(
 viz.show_table(
     papers, "The paper's Table 5: mean ESS of five chains in one mask, on Fashion-MNIST"
 )
-show_mixing(recorded, chains=5)
+show_mixing(recorded, chains=5, title="Our Table 5. ")
 
 five = recorded.query("dataset == 'fmnist' and chains == 5 and temperature == 1")
 pooled = partial(viz.mean_of, five, "ess_weights", chains=5)
@@ -359,20 +366,39 @@ not tried chains from different starts.
 # %% [markdown]
 # ## Recorded: ResNet20 on CIFAR
 #
-# The traces at each sparsity on record, the lowest first (Figures 3 and 8–10). Here the rate falls along a cosine, so a
+# The traces at each sparsity on record, the lowest first. Here the rate falls along a cosine, so a
 # chain keeps changing until it freezes at its end. Ten samples give only a rough ESS, and Pyro's mean is wild.
 
 # %% tags=["hide-input"]
 cifar = every_trace.query("dataset in @CIFAR")
 viz.say_scale(cifar)
-for _, own in cifar.groupby("dataset"):
-    for rounds in sorted(set(own["rounds"]) - {0}):
-        level = own.query("rounds == @rounds")["sparsity"].iloc[0]
-        viz.say(f"At {level:.1%} sparsity:")
-        viz.plot_traces(own[own["rounds"].isin([0, rounds])])
+
+
+def plot_levels(dataset: str, title: str) -> None:
+    own = cifar[cifar["dataset"] == dataset]
+    for rounds, level in (
+        own.query("rounds > 0").groupby("rounds")["sparsity"].first().items()
+    ):
+        viz.plot_traces(
+            own[own["rounds"].isin([0, rounds])], title=f"{title}: {level:.1%} sparse"
+        )
+
+
+plot_levels("cifar10", "The paper's Figures 3, 8 and 9")
+
+# %% [markdown]
+# ### CIFAR-100 (Figure 10)
 
 # %% tags=["hide-input"]
-show_mixing(every_ess.query("dataset == 'cifar10'"), chains=1)
+plot_levels("cifar100", "The paper's Figure 10")
+
+# %% [markdown]
+# ### The ESS on CIFAR-10 (Table 3)
+
+# %% tags=["hide-input"]
+show_mixing(
+    every_ess.query("dataset == 'cifar10'"), chains=1, title="The paper's Table 3. "
+)
 viz.show_verdicts(judge(claims=(12, 13), datasets=CIFAR))
 
 # %% [markdown]

@@ -11,6 +11,8 @@
 #
 # *How much worse is the posterior of a pruned network than that of the dense one?*
 #
+# Not much: on Fashion-MNIST, 95% of the weights can go for about a point of accuracy.
+#
 # We prune by IP and by IPR to three sparsities, run one SGHMC chain in each mask, and compare them with a chain
 # in the full network. This is the paper's Figure 1. The paper reports that accuracy falls by less than 3 points
 # at 83% sparsity and less than 4 at 95%, that NLL rises with sparsity, and that calibration stays good.
@@ -27,8 +29,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -123,7 +125,7 @@ viz.plot_against_sparsity(results)
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the paper's Figure 1
 #
-# The same cell, run at the `paper` profile. There are two rows because the paper's algorithm and the code that
+# The same cell, run at the `paper` profile. Each panel comes twice, because the paper's algorithm and the code that
 # it cites inject different amounts of noise: T = 1 is the algorithm as printed, and T = 1/N is almost plain SGD
 # (see [Temperature](temperature.ipynb)). Bands run from the lowest seed to the highest.
 
@@ -132,7 +134,7 @@ shown = on_record("metrics", having="method in ['IP', 'IPR'] and inference == 'S
 shown = shown.query("method in ['Full', 'IP', 'IPR'] and inference == 'SGHMC'")
 shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N"])]
 recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
-viz.plot_against_sparsity(recorded)
+viz.plot_against_sparsity(recorded, title="The paper's Figure 1")
 
 # %% tags=["remove-input"]
 accuracy, nll, ece = (
@@ -179,7 +181,7 @@ training set fits it closely, and a chain without noise does nothing to temper t
 
 # %% tags=["hide-input"]
 viz.say_scale(cifar)
-viz.plot_against_sparsity(cifar)
+viz.plot_against_sparsity(cifar, title="The paper's Figure 1")
 viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR))
 
 # %% [markdown]

@@ -11,9 +11,11 @@
 #
 # *SGHMC is meant to sample the posterior. With the paper's settings, does it?*
 #
+# In a pruned mask, at T = 1 and given enough steps, it comes close. In a random mask our yardstick is too weak to tell.
+#
 # A test score cannot say: an ensemble can predict well and be no posterior at all. It takes a yardstick. *Hamiltonian
 # Monte Carlo* (HMC) takes every gradient on all the data, and corrects the error of its steps by now and then rejecting
-# a move {cite}`neal2011hmc`. Run for long enough it is exact, and for most networks that is far too long. But at 95%
+# a move ([Neal, 2011](../book/bibliography.md)). Run for long enough it is exact, and for most networks that is far too long. But at 95%
 # sparsity MLP200 has under 10,000 weights, and on a tenth of the images one core can try.
 
 # %% tags=["remove-cell"]
@@ -28,8 +30,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -201,7 +203,7 @@ def rivals_from(starts: list[bs.Chain]) -> dict[str, list[bs.Chain]]:
 
 
 # %% [markdown]
-# We compare each with the reference by the two measures of Izmailov and others {cite}`izmailov2021posteriors`. *Agreement*
+# We compare each with the reference by the two measures of Izmailov and others ([2021](../book/bibliography.md)). *Agreement*
 # is the share of test images on which both pick the same class. *Total variation* is half the summed difference of their
 # probabilities, from 0 if they are equal to 1, averaged over the images.
 

@@ -11,6 +11,8 @@
 #
 # *When an image is damaged, does a sparse posterior know that it doesn't know?*
 #
+# Sometimes. Its samples may disagree, but it can also be sure and wrong, as a dense one can.
+#
 # The paper reports averages over clean test images. Here we add noise to the images or rotate them, and watch a
 # dense and a sparse ensemble react. None of them saw such images in training.
 
@@ -26,8 +28,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [

@@ -12,6 +12,8 @@
 # *Pruning takes nine to fifteen training runs, one after another. Can random masks, which are free, do as well
 # if we use several?*
 #
+# At 83% sparsity they can, with the right sampler settings. At 95% they cannot.
+#
 # This is the paper's headline. It splits a budget of 50 samples over 1, 5 or 10 chains, each with its own random
 # mask, initial weights and SGD run. It reports that ten such chains match or beat one IPR chain in NLL at low
 # sparsity, and lose to it at high sparsity (its Figures 2, 5, 6 and 7).
@@ -28,8 +30,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -156,14 +158,16 @@ viz.plot_against_sparsity(with_chains(results, results["chains"].max()))
 # brief training, where pruning gets one for each round.
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: ten chains (the paper's Figures 2 and 7)
+# ## Recorded: ten chains (the paper's Figure 2)
 
 # %% tags=["hide-input"]
 shown = on_record("metrics", having="chains > 1 and inference == 'SGHMC'")
 shown = shown.query("inference == 'SGHMC' and method != 'IP'")
 shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N"])]
 recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
-viz.plot_against_sparsity(with_chains(recorded, 10))
+viz.plot_against_sparsity(
+    with_chains(recorded, 10), ["nll"], title="The paper's Figure 2"
+)
 
 # %% tags=["remove-input"]
 nll = partial(viz.mean_of, recorded, "nll")
@@ -183,9 +187,9 @@ assert all(
 )
 assert ten(method="RLM(IPR)", rounds=14) < ten(method="RLM(F)", rounds=14)
 viz.say(f"""
-Look at the left end of the middle column. **At the paper's prior, the headline depends on the temperature.** At T = 1/N
-(bottom) it is as the paper says: at 83%, ten RLM(F) chains score {ten(method="RLM(F)", rounds=8, T="1/N"):.3f} and
-beat IPR's {nll(method="IPR", rounds=8, T="1/N"):.3f}. At T = 1 (top) the order is reversed:
+Look at the left end of each panel. **At the paper's prior, the headline depends on the temperature.** At T = 1/N
+it is as the paper says: at 83%, ten RLM(F) chains score {ten(method="RLM(F)", rounds=8, T="1/N"):.3f} and
+beat IPR's {nll(method="IPR", rounds=8, T="1/N"):.3f}. At T = 1 the order is reversed:
 {ten(method="RLM(F)", rounds=8):.3f} against IPR's {nll(method="IPR", rounds=8):.3f}. [A later chapter](temperature.ipynb) varies the prior too.
 
 At 95%, IPR wins at both temperatures, as the paper reports. Copying its layer rates helps a random mask there, from
@@ -194,11 +198,13 @@ At 95%, IPR wins at both temperatures, as the paper reports. Copying its layer r
 """)
 
 # %% [markdown]
-# ## Recorded: one chain, and five (Figures 5 and 6)
+# ## Recorded: one chain, five and ten (Figures 5 to 7)
 
 # %% tags=["hide-input"]
-viz.plot_against_sparsity(with_chains(recorded, 1))
-viz.plot_against_sparsity(with_chains(recorded, 5))
+for chains, number in {1: 5, 5: 6, 10: 7}.items():
+    viz.plot_against_sparsity(
+        with_chains(recorded, chains), title=f"The paper's Figure {number}"
+    )
 
 # %% tags=["remove-input"]
 complete = recorded[recorded["seed"].isin(recorded.query("chains == 5")["seed"])]
@@ -301,7 +307,7 @@ checked by counting. Its schedule gives {epochs_free:,} epochs against {epochs_p
 # %% [markdown]
 # ## What we learned
 #
-# - Ten free masks beat one pruned mask at 83% if the chains are cold, and lose to it if they are not.
+# - At the paper's prior, ten free masks beat one pruned mask at 83% if the chains are cold, and lose to it if they are not.
 # - At 95%, pruning wins either way.
 # - Random masks are much quicker to train, above all in parallel.
 #

@@ -11,6 +11,8 @@
 #
 # *Can a sparse posterior say how far off its prediction may be?*
 #
+# Yes: on six standard tables its 90% intervals hold about that share of the true values, or more.
+#
 # The paper only classifies. But most people who want a Bayesian network want this: a number, with a range around it
 # that is wide when the network cannot know.
 
@@ -26,8 +28,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -165,7 +167,7 @@ Choose *single samples* to see them. At 98% sparsity the three figures are {spar
 # that is narrow and still right; higher is better. The **coverage** is the share of the true values that fall in their 90%
 # intervals.
 #
-# The usual benchmark is a handful of UCI tables, each with 20 published splits {cite}`hernandez2015pbp`. Their licence keeps
+# The usual benchmark is a handful of UCI tables, each with 20 published splits ([Hernández-Lobato and Adams, 2015](../book/bibliography.md)). Their licence keeps
 # them out of this book, so the cell runs them only if you set `data_dir`. Otherwise it takes the diabetes table that ships with
 # scikit-learn (Efron, Hastie, Johnstone and Tibshirani).
 #
@@ -232,7 +234,7 @@ viz.show_table(
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the UCI benchmark
 #
-# The published rival is MC dropout {cite}`gal2016dropout`, with its settings tuned for each split. Its figures are from the table
+# The published rival is MC dropout ([Gal and Ghahramani, 2016](../book/bibliography.md)), with its settings tuned for each split. Its figures are from the table
 # in the repository that holds the splits. ± is the standard error over the splits.
 
 # %% tags=["hide-input"]

@@ -11,6 +11,8 @@
 #
 # *Is a sparse posterior better than just training one network well?*
 #
+# At the paper's settings, hardly. Sampling helps a pruned network a lot, but at best brings it level with one dense network.
+#
 # Sampling costs 100 more epochs and 50 times the prediction time, so it should buy something. We compare each
 # SGD solution (**-OPT**) with the chain in the same mask (**-SGHMC**). The paper reports that SGHMC always wins
 # in NLL within a mask, and that on Fashion-MNIST a pruned chain loses to the dense SGD solution while ten
@@ -28,8 +30,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -154,7 +156,9 @@ shown = shown.query(
     " or (method == 'RLM(F)' and profile == 'short' and chains == @most)"
 )
 recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
-viz.plot_against_sparsity(recorded)
+viz.plot_against_sparsity(
+    recorded, title="The paper's Figure 11; the NLL is its Figure 4"
+)
 
 # %% tags=["remove-input"]
 nll, ece = (partial(viz.mean_of, recorded, column) for column in ("nll", "ece"))
@@ -190,7 +194,7 @@ with it, for {memory:.0f} times its memory.
 
 # %% tags=["hide-input"]
 viz.say_scale(cifar)
-viz.plot_against_sparsity(cifar)
+viz.plot_against_sparsity(cifar, title="The paper's Figure 11; the NLL is its Figure 4")
 viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))
 
 # %% [markdown]

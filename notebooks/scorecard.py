@@ -11,6 +11,8 @@
 #
 # *Does the paper hold?*
 #
+# On Fashion-MNIST many of its claims do, and its headline depends on the sampler's settings. On CIFAR we cannot say yet.
+#
 # We list 17 claims from the paper, and let code decide each from the recorded runs. No verdict on this page is
 # typed in by hand, and the ranges in the [rules](#the-rules) were fixed before any run at the paper's scale. Each claim gets a
 # verdict at both temperatures, because [we cannot tell](temperature.ipynb) which one the authors ran.
@@ -27,8 +29,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -43,13 +45,11 @@ if importlib.util.find_spec("bdlsparse") is None:
     importlib.invalidate_caches()
 
 # %% tags=["hide-cell"]
-import pandas as pd
 
 from bdlsparse import viz
 from bdlsparse.scorecard import claims
 from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import CIFAR, on_record
-from bdlsparse.viz.style import DATASET_NAMES
 
 checks = judge()
 assert set(checks["claim"]) == set(range(1, 18))
@@ -60,8 +60,17 @@ recorded = recorded[viz.temperature_labels(recorded).isin(["T = 1", "T = 1/N", "
 def show_card(datasets: tuple[str, ...]) -> None:
     results = recorded[recorded["dataset"].isin(datasets)]
     sources = "; ".join(viz.source_of(rows) for _, rows in results.groupby("dataset"))
-    viz.show_verdicts(checks[checks["dataset"].isin(datasets)], sources)
+    viz.show_verdicts(checks[checks["dataset"].isin(datasets)], sources, linked=True)
 
+
+# %% [markdown]
+# ## In short
+#
+# A number leads to the claim's verdicts, and from there to its evidence. Claims 6 and 11 are arithmetic, and claim 7 is a benchmark,
+# so they are left out here. The others are not independent either: several read the same runs.
+
+# %% tags=["hide-input"]
+viz.show_tally(checks[~checks["claim"].isin([*claims.COUNTED, 7])])
 
 # %% [markdown]
 # ## Fashion-MNIST
@@ -85,24 +94,6 @@ viz.say(
 # %% tags=["hide-input"]
 viz.say_scale(recorded)
 show_card(CIFAR)
-
-# %% [markdown]
-# ## The tally
-#
-# Claims 6 and 11 are arithmetic, and claim 7 is a benchmark, so they are left out here. The others are not
-# independent either: several read the same runs.
-
-# %% tags=["hide-input"]
-measured = checks[~checks["claim"].isin([*claims.COUNTED, 7])]
-measured = measured.drop_duplicates(["dataset", "temperature", "claim"])
-tally = pd.crosstab(
-    [
-        measured["dataset"].map(DATASET_NAMES).rename("data set"),
-        measured["temperature"].rename("T"),
-    ],
-    measured["claim_verdict"].replace("not run", "not tested"),
-).reindex(columns=["holds", "fails", "inconclusive", "not tested"], fill_value=0)
-viz.show_table(tally.rename_axis(columns=None), "How many claims get each verdict")
 
 # %% [markdown]
 # ## The rules

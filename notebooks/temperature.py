@@ -20,10 +20,10 @@
 # | | noise | in our notation |
 # |---|---|---|
 # | Algorithm 1 of the paper | $\sqrt{2 \eta \ell / N}$ | $T = 1$ |
-# | URSABench {cite}`vadera2020ursabench`, whose SGHMC the paper says it used | $\sqrt{2 \eta \ell} / N$ | $T = 1/N$ |
+# | URSABench ([Vadera et al., 2020](../book/bibliography.md)), whose SGHMC the paper says it used | $\sqrt{2 \eta \ell} / N$ | $T = 1/N$ |
 #
 # A chain at temperature $T$ samples $p(\theta \mid \mathcal{D})^{1/T}$. With $N = 60{,}000$ the second is a very
-# *cold* posterior {cite}`wenzel2020cold`, with about 245 times less noise.
+# *cold* posterior ([Wenzel et al., 2020](../book/bibliography.md)), with about 245 times less noise.
 #
 # We know what that library's public code does (`inference/optim_sghmc.py`, at commit f4cceff), and T = 1/N
 # matches its noise, [not its whole sampler](../book/readings.md#what-the-paper-leaves-open). We do not know
@@ -42,8 +42,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [

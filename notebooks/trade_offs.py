@@ -11,6 +11,8 @@
 #
 # *You have 2 MB and a tenth of a millisecond for each image. What should you train?*
 #
+# At the paper's settings, one dense network. [A tuned recipe](budget.ipynb) does better.
+#
 # Every dot below is an ensemble that we trained, the [alternatives](budget.ipynb) included. Fashion-MNIST is at the
 # paper's scale, and a data set that is not says so in its name.
 # Set a budget, and the explorer rings the best one that fits and shows the code that trains it. In Jupyter or Colab you can also train one of your own.
@@ -27,8 +29,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [

@@ -11,12 +11,16 @@
 #
 # *The point of a posterior is to know when it does not know. Does a sparse one?*
 #
+# It finds its own mistakes no better than one network does. The disagreement of its samples can help to catch foreign images.
+#
 # The paper is motivated by robustness and by splitting uncertainty into its parts, but measures neither. We do. With
-# $p_s$ the class probabilities of sample $s$, $\bar p$ their mean, and $H$ the entropy,
+# $p_s$ the class probabilities of sample $s$, $\bar p$ their mean, and $H$ the entropy, the *total* uncertainty has two parts:
 #
 # $$
-# \underbrace{H[\bar p]}_{\text{total}} = \underbrace{\text{mean}_s\, H[p_s]}_{\text{aleatoric}}
-# + \underbrace{\text{mean}_s\, \text{KL}(p_s \,\|\, \bar p)}_{\text{epistemic}}.
+# \begin{aligned}
+# H[\bar p] = {} & \text{mean}_s\, H[p_s] && \text{aleatoric} \\
+# & + \text{mean}_s\, \text{KL}(p_s \,\|\, \bar p) && \text{epistemic}
+# \end{aligned}
 # $$
 #
 # The *aleatoric* part is doubt that every sample has: this could be a shirt or a coat. The *epistemic* part, the
@@ -34,8 +38,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -203,8 +207,8 @@ detection = ["error_auroc", "foreign_auroc", "foreign_epistemic_auroc"]
 viz.plot_against_sparsity(results, detection)
 
 # %% [markdown]
-# On the left, total uncertainty looks for the ensemble's own errors on the test set. In the middle it looks for
-# digits, and on the right the epistemic part alone does. There the dashed line, one SGD network, is at 0.5 by
+# In the first panel, total uncertainty looks for the ensemble's own errors on the test set. In the second it looks for
+# digits, and in the third the epistemic part alone does. There the dashed line, one SGD network, is at 0.5 by
 # construction.
 
 # %% [markdown] tags=["recorded"]

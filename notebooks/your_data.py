@@ -35,8 +35,8 @@ if importlib.util.find_spec("bdlsparse") is None:
     wheels = sorted(Path().glob("bdlsparse-*.whl"))
     if not (wheels or REPOSITORY):
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or build "
-            "a wheel in a checkout (pip wheel --no-deps .) and upload it beside this notebook. Then run this again."
+            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
+            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
         )
     subprocess.check_call(
         [
@@ -518,7 +518,7 @@ if data.source == "table":
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the same template on folders of images
 #
-# This is the template's sweep, without the regrown masks, on all of CIFAR-10 {cite}`krizhevsky2009cifar`, unpacked as PNG files in
+# This is the template's sweep, without the regrown masks, on all of CIFAR-10 ([Krizhevsky, 2009](../book/bibliography.md)), unpacked as PNG files in
 # `train/airplane/`, `test/airplane/` and so on. The schedule is cut short so that it takes minutes:
 #
 # ```bash

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tempfile
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from ..common.progress import PROGRESS_VARIABLE
 from ..study.execution.pools import ONE_THREAD, default_workers
 from ..study.parameters import environment
+from ..viz.page_pictures import PAGES_VARIABLE
 from .address import repository_address, with_address, with_launch_buttons
 from .chapters import ChapterError, Execution, plan
 from .commands import for_each
@@ -25,25 +27,46 @@ def book(options: Namespace) -> bool:
     executions = plan(options, [], ["fmnist"], ["0"])
     stage = root / "_build" / "stage"
     address = _prepare(root, stage)
-    if not _execute_all(executions, stage / "notebooks", options):
-        return False
+    with environment({PAGES_VARIABLE: "1"}):
+        if not _execute_all(executions, stage / "notebooks", options):
+            return False
+    if not address:
+        _offer_wheel(root, stage)
     for execution in executions:
         executed, source = (
             stage / "notebooks" / execution.notebook.name,
             execution.notebook.with_suffix(".py"),
         )
-        _tidy(executed, address, keep_parameters=not options.update)
+        _tidy(executed, address)
         if options.update:
             shutil.copy(executed, execution.notebook)
             source.write_text(with_address(source.read_text(encoding="utf-8"), address), encoding="utf-8")
     for stale in ("html", ".doctrees", "jupyter_execute"):
         shutil.rmtree(root / "_build" / stale, ignore_errors=True)
     command = [sys.executable, "-c", _BUILD, *_BUILD_FLAGS, "--path-output", str(root), str(stage)]
-    built = subprocess.run(command, capture_output=True, text=True, check=False)
-    if built.returncode:
-        raise ChapterError(f"jupyter-book failed:\n{built.stdout}{built.stderr}")
+    _run("jupyter-book", command)
     print(f"The book is built. Open {(root / '_build' / 'html' / 'index.html').as_uri()}")
     return True
+
+
+def _run(tool: str, command: list[str]) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise ChapterError(f"{tool} failed:\n{done.stdout}{done.stderr}")
+
+
+def _offer_wheel(root: Path, stage: Path) -> None:
+    """With no address to install from, a downloaded notebook needs one. A copy keeps the checkout clean."""
+    if not (root / "pyproject.toml").exists():
+        return
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(
+            root / "bdlsparse", Path(copy, "bdlsparse"), ignore=shutil.ignore_patterns("__pycache__")
+        )
+        for name in ("pyproject.toml", "README.md", "LICENSE"):
+            shutil.copy(root / name, copy)
+        build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", copy]
+        _run("Building the wheel", [*build, "--outdir", str(stage / "book" / "_static")])
 
 
 def _execute_all(executions: list[Execution], folder: Path, options: Namespace) -> bool:
@@ -77,8 +100,8 @@ def _prepare(root: Path, stage: Path) -> str:
     return address
 
 
-def _tidy(path: Path, address: str, keep_parameters: bool) -> None:
-    """Remove papermill's time stamps and paths, and fold or drop the cell that it injected."""
+def _tidy(path: Path, address: str) -> None:
+    """Remove papermill's time stamps and paths, and the cell that it injected."""
     import nbformat
 
     notebook = nbformat.read(path, as_version=4)
@@ -91,7 +114,5 @@ def _tidy(path: Path, address: str, keep_parameters: bool) -> None:
         for output in cell.get("outputs", []):
             output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)  # its kernel is gone
         if "injected-parameters" in tags:
-            tags.append("hide-cell")
-            if not keep_parameters:
-                notebook.cells.remove(cell)
+            notebook.cells.remove(cell)
     nbformat.write(notebook, path)

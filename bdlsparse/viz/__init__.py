@@ -14,7 +14,7 @@ from .form import TrainingForm
 from .style import COLOURS, source_of, temperature_labels, use_style
 from .text import mean_of, say, show_table
 from .trade_offs import TradeOffExplorer
-from .verdicts import say_scale, show_evidence, show_verdicts
+from .verdicts import say_scale, show_evidence, show_tally, show_verdicts
 
 __all__ = [
     "COLOURS",
@@ -37,6 +37,7 @@ __all__ = [
     "say_scale",
     "show_evidence",
     "show_table",
+    "show_tally",
     "show_verdicts",
     "source_of",
     "temperature_labels",

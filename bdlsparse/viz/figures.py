@@ -27,6 +27,7 @@ Draw = Callable[[Any, Any, pd.DataFrame, Style], Style]
 WIDTH = 8.0
 _UNMARKED = {"marker": ""}
 _DASHES = {"OPT": "--", CONTROL: "-."}
+_ASIDE = {"RLM(F)": -0.3, "RGM": 0.3}  # in points of sparsity: their lines would hide each other
 _PERCENTAGES = ("accuracy", "ece")
 _SPREAD: dict[str, Any] = {
     "errorbar": ("pi", 100),
@@ -44,10 +45,12 @@ def _by_dataset(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
         yield rows.assign(T=temperature_labels(rows)).reset_index(drop=True)
 
 
-def _grid(table: pd.DataFrame, rows: int, columns: int, **sharing: Any) -> tuple[Figure, Any]:
+def _grid(
+    table: pd.DataFrame, rows: int, columns: int, title: str = "", **sharing: Any
+) -> tuple[Figure, Any]:
     size = (WIDTH, 0.8 + 2.3 * rows)
     figure, axes = plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained", **sharing)
-    figure.suptitle(source_of(table), fontsize=9, color="0.35", parse_math=False)
+    figure.suptitle(f"{title}\n{source_of(table)}".strip(), fontsize=9, color="0.35", parse_math=False)
     return figure, axes
 
 
@@ -103,19 +106,27 @@ def _level(axis: Any, values: pd.Series, style: Style) -> Style:
     return style | _UNMARKED
 
 
-def plot_against_sparsity(results: pd.DataFrame, metrics: Sequence[str] = ("accuracy", "nll", "ece")) -> None:
-    """Metrics against sparsity, with dense networks as level lines, for each temperature."""
+def plot_against_sparsity(
+    results: pd.DataFrame, metrics: Sequence[str] = ("accuracy", "nll", "ece"), *, title: str = ""
+) -> None:
+    """Metrics against sparsity, with dense networks as level lines, for each temperature.
+
+    If both are there, RLM(F) is drawn a little to the left and RGM to the right.
+    """
 
     def draw(axis: Any, metric: str, rows: pd.DataFrame, style: Style) -> Style:
         levels = (rows["sparsity"] * 100).round(1)
+        aside = _ASIDE.get(rows["method"].iloc[0], 0) * ({*_ASIDE} <= {*results["method"]})
         style = (
-            _line(axis, levels, rows[metric], style) if levels.any() else _level(axis, rows[metric], style)
+            _line(axis, levels + aside, rows[metric], style)
+            if levels.any()
+            else _level(axis, rows[metric], style)
         )
         ticks = (results.loc[results["dataset"] == rows["dataset"].iloc[0], "sparsity"] * 100).round(1)
         axis.set(xlabel="sparsity (%)", ylabel=AXIS_LABELS[metric], xticks=sorted({*ticks} - {0}))
         return style
 
-    _plot(results, metrics, draw)
+    _plot(results, metrics, draw, title=title)
 
 
 def plot_temperature_sweep(results: pd.DataFrame) -> None:
@@ -162,7 +173,7 @@ def plot_curves(results: pd.DataFrame, panels: Sequence[tuple[str, str]]) -> Non
     _plot(results, panels, draw)
 
 
-def plot_traces(traces: pd.DataFrame) -> None:
+def plot_traces(traces: pd.DataFrame, *, title: str = "") -> None:
     """Each chain's iNLL by epoch and, beside it, the autocorrelation of its part after burn-in."""
 
     def draw(axis: Any, panel: str, rows: pd.DataFrame, style: Style) -> Style:
@@ -177,7 +188,7 @@ def plot_traces(traces: pd.DataFrame) -> None:
         steps = np.tile(np.arange(values.shape[1]) + (panel == "iNLL"), len(values))
         return _line(axis, steps, values.ravel(), style, linewidth=1.0, **_UNMARKED)
 
-    _plot(traces, ["iNLL", "ACF"], draw, width_ratios=[3, 2])
+    _plot(traces, ["iNLL", "ACF"], draw, title=title, width_ratios=[3, 2])
 
 
 def plot_kept_pixels(masks: pd.DataFrame) -> None:

@@ -43,6 +43,8 @@ class TrainingForm(ipywidgets.VBox):
             )
             self.explorer.add(results)
             self.status.value = f"Added: accuracy {results['accuracy'][0]:.1%}, NLL {results['nll'][0]:.3f}."
+        except KeyboardInterrupt:
+            self.status.value = "Stopped. Press the button again to go on from there."
         except Exception as error:  # Jupyter would hide a callback's traceback in its log
             self.status.value = f"Failed: {error}"
         finally:

@@ -1,10 +1,13 @@
 """One colour and one name for each thing, throughout the book."""
 
 import math
+import os
 from itertools import cycle
 
 import pandas as pd
 import seaborn as sns
+
+from . import page_pictures
 
 # Okabe and Ito's colour-blind-safe palette. A random mask has a lighter shade of the mask that it copies.
 COLOURS = {
@@ -70,6 +73,8 @@ def use_style() -> None:
         "axes.edgecolor": "0.7",
     }
     sns.set_theme("paper", "whitegrid", font="DejaVu Sans", rc=details | {"legend.frameon": False})
+    if os.environ.get(page_pictures.PAGES_VARIABLE):
+        page_pictures.install()
 
 
 def temperature_labels(table: pd.DataFrame) -> pd.Series:

@@ -1,11 +1,37 @@
 """Computed prose and tables."""
 
 import html
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from ..study.lookup import find_rows
+
+
+@dataclass(frozen=True)
+class Links:
+    """A table's cell of links within its page: each one's words, and its target. `anchor` names the cell."""
+
+    targets: dict[str, str]
+    anchor: str = ""
+
+    def __str__(self) -> str:
+        return ", ".join(self.targets)
+
+    def to_html(self) -> str:
+        links = (
+            f'<a href="#{html.escape(to)}">{html.escape(words)}</a>' for words, to in self.targets.items()
+        )
+        return f"<span{_named(self.anchor)}>{', '.join(links)}</span>"
+
+
+def _escaped(cell: Any) -> str:
+    return html.escape(str(cell), quote=False)
+
+
+def _named(anchor: str) -> str:
+    return f' id="{html.escape(anchor)}"' * bool(anchor)
 
 
 def say(markdown: str) -> None:
@@ -27,16 +53,23 @@ def mean_of(results: pd.DataFrame, column: str, **wanted: Any) -> float:
     return float(rows[column].mean())
 
 
-def show_table(table: pd.DataFrame, caption: str, digits: int = 2, *, mark: str = "") -> None:
+def show_table(
+    table: pd.DataFrame, caption: str, digits: int = 2, *, mark: str = "", anchor: str = ""
+) -> None:
     """Show a table under its caption. Cells stay text; those starting with a word of `mark` get a colour."""
     from IPython.display import display
 
-    text = table.map(lambda cell: f"{cell:,.{digits}f}" if isinstance(cell, float) else str(cell))
-    text = text.where(table.notna(), "–")
-    if any(text.index.names):
-        text = text.reset_index()
-    body = text.to_html(index=False, border=0, classes="results", justify="left", index_names=False)
+    cells = table.map(lambda cell: f"{cell:,.{digits}f}" if isinstance(cell, float) else cell).astype(object)
+    cells = cells.where(table.notna(), "–")
+    if any(cells.index.names):
+        cells = cells.reset_index()
+    text, marked = (
+        cells.map(str),
+        cells.map(lambda cell: cell.to_html() if isinstance(cell, Links) else _escaped(cell)),
+    )
+    marked = marked.rename(columns=_escaped).rename_axis(columns=[None] * cells.columns.nlevels)
+    body = marked.to_html(index=False, border=0, classes="results", justify="left", escape=False)
     for word in mark.split():
         body = body.replace(f"<td>{word}", f'<td class="{word}">{word}')
-    page = f'<p class="results-caption">{html.escape(caption)}</p>{body}'
+    page = f'<p class="results-caption"{_named(anchor)}>{html.escape(caption)}</p>{body}'
     display({"text/html": page, "text/plain": f"{caption}\n{text.to_string(index=False)}"}, raw=True)

@@ -65,7 +65,7 @@ class TradeOffExplorer(Explorer):
         super().__init__(data, defaults | {"max_megabytes": None, "max_milliseconds": None}, settings)
 
     def add(self, results: pd.DataFrame) -> None:
-        """Add results to the plot, and set the controls so that they show."""
+        """Add results to the plot, and set the controls, and what Reset returns to, so that they show."""
         self._tables.append(_prepared(results))
         new = _showing_all(_summarised(self._tables[-1:])["rows"])
         with self.hold_sync():
@@ -74,6 +74,13 @@ class TradeOffExplorer(Explorer):
             self.sparsity = min(self.sparsity, new["sparsity"] or self.sparsity)
             self.methods = list(dict.fromkeys([*self.methods, *new["methods"]]))
             self.chains = sorted({*self.chains, *new["chains"]})
+            self.defaults = self.defaults | {
+                "dataset": self.dataset,
+                "temperature": self.temperature,
+                "sparsity": min(self.defaults["sparsity"], new["sparsity"] or math.inf),
+                "methods": list(dict.fromkeys([*self.defaults["methods"], *new["methods"]])),
+                "chains": sorted({*self.defaults["chains"], *new["chains"]}),
+            }
 
 
 def _recorded() -> pd.DataFrame:

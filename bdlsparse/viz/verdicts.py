@@ -9,7 +9,7 @@ from ..scorecard.claims import CLAIMS
 from ..study import get_profile
 from ..study.profiles import CIFAR
 from .style import DATASET_NAMES
-from .text import say, show_table
+from .text import Links, say, show_table
 
 _SAYS = {claim.number: claim.says for claim in CLAIMS}
 _UNTESTED = "not tested"
@@ -51,8 +51,13 @@ def _scale_of(checks: pd.DataFrame) -> pd.Series:
     return (" (" + checks["profile"] + ")").where(is_marked, "")
 
 
-def show_verdicts(checks: pd.DataFrame, caption: str = "Verdicts by the scorecard's rules") -> None:
-    """From the table that `judge` makes: a row for each claim, and a column for each setting that was run."""
+def show_verdicts(
+    checks: pd.DataFrame, caption: str = "Verdicts by the scorecard's rules", *, linked: bool = False
+) -> None:
+    """From the table that `judge` makes: a row for each claim, and a column for each setting that was run.
+
+    With `linked`, a claim's number leads to its table from `show_evidence` on the same page.
+    """
     checks = checks.assign(
         column=checks["dataset"].map(DATASET_NAMES) + ", T\N{NBSP}=\N{NBSP}" + checks["temperature"],
         cell=checks["claim_verdict"].replace("not run", _UNTESTED) + _scale_of(checks),
@@ -66,6 +71,9 @@ def show_verdicts(checks: pd.DataFrame, caption: str = "Verdicts by the scorecar
     card = run.pivot_table("cell", "claim", "column", aggfunc="first").rename_axis("#")
     dash = " A dash: the paper makes no such claim for that data set." * int(card.isna().any(axis=None))
     card.insert(0, "The paper says", card.index.map(_SAYS))
+    if linked:
+        shown = run.query("claim_verdict != 'not run'").groupby("claim")["dataset"].first()
+        card.index = pd.Index([_number(claim, shown.get(claim)) for claim in card.index], object, name="#")
     show_table(card, f"{caption}.{dash}", mark=_COLOURED)
     lone = run.query("seeds == 1 and verdict == 'inconclusive'")["dataset"].map(DATASET_NAMES).unique()
     if len(lone):
@@ -74,6 +82,30 @@ def show_verdicts(checks: pd.DataFrame, caption: str = "Verdicts by the scorecar
             "are *inconclusive* however large the difference. The scorecard's tables of evidence show which "
             "way each points."
         )
+
+
+def _number(claim: int, dataset: str | None) -> Links | int:
+    if dataset is None:
+        return claim
+    return Links({str(claim): f"evidence-{dataset}-{claim}"}, f"verdict-{_card_of(dataset)}-{claim}")
+
+
+def _card_of(dataset: str) -> str:
+    return "cifar" if dataset in CIFAR else dataset
+
+
+def show_tally(checks: pd.DataFrame) -> None:
+    """Which claims get each verdict, with links to them in `show_verdicts(..., linked=True)`."""
+    rows: dict[tuple[str, str], dict[str, Links | str]] = {}
+    for (dataset, temperature), own in checks.groupby(["dataset", "temperature"], sort=False):
+        claims = own.drop_duplicates("claim").groupby("claim_verdict")["claim"].agg(list)
+        row = rows[DATASET_NAMES[dataset], temperature] = {}
+        for verdict in _COLOURED.split():
+            targets = {str(n): f"verdict-{_card_of(dataset)}-{n}" for n in claims.get(verdict, [])}
+            row[verdict] = Links(targets) if targets else "none"
+        row[_UNTESTED] = f"{len(claims.get('not run', []))} claims"
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["data set", "T"])
+    show_table(table, "The claims that get each verdict, by number")
 
 
 def show_evidence(checks: pd.DataFrame) -> None:
@@ -85,7 +117,12 @@ def show_evidence(checks: pd.DataFrame) -> None:
     for (number, dataset, profile), rows in checks.groupby(["claim", "dataset", "profile"], sort=False):
         table = rows.pivot_table("measured", ["check", "needs"], "temperature", aggfunc="first", sort=False)
         where = DATASET_NAMES[dataset] + f", {profile} profile" * (profile != "paper")
-        show_table(table.add_prefix("T = "), f"{number}. {_SAYS[number]} ({where})", mark=_COLOURED)
+        show_table(
+            table.add_prefix("T = "),
+            f"{number}. {_SAYS[number]} ({where})",
+            mark=_COLOURED,
+            anchor=f"evidence-{dataset}-{number}",
+        )
 
 
 def _needs(low: float, high: float) -> str:

@@ -23,9 +23,13 @@ PAGES = ["book/introduction", *(f"notebooks/{name}" for name in CHAPTERS)]
 
 @pytest.fixture
 def explorer_on(page, built):
-    def visit(name):
+    def visit(name, unfolded=True):
         page.goto(f"{built.as_uri()}/{name}.html")
-        return page.locator("[data-explorer]").first
+        explorer = page.locator("[data-explorer]").first
+        explorer.locator("svg").first.wait_for()
+        for fold in explorer.locator("summary").all() if unfolded else []:
+            fold.click()
+        return explorer
 
     yield visit
     assert page.problems == []
@@ -94,10 +98,15 @@ def test_it_fits_a_phone_and_is_light_on_the_dark_theme(explorer_on, page, name)
         for selector, style in (("text", "fill"), (".bdl-explorer", "backgroundColor"))
     )
     assert ground < 60 < 180 < text
+    explorer.locator("[data-value]").first.focus()
+    expect(explorer.locator(".readout")).to_be_in_viewport(ratio=0.5)
 
 
 def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
-    explorer, run = explorer_on("book/introduction"), ["method", "inference", "rounds", "chains", "samples"]
+    explorer, run = (
+        explorer_on("notebooks/trade_offs"),
+        ["method", "inference", "rounds", "chains", "samples"],
+    )
     results = pd.concat(map(on_record, ("metrics", "budget"))).query("dataset == 'fmnist'")
     results = results[(results["temperature"] == 1) | (results["inference"] == "OPT")]
     results = results.drop_duplicates([*run, "seed"])
@@ -119,20 +128,50 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
     measured = on_record("uncertainty").query("temperature == 1 or inference == 'OPT'")
     aurocs = measured.groupby(run[:-1])["foreign_auroc"].mean()
     assert len(marks(explorer)) == len(aurocs)
+    for trait in ("max_megabytes", "max_milliseconds"):
+        explorer.locator(f"[data-trait={trait}] input").fill("")
     expect(explorer.locator(".answer")).to_contain_text(f"finding foreign images {aurocs.max():.3f}")
+    expect(explorer.locator(".answer")).to_contain_text(
+        f"Only {len(aurocs)} of the {len(means)} have this score"
+    )
 
 
 def test_another_data_set_brings_its_own_temperature_and_burn_in(explorer_on):
     results = on_record("metrics")
     results = results[results["dataset"] == max(set(results["dataset"]) - {"fmnist"})]
-    explorer, label = explorer_on("book/introduction"), dataset_labels(results).iloc[0]
+    explorer, label = explorer_on("notebooks/trade_offs"), dataset_labels(results).iloc[0]
     choose(explorer, "metric", "finding foreign images")
     choose(explorer, "dataset", label)
     assert len(marks(explorer)) == results.groupby(["method", "inference", "rounds", "chains"]).ngroups
+    expect(explorer.locator("option", has_text="Brier")).to_be_disabled()
 
     explorer = explorer_on("notebooks/mixing")
     choose(explorer, "dataset", label)
     expect(explorer).to_contain_text(f"The {results['samples'].max()} samples after burn-in")
+    explorer.locator("[data-trait=burn_in] input").press("End")
+    epochs = sum(mark.startswith("Epoch") for mark in marks(explorer))
+    expect(explorer).to_contain_text(re.compile(f"Burn-in: {epochs - 4} epochs.*The 4 samples"))
+
+
+def test_a_choice_of_chain_that_is_not_on_record_leads_to_the_nearest(explorer_on):
+    explorer = explorer_on("notebooks/mixing")
+    choose(explorer, "seed", "2")
+    choose(explorer, "sparsity", "83.2%")
+    expect(explorer.locator("svg").first).to_contain_text("RGM at 83.2%")
+    expect(explorer.locator("[data-trait=seed] select")).to_have_value("0")
+
+
+def test_the_first_explorer_opens_with_two_controls_which_agree_with_its_picture_after_back(
+    explorer_on, page, built
+):
+    explorer = explorer_on("book/introduction", unfolded=False)
+    assert explorer.locator("[data-trait]").filter(visible=True).count() == 2
+    choose(explorer, "metric", "accuracy")
+    page.goto(f"{built.as_uri()}/book/glossary.html")
+    page.go_back()
+    expect(explorer.locator("svg")).to_contain_text(
+        explorer.locator("[data-trait=metric] select").input_value()
+    )
 
 
 def test_masks_show_the_records(explorer_on):
@@ -234,5 +273,7 @@ display(explorer, heard, viz.TrainingForm(Study("fmnist", "smoke"), explorer))""
             page.get_by_role("button", name="Train and add").click()
             explorer.locator("svg", has_text="Fashion-MNIST (smoke)").wait_for()
             assert marks(explorer)[0].startswith("RLM(F)-SGHMC at 83.2%")
+            explorer.get_by_role("button", name="Reset").click()
+            expect(explorer.locator("svg")).to_contain_text("Fashion-MNIST (smoke)")
         finally:
             lab.terminate()

@@ -1,9 +1,11 @@
 """The built book, in a real browser."""
 
+import re
 from urllib.parse import unquote, urlsplit
 
 import pytest
 import yaml
+from playwright.sync_api import expect
 from toys import ROOT
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
@@ -31,3 +33,37 @@ def test_a_page_loads_whole_from_a_file_and_from_a_sub_path(page, built, served,
 
     page.set_viewport_size({"width": 360, "height": 700})
     page.wait_for_function("document.documentElement.scrollWidth <= 360")
+    assert page.evaluate(
+        "[...document.querySelectorAll('.katex-display')].every((e) => e.scrollWidth <= e.clientWidth + 1)"
+    )
+    for image in page.locator(".cell_output img").all():
+        assert re.search(r"\w \w", image.get_attribute("alt"))
+    page.wait_for_function(
+        "[...document.querySelectorAll('picture img')].every((image) => image.currentSrc.includes('narrow'))"
+    )
+
+
+def test_a_search_for_single_letters_marks_only_words(page, served):
+    page.goto(f"{served}/search.html?q=T+%3D+1%2FN+temperature")
+    page.locator("#search-results li").first.wait_for()
+    page.goto(f"{served}/book/introduction.html")
+    page.locator(".highlighted").first.wait_for(state="attached")
+    assert {text.lower() for text in page.locator(".highlighted").all_text_contents()} == {"temperature"}
+
+
+def test_a_term_leads_to_the_glossary_once_and_a_claim_to_its_evidence(page, served):
+    page.goto(f"{served}/notebooks/random_masks.html")
+    page.locator("a[href$='#term-NLL']").click()
+    expect(page.locator(":target")).to_contain_text("NLL")
+    page.goto(f"{served}/notebooks/scorecard.html")
+    page.locator("a[href='#verdict-fmnist-8']").first.click()
+    page.locator(":target a").click()
+    expect(page.locator(":target")).to_contain_text("8. ")
+
+
+def test_the_reference_has_an_explorers_arguments_and_traits(page, served):
+    page.goto(f"{served}/book/manual/api.html")
+    entry = page.locator("dl:has(> [id='bdlsparse.viz.GridExplorer'])")
+    expect(entry).to_contain_text(
+        re.compile(r"\(grid=None, \*\*settings\).*sparsity \(in percent\), metric", re.DOTALL)
+    )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import jupytext
 import pytest
@@ -9,6 +10,7 @@ import yaml
 from toys import ROOT
 
 from bdlsparse.cli.address import repository_address, with_address, with_launch_buttons
+from bdlsparse.cli.pages import mend_buttons
 
 NOTEBOOKS = sorted({path.with_suffix(".ipynb") for path in (ROOT / "notebooks").glob("*.*py*")})
 
@@ -23,6 +25,7 @@ def cells_of(path):
 def test_a_notebook_is_in_step_executed_and_clean(path):
     assert cells_of(path) == cells_of(path.with_suffix(".py")), "run `make notebooks`"
     notebook = jupytext.read(path)
+    assert "{cite}" not in path.read_text(), "only the book would render it"
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in code)
     outputs = [output for cell in code for output in cell.outputs]
@@ -31,6 +34,7 @@ def test_a_notebook_is_in_step_executed_and_clean(path):
     ]
     for output in outputs:
         output.get("data", {}).pop("image/png", None)
+        output.get("metadata", {}).get("bdlsparse", {}).pop("narrow", None)
     text = json.dumps([outputs, notebook.metadata])
     assert not re.findall(r"Warning|%\||widget-view|/(?:home|root|Users|tmp|work)/|site-packages", text)
 
@@ -68,3 +72,18 @@ def test_the_address_is_the_configured_one_or_a_github_remote(remote, address, m
     assert repository_address(ROOT, config) == address
     assert repository_address(ROOT, {"repository": {"url": "chosen"}}) == "chosen"
     assert ("colab_url" in with_launch_buttons(config, address)["launch_buttons"]) == bool(address)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "labels"), [(".md", ["source"]), (".ipynb", ["colab", "source", "download-wheel-button"])]
+)
+def test_only_a_notebook_offers_colab_and_the_wheel(tmp_path, suffix, labels):
+    (tmp_path / "book" / "_static").mkdir(parents=True)
+    (tmp_path / "book" / "_static" / "bdlsparse-1.whl").touch()
+    groups = [
+        {"label": "launch-buttons", "buttons": [{"label": "colab"}]},
+        {"label": "download-buttons", "buttons": [{"label": "source"}]},
+    ]
+    context = {"header_buttons": groups, "page_source_suffix": suffix, "pathto": lambda path, _: path}
+    mend_buttons(SimpleNamespace(srcdir=tmp_path), "page", "", context, None)
+    assert [button["label"] for group in groups for button in group["buttons"]] == labels

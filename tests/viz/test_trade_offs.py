@@ -71,3 +71,13 @@ def test_the_shown_code_of_a_recorded_alternative_asks_for_its_runs(label, metho
         samples,
     )
     assert len({run.lineage()[0] for run in runs}) == masks
+
+
+def test_an_interrupted_form_says_that_it_stopped(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Study, "evaluate", interrupt)
+    form = viz.TrainingForm(Study("fmnist", "smoke"), viz.TradeOffExplorer())
+    form.button.click()
+    assert (form.status.value[:7], form.button.disabled) == ("Stopped", False)

@@ -9,30 +9,50 @@ function autocorrelation(series) {
   return Array.from({ length: Math.floor(series.length / 2) + 1 }, (_, lag) => covariance(lag) / covariance(0) || 0);
 }
 
+const TRAITS = ["dataset", "method", "sparsity", "temperature", "seed"]; // the earlier ones matter more
+
+const agrees = (row, state, trait) => (trait === "sparsity" ? [0, state.sparsity].includes(row.level) : row[trait] === state[trait]);
+const chainOf = (rows, state) => rows.find((row) => TRAITS.every((trait) => agrees(row, state, trait)));
+const longestBurnIn = (chain) => Math.max(0, chain.inll.length - FEWEST_SAMPLES);
+
 function controls({ rows }) {
-  const epochs = Math.max(...rows.map((row) => row.inll.length));
-  function brings(dataset, state) {
-    const own = rows.filter((row) => row.dataset === dataset);
-    const among = (trait) => orFirst(state[trait], own.map((row) => row[trait]));
-    return { temperature: among("temperature"), seed: among("seed"), burn_in: own[0].burn_in };
-  }
-  return {
-    dataset: { ...select("Data", distinct(rows.map((row) => row.dataset))), brings },
+  // A choice takes the other controls to the nearest chain on record.
+  const chooser = (trait, control) => ({
+    ...control,
+    allows: (option, state) => trait === "dataset" ||
+      rows.some((row) => row.dataset === state.dataset && agrees(row, { [trait]: option }, trait)),
+    brings(value, before) {
+      const state = { ...before, [trait]: value };
+      const nearness = (row) => [trait, ...TRAITS].reduce((sum, each) => 2 * sum + agrees(row, state, each), 0);
+      const chain = rows.reduce((best, row) => (nearness(row) > nearness(best) ? row : best));
+      const { dataset, method, temperature, seed } = chain;
+      const burn_in = trait === "dataset" ? chain.burn_in : Math.min(state.burn_in, longestBurnIn(chain));
+      return { dataset, method, temperature, seed, sparsity: chain.level || state.sparsity, burn_in };
+    },
+  });
+  const choices = {
+    dataset: select("Data", distinct(rows.map((row) => row.dataset))),
     method: select("Mask", distinct(rows.map((row) => row.method))),
     sparsity: select("Sparsity", ascending(rows.map((row) => row.level).filter(Boolean)), (level) => `${level}%`),
     temperature: select("Temperature", distinct(rows.map((row) => row.temperature))),
     seed: select("Seed", ascending(rows.map((row) => row.seed))),
-    burn_in: slider("Burn-in:", [...Array(Math.max(1, epochs - FEWEST_SAMPLES + 1)).keys()], (count) => `${count} epochs`),
+  };
+  const burnIns = [...Array(1 + Math.max(...rows.map(longestBurnIn))).keys()];
+  return {
+    ...Object.fromEntries(Object.entries(choices).map(([trait, control]) => [trait, chooser(trait, control)])),
+    burn_in: {
+      ...slider("Burn-in:", burnIns, (count) => `${count} epochs`),
+      allows: (count, state) => count <= longestBurnIn(chainOf(rows, state) ?? rows[0]),
+    },
   };
 }
 
 function draw({ rows, colours, sources }, state, width) {
-  const matches = (row) => ["dataset", "method", "temperature", "seed"].every((trait) => row[trait] === state[trait]);
-  const chain = rows.find((row) => matches(row) && [0, state.sparsity].includes(row.level));
-  if (!chain) return [element("p", {}, "No chain matches these choices.")];
+  const chain = chainOf(rows, state);
+  if (!chain) return [element("p", {}, "No chain has these settings. Change any control to go to the nearest.")];
   const [{ inll }, colour, half] = [chain, colours[chain.method], panelWidth(width, 2, 280)];
 
-  const burnIn = Math.max(0, Math.min(state.burn_in, inll.length - FEWEST_SAMPLES)); // the slider fits the longest chain
+  const burnIn = Math.max(0, Math.min(state.burn_in, longestBurnIn(chain))); // Python may set any
   const range = paddedRange(inll);
   const title = `${chain.method}${chain.level ? ` at ${chain.level}%` : ""}, ${chain.temperature}`;
   const trace = chart(title, half, 250, { label: "epoch", range: [0, inll.length + 1] }, { label: "iNLL (nats)", range });

@@ -1,6 +1,7 @@
 // The frame of every explorer: controls bound to the model, a figure, and a line for the hovered value.
 // Python joins this file, charts.js and one explorer into a single module.
 
+const PHONE_WIDTH = 480;
 const SVG_TAGS = new Set(["svg", "g", "path", "line", "rect", "circle", "text"]);
 
 // Children are appended as nodes or text and never parsed, so labels from a reader's data stay text.
@@ -22,23 +23,27 @@ const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 const orFirst = (wanted, possible) => (possible.includes(wanted) ? wanted : (possible[0] ?? wanted));
 
 // A control is a node, a way to show a value, and a way to read one. Its `brings(value, state)`, if it has
-// one, gives the other traits that must change with it.
+// one, gives the other traits that must change with it, and its `allows(option, state)` what can be chosen.
 function select(label, options, text = String) {
-  const input = element("select", {}, options.map((option) => element("option", {}, text(option))));
+  const input = element("select", { autocomplete: "off" }, options.map((option) => element("option", {}, text(option))));
   return {
     node: element("label", {}, element("span", { class: "name" }, label), input),
-    show: (value) => (input.selectedIndex = options.indexOf(value)),
+    show(value, allowed) {
+      options.forEach((option, index) => (input.options[index].disabled = !allowed(option)));
+      input.selectedIndex = options.indexOf(value);
+    },
     read: () => options[input.selectedIndex],
     options,
   };
 }
 
 function slider(label, options, text = String) {
-  const input = element("input", { type: "range", min: 0, max: options.length - 1 });
+  const input = element("input", { type: "range", min: 0, autocomplete: "off" });
   const name = element("span", { class: "name" });
   return {
     node: element("label", {}, name, input),
-    show(value) {
+    show(value, allowed) {
+      input.max = options.findLastIndex(allowed);
       input.value = options.indexOf(value);
       input.setAttribute("aria-valuetext", text(value));
       name.textContent = `${label} ${text(value)}`;
@@ -49,7 +54,7 @@ function slider(label, options, text = String) {
 }
 
 function checkboxes(label, options, colourOf = () => undefined) {
-  const inputs = options.map(() => element("input", { type: "checkbox" }));
+  const inputs = options.map(() => element("input", { type: "checkbox", autocomplete: "off" }));
   const labels = options.map((option, index) => {
     inputs[index].style.accentColor = colourOf(option) ?? "";
     return element("label", {}, inputs[index], String(option));
@@ -62,8 +67,10 @@ function checkboxes(label, options, colourOf = () => undefined) {
   };
 }
 
+const folded = (control) => ({ ...control, isFolded: true });
+
 function limit(label) {
-  const input = element("input", { type: "number", min: 0, step: "any", placeholder: "any" });
+  const input = element("input", { type: "number", min: 0, step: "any", placeholder: "any", autocomplete: "off" });
   const read = () => (Number.isNaN(input.valueAsNumber) ? null : input.valueAsNumber);
   return {
     node: element("label", {}, element("span", { class: "name" }, label), input),
@@ -78,7 +85,8 @@ function explorer(controls, draw) {
     const panel = element("div", { class: "controls" });
     const figure = element("div", { class: "plots" });
     const readout = element("p", { class: "readout", "aria-live": "polite" });
-    el.append(element("div", { class: "bdl-explorer" }, panel, figure, readout));
+    const frame = element("div", { class: "bdl-explorer" }, panel, figure, element("div", { class: "foot" }, readout));
+    el.append(frame);
     const traits = Object.keys(model.get("defaults"));
     let bound = {};
     let drawnWidth = 0;
@@ -87,7 +95,9 @@ function explorer(controls, draw) {
 
     function update() {
       const state = currentState();
-      for (const trait of traits) bound[trait].show(state[trait]);
+      for (const trait of traits) bound[trait].show(state[trait], (option) => bound[trait].allows?.(option, state) ?? true);
+      readout.style.top = "";
+      readout.classList.remove("beside");
       drawnWidth = figure.clientWidth;
       figure.replaceChildren(...draw(model.get("data"), state, drawnWidth || 640));
       readout.textContent = "Point at a mark, or tab to a plot and use the arrow keys, to read its value.";
@@ -108,13 +118,21 @@ function explorer(controls, draw) {
           set({ [trait]: control.read(), ...control.brings?.(control.read(), currentState()) }));
       }
       const offered = Object.values(bound).filter((control) => (control.options?.length ?? 2) > 1);
-      panel.replaceChildren(...offered.map((control) => control.node), reset);
+      const [first, rest] = [false, true].map((wanted) =>
+        offered.filter((control) => Boolean(control.isFolded) === wanted).map((control) => control.node));
+      const more = element("details", {}, element("summary", {}, "More controls"), element("div", { class: "controls" }, rest));
+      panel.replaceChildren(...first, reset, ...(rest.length ? [more] : []));
       update();
     }
 
     for (const type of ["pointerover", "focusin"]) {
       figure.addEventListener(type, ({ target }) => {
-        if (target.dataset.value) readout.textContent = target.dataset.value;
+        if (!target.dataset.value) return;
+        readout.textContent = target.dataset.value;
+        // On a phone the foot of the figure is out of sight, so the value floats under its mark.
+        const isNarrow = readout.classList.toggle("beside", drawnWidth < PHONE_WIDTH);
+        const below = target.getBoundingClientRect().bottom - frame.getBoundingClientRect().top;
+        readout.style.top = isNarrow ? `${below + 14}px` : "";
       });
     }
     figure.addEventListener("keydown", moveBetweenMarks);

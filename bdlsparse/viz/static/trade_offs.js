@@ -33,16 +33,20 @@ function controls({ rows, costs, metrics, colours }) {
       metric: orFirst(state.metric, metrics.filter((metric) => own.some((row) => row[metric] !== null))),
     };
   }
+  const has = (test) => (option, state) => rows.some((row) => row.dataset === state.dataset && test(row, option));
   return {
-    dataset: { ...select("Data", distinct(rows.map((row) => row.dataset))), brings },
-    temperature: select("Temperature", distinct(sampled.map((row) => row.temperature))),
-    metric: select("Quality", metrics, (metric) => METRICS[metric].name),
-    cost: select("Against", costs, (cost) => COSTS[cost].label),
-    sparsity: slider("Sparsity at least", ascending(sparse.map((row) => row.level)), (level) => `${level}%`),
-    methods: checkboxes("Masks", distinct(sparse.map((row) => row.method)), (method) => colours[method]),
-    chains: checkboxes("Chains", ascending(rows.map((row) => row.chains))),
     max_megabytes: limit("Budget: MB"),
-    max_milliseconds: limit("and ms an image"),
+    metric: { ...select("Quality", metrics, (metric) => METRICS[metric].name), allows: has((row, metric) => row[metric] !== null) },
+    max_milliseconds: folded(limit("Budget: ms an image")),
+    dataset: folded({ ...select("Data", distinct(rows.map((row) => row.dataset))), brings }),
+    temperature: folded({
+      ...select("Temperature", distinct(sampled.map((row) => row.temperature))),
+      allows: has((row, temperature) => row.temperature === temperature),
+    }),
+    cost: folded(select("Against", costs, (cost) => COSTS[cost].label)),
+    sparsity: folded(slider("Sparsity at least", ascending(sparse.map((row) => row.level)), (level) => `${level}%`)),
+    methods: folded(checkboxes("Masks", distinct(sparse.map((row) => row.method)), (method) => colours[method])),
+    chains: folded(checkboxes("Chains", ascending(rows.map((row) => row.chains)))),
   };
 }
 
@@ -59,11 +63,11 @@ function draw({ rows, costs, colours, sources }, state, width) {
   const metric = METRICS[state.metric];
   const isChosen = (row) =>
     state.methods.includes(row.method) && state.chains.includes(row.chains) && row.level >= state.sparsity;
-  const shown = rows
+  const chosen = rows
     .filter((row) => row.dataset === state.dataset && [state.temperature, ""].includes(row.temperature))
-    .filter((row) => (row.level === 0 || isChosen(row)) && row[cost] > 0 && row[state.metric] !== null)
-    .sort((a, b) => a[cost] - b[cost]);
-  if (!shown.length) return [element("p", {}, "No result matches these choices.")];
+    .filter((row) => (row.level === 0 || isChosen(row)) && row[cost] > 0);
+  const shown = chosen.filter((row) => row[state.metric] !== null).sort((a, b) => a[cost] - b[cost]);
+  if (!shown.length) return [element("p", {}, "No result matches these choices. Tick more masks or chains, or press Reset.")];
 
   const quality = (row) => row[state.metric] * metric.factor;
   const loss = (row) => metric.sign * quality(row);
@@ -93,6 +97,7 @@ function draw({ rows, costs, colours, sources }, state, width) {
 
   const key = distinct(shown.map((row) => row.method)).map((method) => swatch(colours[method], method));
   const answer = best ? ["Best within the budget (ringed): ", element("strong", {}, summary(best, costs, state.metric))] : ["Nothing fits this budget."];
+  if (shown.length < chosen.length) answer.push(` Only ${shown.length} of the ${chosen.length} have this score; the rest are left out.`);
   return [
     plot.svg,
     note(key),
