@@ -182,7 +182,7 @@ if notices:
 # ## The sweep
 #
 # Beside one dense network and a dense chain stand three cheap kinds of mask from the [chapter on budgets](budget.ipynb): one
-# pruned in one shot, random ones (ER), and that chapter's recipe, masks that regrow (SET). The prior's precision matters on small
+# pruned in one shot, random ones (ER), and those of that chapter's recipe, which regrow (SET). The prior's precision matters on small
 # data, so it is chosen first, with one chain at the middle sparsity.
 
 # %%
@@ -488,7 +488,7 @@ answer.update(
     Markdown(f"""
 1. **What was saved.** {kind}. On the {len(data.test):,} test cases {quality}.
 2. **Is it any good?** In NLL it {standing}.
-3. **Has it mixed?** {" ".join(diagnosis.problems) or "The check of its chains found no problem."}
+3. **Has it mixed?** {" ".join(diagnosis.problems) or "The check of its chains found no problem."}{" Here `stretch` raises both `burn_in` and `thin`." * ("thin" in str(diagnosis))}
 """)
 )
 
