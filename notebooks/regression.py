@@ -11,7 +11,7 @@
 #
 # *Can a sparse posterior say how far off its prediction may be?*
 #
-# Yes: on six standard tables its 90% intervals hold about that share of the true values, or more.
+# Yes: on six standard tables its 90% intervals hold that share of the true values, or a little more.
 #
 # The paper only classifies. But most people who want a Bayesian network want this: a number, with a range around it
 # that is wide when the network cannot know.
@@ -152,12 +152,13 @@ densest, sparsest = (
     each.uncertainty(torch.tensor([[1.2], [0.0]]))
     for each in (posteriors[0], posteriors[-1])
 )
+assert profile == "smoke" or seed or sparsest.epistemic[1] < densest.epistemic[1] / 2
 viz.say(f"""
 The band has two parts. The **noise**, or *aleatoric* uncertainty, is the $\\sigma$ that was inferred: at 80% sparsity
 {densest.aleatoric[0]:.2f}. More data would not remove it. **Ignorance**, or *epistemic* uncertainty, is how far the samples
 disagree. It is {densest.epistemic[0]:.2f} among the data, at x = 1.2, and {densest.epistemic[1]:.2f} in the middle of the gap.
 Choose *single samples* to see them. At 98% sparsity the three figures are {sparsest.aleatoric[0]:.2f}, {sparsest.epistemic[0]:.2f} and
-{sparsest.epistemic[1]:.2f}. What a network cannot fit, it counts as noise.
+{sparsest.epistemic[1]:.2f}: the same fit, and much less doubt in the gap, where there are no more data than before.
 """)
 
 # %% [markdown]
@@ -286,7 +287,7 @@ viz.say(f"""
 **The sparse posterior has the better log-likelihood on {(lead > 0).sum()} of the {len(lead)} sets.** By two standard errors or more, it is ahead on
 {listed(is_clear & (lead > 0))}, and behind on {listed(is_clear & (lead < 0))}. The others are too close to call.
 
-Its 90% intervals cover between 86% and 94% on {is_covered.sum()} sets. On {listed(~is_covered)} they are too wide.
+Its 90% intervals cover between 86% and 94% on only {is_covered.sum()} sets. On {listed(~is_covered)} they are too wide.
 
 **The networks are not of one size.** Dropout's has one hidden layer of 50 units, and {theirs.min():.0f} to {theirs.max():.0f} parameters. Each of our
 120 samples has two layers of 100, and {ours["parameters"].min():,.0f} to {ours["parameters"].max():,.0f} active parameters. So this shows that a sparse posterior is
@@ -300,7 +301,7 @@ competitive, and not that SGHMC beats dropout in the same network.
 # ## What we learned
 #
 # - A posterior's range has two parts: noise, which stays, and ignorance, which grows away from the data.
-# - A network that is too sparse to fit the data reports its misfit as noise.
+# - A very sparse network can fit the data and still be too sure away from them.
 # - Check the coverage on your own test rows. One noise level for all cases is an assumption.
 #
 # [The next chapter](your_data.ipynb) does all this for a table of yours, with `task = "regression"`.

@@ -361,7 +361,7 @@ cold, recalibrated = (
 )
 assert cold.estimate < recalibrated.estimate < recalibrated.high < 0
 viz.say(f"""
-**The random masks lose only where the prior is tight and the chain is hot,** and the paper's printed settings are in that corner.
+**At 83%, the random masks lose only where the prior is tight and the chain is hot,** and the paper's printed settings are in that corner.
 Loosen the prior to 20, and they win at T = 1 too. Both dials hold a network back from fitting its training images. The random masks
 do better with less of that, and the pruned mask with more.
 
@@ -408,10 +408,14 @@ show_pairs(
 moderate, high = fair.values()
 assert gap(*moderate).high < 0 < gap(*high).estimate
 assert gap(*moderate, "recalibrated_nll").high < 0
+hot = [corners[20, 1][0], corners[60, 1][1]]
+assert gap(*hot).low < 0 < gap(*hot).high
 viz.say(f"""
 **On equal terms, the paper's headline holds, and with room to spare.** At 83%, ten random masks score {moderate[0]["nll"].mean():.3f} against the pruned
 one's {moderate[1]["nll"].mean():.3f}, and recalibration does not close that. At 95% the pruned mask is ahead, as the paper also found, though there we have one seed.
-Mind that the random masks are at their best when cold, where a chain is no posterior, and that this sets ten networks against one:
+
+Mind that the random masks are at their best when cold, where a chain is no posterior. **Held to T = 1, the two draw:** with λ = 20 for the random
+masks and 60 for the pruned one, the gap is {in_words(hot)}. Mind too that this sets ten networks against one:
 [ten chains in the pruned mask](budget.ipynb#recorded-more-chains-more-masks-or-no-sampling-at-all) gain too.
 """)
 
