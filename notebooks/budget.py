@@ -483,6 +483,11 @@ costs = (
 )
 assert gap(raced, "posterior").high < 0
 assert (costs < 1).all()
+assert (
+    gap(raced, "posterior", "recalibrated").estimate
+    < 0
+    < gap(raced, "posterior", "recalibrated").high
+)
 assert ours["image_time"] > 1
 assert gap(raced, "posterior", "narrow ensemble").high < 0
 assert gap(raced, "posterior", "distilled").estimate < 0
@@ -490,7 +495,7 @@ assert abs(gap(raced, "posterior", "sparse ensemble").estimate) < 0.002
 viz.say(f"""
 **The posterior wins:** an NLL of {ours["nll"]:.3f} against the dense network's {theirs["nll"]:.3f}, with {costs["bytes"]:.0%} of its bytes,
 {costs["train_seconds"]:.0%} of its training time and {costs["batch_time"]:.0%} of its time for a batch. It misses the budget in one place: a lone image
-takes {ours["image_time"]:.1f} times as long. Against the recalibrated network the gap shrinks to {in_brackets(gap(raced, "posterior", "recalibrated"))}.
+takes {ours["image_time"]:.1f} times as long. Against the recalibrated network the gap shrinks to {in_brackets(gap(raced, "posterior", "recalibrated"))}, too little to be sure of.
 
 **But the same five networks do as well without any sampling,** and they are smaller and faster still. The posterior's NLL minus theirs is
 {in_brackets(gap(raced, "posterior", "sparse ensemble"))}. Four epochs at a small rate do not take a chain far, so do not expect it to

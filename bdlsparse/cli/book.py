@@ -10,8 +10,7 @@ from pathlib import Path
 
 from ..common.progress import PROGRESS_VARIABLE
 from ..study.execution.pools import ONE_THREAD, default_workers
-from ..study.parameters import environment
-from ..viz.page_pictures import PAGES_VARIABLE
+from ..study.parameters import PAGES_VARIABLE, environment
 from .address import repository_address, with_address, with_launch_buttons
 from .chapters import ChapterError, Execution, plan
 from .commands import for_each

@@ -10,6 +10,8 @@ from typing import Any
 
 from ..common.checks import check_choice
 
+PAGES_VARIABLE = "BDLSPARSE_FOR_PAGES"  # set while a notebook runs for the book
+
 
 def as_number(value: Any, name: str = "value") -> int | float:
     """A number from a number or its text. Whole numbers come back as int."""

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-PAGES_VARIABLE = "BDLSPARSE_FOR_PAGES"  # `bdlsparse book` sets it
 METADATA = "bdlsparse"
 PHONE_INCHES, PANEL_INCHES = 3.8, 2.1
 

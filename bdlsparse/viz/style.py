@@ -7,6 +7,7 @@ from itertools import cycle
 import pandas as pd
 import seaborn as sns
 
+from ..study.parameters import PAGES_VARIABLE
 from . import page_pictures
 
 # Okabe and Ito's colour-blind-safe palette. A random mask has a lighter shade of the mask that it copies.
@@ -73,7 +74,7 @@ def use_style() -> None:
         "axes.edgecolor": "0.7",
     }
     sns.set_theme("paper", "whitegrid", font="DejaVu Sans", rc=details | {"legend.frameon": False})
-    if os.environ.get(page_pictures.PAGES_VARIABLE):
+    if os.environ.get(PAGES_VARIABLE):
         page_pictures.install()
 
 

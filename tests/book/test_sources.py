@@ -10,7 +10,7 @@ import yaml
 from toys import ROOT
 
 from bdlsparse.cli.address import repository_address, with_address, with_launch_buttons
-from bdlsparse.cli.pages import mend_buttons
+from bdlsparse.viz.pages import mend_buttons
 
 NOTEBOOKS = sorted({path.with_suffix(".ipynb") for path in (ROOT / "notebooks").glob("*.*py*")})
 

@@ -13,8 +13,9 @@ import traitlets
 from docutils import nodes
 from sphinx import addnodes
 
-from ..viz.page_pictures import METADATA, PAGES_VARIABLE
-from ..viz.widget import Explorer
+from ..study.parameters import PAGES_VARIABLE
+from .page_pictures import METADATA
+from .widget import Explorer
 
 GLOSSARY = Path("book", "glossary.md")
 
