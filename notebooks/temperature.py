@@ -308,6 +308,7 @@ if ensembles and "sweep" in parts:
 # ## Recorded: who wins where
 #
 # Each cell is the headline at one prior and one temperature, on full Fashion-MNIST. The paper's prior is 60, and a lower one is looser.
+# The pruned mask also ran at 180, to see that its best is not at the edge.
 
 # %% tags=["hide-input"]
 viz.GridExplorer()
@@ -368,7 +369,7 @@ do better with less of that, and the pruned mask with more.
 **Calibration explains a part of the cold win.** To *recalibrate* a prediction, we raise its probabilities to the power that suits the
 held-out images best (Guo et al., 2017). At λ = 60 and T = 1/N that power is {pruned:.2f} for the pruned mask, which is
 overconfident, and {random:.2f} for the random ones, which are too timid. Mending both closes {1 - recalibrated.estimate / cold.estimate:.0%} of the gap. The
-rest is in how well they tell the classes apart.
+rest is what no such rescaling mends: how well they tell the classes apart.
 """)
 
 # %% [markdown]
@@ -406,6 +407,7 @@ show_pairs(
 
 # %% tags=["remove-input"]
 moderate, high = fair.values()
+assert moderate[1]["prior_precision"].iloc[0] < cells["prior_precision"].max()
 assert gap(*moderate).high < 0 < gap(*high).estimate
 assert gap(*moderate, "recalibrated_nll").high < 0
 hot = [corners[20, 1][0], corners[60, 1][1]]
@@ -414,8 +416,8 @@ viz.say(f"""
 **On equal terms, the paper's headline holds, and with room to spare.** At 83%, ten random masks score {moderate[0]["nll"].mean():.3f} against the pruned
 one's {moderate[1]["nll"].mean():.3f}, and recalibration does not close that. At 95% the pruned mask is ahead, as the paper also found, though there we have one seed.
 
-Mind that the random masks are at their best when cold, where a chain is no posterior. **Held to T = 1, the two draw:** with λ = 20 for the random
-masks and 60 for the pruned one, the gap is {in_words(hot)}. Mind too that this sets ten networks against one:
+Mind that the random masks are at their best when cold, where a chain is no posterior. **Held to T = 1, they at least draw:** with λ = 20 for the random
+masks and 60 for the pruned one, the gap is {in_words(hot)}, and with λ = 7 it is {in_words([pair(83, 7, 1)[0], hot[1]])} in one seed. Mind too that this sets ten networks against one:
 [ten chains in the pruned mask](budget.ipynb#recorded-more-chains-more-masks-or-no-sampling-at-all) gain too.
 """)
 
@@ -441,10 +443,11 @@ show_pairs(steps, "Recorded: test NLL at λ = 60.")
 
 # %% tags=["remove-input"]
 gaps = {name: gap(*sides).estimate for name, sides in steps.items()}
+assert gaps["83%, T = 1"] > gaps["83%, T = 1, step ÷ 2"] > gaps["83%, T = 1, step ÷ 4"]
 assert all((value < 0) == ("1/N" in name) for name, value in gaps.items())
 viz.say(f"""
-**No winner changes.** At 83% and T = 1 the gap is {gaps["83%, T = 1"]:+.3f} with the paper's step, and {gaps["83%, T = 1, step ÷ 4"]:+.3f} with a quarter of it.
-In the cold, the cosine takes it from {gaps["83%, T = 1/N"]:+.3f} to {gaps["83%, T = 1/N, cosine"]:+.3f}.
+**No winner changes, but the step is not innocent.** At 83% and T = 1 the gap is {gaps["83%, T = 1"]:+.3f} with the paper's step, and {gaps["83%, T = 1, step ÷ 4"]:+.3f} with a quarter of it.
+This is one seed, and a still smaller step might narrow it further. In the cold, the cosine takes it from {gaps["83%, T = 1/N"]:+.3f} to {gaps["83%, T = 1/N, cosine"]:+.3f}.
 """)
 
 # %% [markdown]
