@@ -86,7 +86,7 @@ profile = default_profile()  # "smoke", "quick" (the default) or "paper"
 seed = 0
 parts = ["race", "survey"]
 temperatures = None  # of the survey, such as [1, "1/N"]; by default the profile's
-lr = None  # the chains' learning rate; by default the profile's
+lr = None  # the learning rate of the survey's chains; by default the profile's
 prior_precision = None  # likewise
 data_dir = None  # where the data set is, or is downloaded to
 cifar_dir = None  # likewise, for the part "cifar10"
@@ -123,7 +123,7 @@ study
 # - **Settings of its own**, chosen on held-out images.
 #
 # Its rivals are one dense network, a deep ensemble of *Narrow* dense networks, and the five sparse networks without any sampling.
-# The dense network sets the budget, and the others are sized to fit it. We chose the sparse team's shape, among four levels from 83%
+# The dense network sets the budget, and the others are sized to fit it. We chose the sparse team's shape, among five levels from 83%
 # to 96%, in trials on the same held-out images.
 
 # %%

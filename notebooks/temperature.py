@@ -12,7 +12,7 @@
 # *Do ten chains in random masks really match one chain in a pruned mask, or does that hang on the sampler's settings?*
 #
 # It hangs on two of them, the temperature and the prior, which pull the two sides in opposite directions. With each side at its
-# own best, the random masks win at 83% sparsity and lose at 95%.
+# own best, the random masks win at 83% sparsity and lose at 95%. [One figure](#recorded-who-wins-where) shows it all.
 #
 # The **temperature** is in doubt because the paper's algorithm and the code that it cites add different amounts of noise.
 # For a rate $\ell$ on the mean loss, friction $\eta$ and $N$ training cases, the two scale each step's noise so:
@@ -280,9 +280,9 @@ if len(grid):
     )
 
 # %% [markdown]
-# Chains this short have hardly felt their prior, so do not read much into the live table.
+# At the `quick` profile nothing has converged, and the pruned mask has trained far longer. Conclusions come from the recorded grid below.
 #
-# ## Live: the dense chain too
+# ## Live: a sweep with the dense chain
 #
 # On all the training images and at the paper's prior, from cold to T = 1. The dashed line is the dense SGD solution.
 

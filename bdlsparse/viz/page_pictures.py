@@ -81,4 +81,10 @@ def install() -> None:
     from IPython import get_ipython
 
     if shell := get_ipython():
-        shell.display_formatter.mimebundle_formatter.for_type(Figure, bundle)
+        display = shell.display_formatter
+
+        def output_of(figure: Figure) -> tuple[dict[str, str], dict[str, Any]]:
+            display.formatters["image/png"].pop(Figure, None)  # pyplot's own would draw it again, stacked
+            return bundle(figure)
+
+        display.mimebundle_formatter.for_type(Figure, output_of)

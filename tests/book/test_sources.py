@@ -1,5 +1,7 @@
 """What is committed: notebooks in step with their sources, clean outputs, and manual code that runs."""
 
+import base64
+import io
 import json
 import re
 from types import SimpleNamespace
@@ -7,6 +9,7 @@ from types import SimpleNamespace
 import jupytext
 import pytest
 import yaml
+from PIL import Image
 from toys import ROOT
 
 from bdlsparse.cli.address import repository_address, with_address, with_launch_buttons
@@ -33,8 +36,9 @@ def test_a_notebook_is_in_step_executed_and_clean(path):
         output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"
     ]
     for output in outputs:
-        output.get("data", {}).pop("image/png", None)
-        output.get("metadata", {}).get("bdlsparse", {}).pop("narrow", None)
+        picture = output.get("data", {}).pop("image/png", None)
+        if output.get("metadata", {}).get("bdlsparse", {}).pop("narrow", None):
+            assert Image.open(io.BytesIO(base64.b64decode(picture))).width > 550, "the phone's took its place"
     text = json.dumps([outputs, notebook.metadata])
     assert not re.findall(r"Warning|%\||widget-view|/(?:home|root|Users|tmp|work)/|site-packages", text)
 

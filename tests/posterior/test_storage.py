@@ -136,7 +136,7 @@ DAMAGE = {
     "does not fit": lambda t, h, m: h["shapes"].update({"layers.0.weight": [10**9, 10**9]}),
     "Unknown architecture": lambda t, h, m: h["architecture"].update(name="os.system"),
     "inconsistent": lambda t, h, m: h["chains"][0].update(mask=7),
-    "version 4.*Upgrade": lambda t, h, m: m.update(version="4", checksums="4:"),
+    "version 5.*Upgrade": lambda t, h, m: m.update(version="5", checksums="5:"),
     "class names": lambda t, h, m: h["notes"].update(classes=[1, 2, 3]),
     "standardisation is malformed": lambda t, h, m: h["notes"].update(
         preprocessing={"kind": "array", "shape": [12], "mean": [0], "deviation": [0], "largest": 1}
