@@ -70,17 +70,10 @@ class TradeOffExplorer(Explorer):
         new = _showing_all(_summarised(self._tables[-1:])["rows"])
         with self.hold_sync():
             self.data = _summarised(self._tables)
-            self.dataset, self.temperature = new["dataset"], new["temperature"] or self.temperature
-            self.sparsity = min(self.sparsity, new["sparsity"] or self.sparsity)
-            self.methods = list(dict.fromkeys([*self.methods, *new["methods"]]))
-            self.chains = sorted({*self.chains, *new["chains"]})
-            self.defaults = self.defaults | {
-                "dataset": self.dataset,
-                "temperature": self.temperature,
-                "sparsity": min(self.defaults["sparsity"], new["sparsity"] or math.inf),
-                "methods": list(dict.fromkeys([*self.defaults["methods"], *new["methods"]])),
-                "chains": sorted({*self.defaults["chains"], *new["chains"]}),
-            }
+            now = {name: getattr(self, name) for name in new}
+            for name, value in _also_showing(now, new).items():
+                setattr(self, name, value)
+            self.defaults = _also_showing(self.defaults | {"temperature": self.temperature}, new)
 
 
 def _recorded() -> pd.DataFrame:
@@ -105,6 +98,16 @@ def _showing_all(rows: list[dict[str, Any]]) -> dict[str, Any]:
         "sparsity": min((row["level"] for row in sparse), default=0),
         "methods": list(dict.fromkeys(row["method"] for row in sparse)),
         "chains": sorted({row["chains"] for row in rows}),
+    }
+
+
+def _also_showing(settings: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    return settings | {
+        "dataset": new["dataset"],
+        "temperature": new["temperature"] or settings["temperature"],
+        "sparsity": min(settings["sparsity"], new["sparsity"] or math.inf),
+        "methods": list(dict.fromkeys([*settings["methods"], *new["methods"]])),
+        "chains": sorted({*settings["chains"], *new["chains"]}),
     }
 
 
