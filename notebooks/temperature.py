@@ -504,7 +504,7 @@ viz.show_table(table.add_prefix("T = "), "Recorded: Fashion-MNIST")
 assert {8, 14} <= set(split["claim"])
 
 # %% [markdown]
-# The headline (claim 8) and the gain from sampling the dense network (claim 14) come out as the paper says only when
+# At the paper's prior, the headline (claim 8) and the gain from sampling the dense network (claim 14) come out as the paper says only when
 # the chain is cold. That fits with the authors having used the library as published, but it is no proof: other
 # checks side with the paper only at T = 1, and a setting that we read differently could have the same effect.
 #
