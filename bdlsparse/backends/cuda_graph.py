@@ -15,17 +15,11 @@ from .plain_torch import TorchEngine
 WARM_UP_STEPS = 3
 
 
-class FusedEngine(TorchEngine):
-    """Trains `model`, whose parameters it turns into channels-last views of one vector.
+class FlatEngine(TorchEngine):
+    """Turns the parameters of `model` into channels-last views of one vector."""
 
-    With `mixed`, the forward and backward passes are in bfloat16. Weights, momenta and noise stay float32.
-    """
-
-    def __init__(
-        self, model: nn.Module, data: Split, support: Support, sizes: list[int], mixed: bool
-    ) -> None:
+    def __init__(self, model: nn.Module, data: Split, support: Support, sizes: list[int]) -> None:
         super().__init__(model, data, support, sizes)
-        self.mixed = mixed
         everything = {name: torch.ones_like(value) for name, value in self.parameters.items()}
         self.keep = _flatten((everything | self.keeps).values())
         self.values = _flatten(parameter.detach() for parameter in self.parameters.values())
@@ -33,6 +27,29 @@ class FusedEngine(TorchEngine):
         self.momenta = self._views(self.velocity)
         for name, view in self._views(self.values).items():
             self.parameters[name].data = view
+        self.indices = self._views(torch.arange(len(self.values)))
+        self.active = support.gather(self.indices).to(self.device)
+
+    def get_state(self) -> tuple[Tensor, Tensor]:
+        return self.values[self.active].cpu(), self.velocity[self.active].cpu()
+
+    def _views(self, flat: Tensor) -> dict[str, Tensor]:
+        """The inverse of `_flatten`."""
+        pieces = flat.split([parameter.numel() for parameter in self.parameters.values()])
+        return {
+            name: piece.view(like.movedim(1, -1).shape).movedim(-1, 1) if like.ndim > 1 else piece
+            for (name, like), piece in zip(self.parameters.items(), pieces, strict=True)
+        }
+
+
+class FusedEngine(FlatEngine):
+    """With `mixed`, both passes are in bfloat16. Weights, momenta and noise stay float32."""
+
+    def __init__(
+        self, model: nn.Module, data: Split, support: Support, sizes: list[int], mixed: bool
+    ) -> None:
+        super().__init__(model, data, support, sizes)
+        self.mixed = mixed
         # A graph reads fixed addresses, so whatever changes between steps lives in tensors made here.
         self.rule = self.values.new_zeros(len(Update._fields))
         self.total = self.values.new_zeros(())
@@ -77,14 +94,6 @@ class FusedEngine(TorchEngine):
             run_graph()
 
         return replay
-
-    def _views(self, flat: Tensor) -> dict[str, Tensor]:
-        """The inverse of `_flatten`."""
-        pieces = flat.split([parameter.numel() for parameter in self.parameters.values()])
-        return {
-            name: piece.view(like.movedim(1, -1).shape).movedim(-1, 1) if like.ndim > 1 else piece
-            for (name, like), piece in zip(self.parameters.items(), pieces, strict=True)
-        }
 
 
 def _flatten(tensors: Iterable[Tensor]) -> Tensor:

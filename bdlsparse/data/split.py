@@ -197,6 +197,12 @@ class Data:
         return digest.hexdigest()[:24]
 
 
+def draw_crops(cases: int, device: torch.device) -> Tensor:
+    """For each image: the top and left of its crop in the padded image, and whether it flips."""
+    top, left = torch.randint(2 * CROP_PADDING + 1, (2, cases), device=device)
+    return torch.stack([top, left, torch.rand(cases, device=device) < 0.5], dim=1)
+
+
 def flip_and_crop(images: Tensor, fill: tuple[float, ...]) -> Tensor:
     """Flip each image with probability 1/2 and shift it by up to 4 pixels, all in one gather."""
     cases, channels, height, width = images.shape
@@ -205,9 +211,9 @@ def flip_and_crop(images: Tensor, fill: tuple[float, ...]) -> Tensor:
     for channel, value in enumerate(fill):
         padded[:, channel] = value
     padded[..., pad:-pad, pad:-pad] = images
-    top, left = torch.randint(2 * pad + 1, (2, cases, 1), device=device)
+    top, left, flips = draw_crops(cases, device).split(1, dim=1)
     rows = top + torch.arange(height, device=device)
     columns = left + torch.arange(width, device=device)
-    columns = torch.where(torch.rand(cases, 1, device=device) < 0.5, columns.flip(1), columns)
+    columns = torch.where(flips.bool(), columns.flip(1), columns)
     pixels = (rows[:, :, None] * padded.shape[3] + columns[:, None, :]).view(cases, 1, -1)
     return padded.flatten(2).gather(2, pixels.expand(-1, channels, -1)).view(images.shape)

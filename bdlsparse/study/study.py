@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..backends.select import Task, choose_backend
+from ..backends.select import Task, choose_backend, images_at_once
 from ..common.active_weights import Support
 from ..common.checks import check_choice, check_count
 from ..common.files import default_folder
@@ -97,12 +97,16 @@ class Study(Planner):
             train_cases=len(self.data.train),
             architecture=architecture,
             device=torch.device(runs_on).type,
-            backend=_backend(architecture, runs_on, precision),
+            backend=_backend(architecture, runs_on, precision, self._kernels_fit()),
         )
         folder = Path(str(cache_dir)).expanduser() if cache_dir else default_folder("runs")
         self._cache = Cache(folder.absolute())
         self._worker = Worker(self._cache, self.device, checkpoint_seconds, self.data)
         self._scheduler = Scheduler(replace(self._worker, device=runs_on), self.workers, scheduler or None)
+
+    def _kernels_fit(self) -> bool:
+        batch_size = max(self.profile.sgd.batch_size, self.profile.sghmc.batch_size)
+        return batch_size < images_at_once(torch.device(self.device))
 
     def __repr__(self) -> str:
         return (
@@ -199,7 +203,7 @@ class Study(Planner):
         variants = dict.fromkeys(self._variant(run, chain) for run in members)
         settings = [
             in_words(first.settings if first.is_control else profile.sgd),
-            f"prune({profile.fraction})" + " bfloat16" * (self._setup.backend == "mixed"),
+            f"prune({profile.fraction})" + " bfloat16" * (self._setup.backend in ("mixed", "resident")),
             *([in_words(chain)] if chain else []),
             *dict.fromkeys(f"code({run.code})" for run in first.lineage() if run.code),
         ]
@@ -292,13 +296,13 @@ def _whole(name: str, value: Any, minimum: int = 1) -> int:
     return int(number)
 
 
-def _backend(architecture: dict[str, Any], device: str, precision: str) -> str:
+def _backend(architecture: dict[str, Any], device: str, precision: str, kernels_fit: bool) -> str:
     """What the study asks for. It is part of each run's name."""
     check_choice("precision", precision, ["float32", "bfloat16"])
     if precision == "bfloat16":
         if architecture["name"] != "ResNet20":
             raise ValueError("precision 'bfloat16' is for ResNet20. Leave it at 'float32' for 'fmnist'.")
-        return "mixed"
+        return "resident" if kernels_fit else "mixed"
     if device == "cpu":
         return "sparse"  # for the dense network too, so that all training times come from one implementation
     model = build_model(architecture, seed=0)
