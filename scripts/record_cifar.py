@@ -10,29 +10,33 @@ from itertools import product
 
 import pandas as pd
 
-from bdlsparse.study import CIFAR, Study, offer
+from bdlsparse.study import CIFAR, Run, Study, offer
 from bdlsparse.study.lookup import LEVELS
 from bdlsparse.study.methods import METHODS, PAPERS_METHODS
 from bdlsparse.study.mixing import mixing_row, trace_row
 from bdlsparse.study.records import RECORDS_FOLDER, recording
 
 
-def offer_mask(study: Study, method: str, level: int, control: bool = False) -> None:
+def ensembles_in(study: Study, method: str, level: int, control: bool = False) -> list[list[Run]]:
     """SGD's network and a chain at each temperature; for a random mask, also an ensemble of many."""
     profile = study.profile
     rounds = 0 if method == "Full" else dict(zip(LEVELS, profile.rounds, strict=True))[level]
     is_random = rounds and not METHODS[method].prunes
     counts = [1, max(profile.chain_counts)] if is_random else [1]
     groups = [[study.sgd(method, rounds, draw=draw) for draw in range(count)] for count in counts]
-    ensembles = [
+    chains = [
         [study.sghmc(start, temperature, samples=profile.sghmc.samples // len(starts)) for start in starts]
         for starts, temperature in product(groups, profile.temperatures)
     ]
-    offer("metrics", study.evaluate(groups + ensembles + [study.control(groups[0][0])] * control))
-    chains = [runs[0] for runs in ensembles if len(runs) == 1 and not study.diverged(runs[0])]
-    if chains:
-        offer("traces", pd.DataFrame([trace_row(study, run) for run in chains]))
-        offer("mixing", pd.DataFrame([mixing_row(study, [run]) for run in chains]))
+    return groups + chains + [[study.control(groups[0][0])]] * control
+
+
+def offer_rows(study: Study, ensembles: list[list[Run]]) -> None:
+    offer("metrics", study.evaluate(ensembles))
+    for run, *others in ensembles:
+        if run.inference == "SGHMC" and not (others or study.diverged(run)):
+            offer("traces", pd.DataFrame([trace_row(study, run)]))
+            offer("mixing", pd.DataFrame([mixing_row(study, [run])]))
 
 
 def main() -> None:
@@ -50,7 +54,7 @@ def main() -> None:
         study = Study(given.dataset, given.profile, seed, given.data_dir, precision=given.precision)
         for level, method in product(given.levels, given.methods):
             with recording(RECORDS_FOLDER) as counts:
-                offer_mask(study, method, level, given.controls)
+                offer_rows(study, ensembles_in(study, method, level, given.controls))
             print(f"Seed {seed}, {method} at {level}%: {sum(new for new, _ in counts.values())} new rows")
 
 

@@ -1,6 +1,6 @@
 """Where the kernels find each parameter. The orders are those of the tensor cores' operands."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -19,7 +19,7 @@ class Layout:
     """The tables that memory.cuh and update.cuh describe."""
 
     names: list[str]  # of the layers
-    layers: list[tuple[int, ...]]
+    layers: Sequence[tuple[int, ...]]
     filters: Tensor  # the parameter in each place of the filters, or -1
     places: Tensor
     head: int
