@@ -62,7 +62,7 @@ from bdlsparse.benchmarks.timing import race
 from bdlsparse.common.checks import check_choice
 from bdlsparse.common.stopwatch import Stopwatch
 from bdlsparse.data.digits import digits_like
-from bdlsparse.samplers import SGDSettings, SGHMCSettings
+from bdlsparse.samplers import SGDSettings
 from bdlsparse.scorecard.evidence import at_temperature
 from bdlsparse.scorecard.intervals import Interval, Quantity
 from bdlsparse.study import (
@@ -136,6 +136,7 @@ TEAMS = {  # method, sparsity (for Narrow, of a network with as many weights), m
 BRIEF_CHAIN = {"burn_in": 2, "samples": 2}
 
 
+# %% tags=["hide-input"]
 def networks(study: Study, team: str, sgd: SGDSettings) -> list[Run]:
     method, sparsity, members, _ = TEAMS[team]
     rounds = round(math.log(1 - sparsity, 1 - study.profile.fraction))
@@ -168,6 +169,7 @@ def best(options: list, runs_of: Callable) -> object:
     return options[tuning.evaluate(map(runs_of, options))["held_out_nll"].idxmin()]
 
 
+# %% tags=["hide-input"]
 if "race" in parts:
     tuning, racing = new_study(0, hold_out=0.1), new_study(seed, hold_out=0.1)
     tuning.compute(
@@ -372,7 +374,7 @@ if "race" in parts:
 # The same recipe in ResNet20 takes an hour of one core, so it runs only if you add `"cifar10"` to `parts`. Nothing is tuned there: it
 # has the [short profile's](../book/manual/cifar.md) SGD, rate and prior.
 
-# %%
+# %% tags=["hide-input"]
 if "cifar10" in parts:
     cifar = Study(
         "cifar10",
@@ -414,32 +416,26 @@ if "cifar10" in parts:
 # The ten chains in one IPR mask are at 83%, where the paper's headline is. They share their SGD start, and differ in
 # their batches and noise.
 
-# %%
+# %% tags=["hide-input"]
 temperatures = as_list(temperatures, default=study.profile.temperatures)
 levels, budget = study.profile.rounds, study.profile.sghmc.samples
 dense, dense_counts = study.sgd("Full"), sorted({1, 2, 3, 5, 8, 10, budget})
 
-singles = [
-    study.sgd(method, rounds)
-    for method in ("IPR", "RLM(F)", "Narrow", "ER", "One-shot")
-    for rounds in levels
-]
+# %%
+methods = ("IPR", "RLM(F)", "Narrow", "ER", "One-shot")
+singles = [study.sgd(method, rounds) for method in methods for rounds in levels]
 singles += [study.sgd("RLM+IP", rounds) for rounds in levels[1:]]
-tens = [
-    [study.sgd("RLM(F)", rounds, draw=draw) for draw in range(10)] for rounds in levels
-]
+pruned = study.sgd("IPR", levels[0])
 
-pools = [[dense], *tens]
-for temperature in temperatures:
-    short = partial(study.sghmc, temperature=temperature, samples=budget // 10)
+pools = [[dense]]
+pools += [[study.sgd("RLM(F)", r, draw=i) for i in range(10)] for r in levels]
+for T in temperatures:
+    pools += [[study.sghmc(dense, T, samples=count)] for count in dense_counts]
+    pools += [[study.sghmc(start, T)] for start in singles]
+    pools += [study.pool("RLM(F)", rounds, 10, T) for rounds in levels]
     pools += [
-        [study.sghmc(dense, temperature, samples=count)] for count in dense_counts
+        [study.sghmc(pruned, T, samples=budget // 10, repeat=i) for i in range(10)]
     ]
-    pools += [[study.sghmc(start, temperature)] for start in singles]
-    pools += [[short(start) for start in starts] for starts in tens]
-    pools.append(
-        [short(study.sgd("IPR", levels[0]), repeat=repeat) for repeat in range(10)]
-    )
 
 # %% tags=["hide-input"]
 ONE_CHAIN = "chains == 1 and method in ['Full', 'IPR', 'RLM(F)', 'Narrow']"
@@ -481,17 +477,6 @@ costs = (
     ours[["bytes", "train_seconds", "batch_time"]]
     / theirs[["bytes", "train_seconds", "batch_time"]]
 )
-assert gap(raced, "posterior").high < 0
-assert (costs < 1).all()
-assert (
-    gap(raced, "posterior", "recalibrated").estimate
-    < 0
-    < gap(raced, "posterior", "recalibrated").high
-)
-assert ours["image_time"] > 1
-assert gap(raced, "posterior", "narrow ensemble").high < 0
-assert gap(raced, "posterior", "distilled").estimate < 0
-assert abs(gap(raced, "posterior", "sparse ensemble").estimate) < 0.002
 viz.say(f"""
 **The posterior wins:** an NLL of {ours["nll"]:.3f} against the dense network's {theirs["nll"]:.3f}, with {costs["bytes"]:.0%} of its bytes,
 {costs["train_seconds"]:.0%} of its training time and {costs["batch_time"]:.0%} of its time for a batch. It misses the budget in one place: a lone image
@@ -517,8 +502,6 @@ viz.TradeOffExplorer(raced)
 # %% tags=["hide-input"]
 tried = show_race(races.query("dataset == 'cifar10'"))
 ours, theirs = tried.loc["posterior"], tried.loc["dense"]
-assert ours["nll"] > theirs["nll"]
-assert ours["train_seconds"] > theirs["train_seconds"]
 viz.say(f"""
 **It does not carry over as it is.** In ResNet20 the posterior has an NLL of {ours["nll"]:.3f} against {theirs["nll"]:.3f}, and takes
 {ours["train_seconds"] / theirs["train_seconds"]:.1f} times as long to train. [Sparsity saves less time there](cost.ipynb), so the budget buys fewer members.
@@ -613,20 +596,6 @@ for rounds, level in ((8, "83%"), (14, "95%")):
     )
 
 # %% tags=["remove-input"]
-BOTH = (1, "1/N")
-assert all(
-    mean(rows_of("Narrow", r), T) < 1.01 * mean(rows_of("RLM(F)", r), T)
-    for r in (8, 10, 14)
-    for T in BOTH
-)
-assert all(
-    mean(rows_of("IPR", 14), T) < 0.9 * mean(rows_of("Narrow", 14), T) for T in BOTH
-)
-assert mean(rows_of("Full", samples=8), "1/N") < mean(rows_of("IPR", 8), "1/N")
-assert mean(rows_of("Full", samples=8)) > mean(rows_of("IPR", 8))
-assert mean(network) < 1.01 * min(
-    mean(rows_of("IPR", r), T) for r in (8, 10, 14) for T in BOTH
-)
 viz.say(f"""
 In the tables, *time* is for prediction, in units of one dense network; training times are rough. A ratio below 1 beats the first row.
 {"Brackets are the scorecard's paired 95% intervals." if recorded["seed"].nunique() > 1 else "With one seed there is no interval, so do not lean on a percent or two."}
@@ -659,11 +628,6 @@ compare(
 )
 
 # %% tags=["remove-input"]
-assert abs(mean(ten_masks) / mean(ten_starts) - 1) < 0.02
-assert mean(ten_masks, "1/N") < 0.95 * mean(ten_starts)
-assert mean(one_mask) < 0.98 * mean(one_chain)
-assert abs(mean(one_mask, "1/N") / mean(one_chain, "1/N") - 1) < 0.02
-assert mean(one_mask) < mean(network)
 viz.say(f"""
 **At 83% and T = 1, sampling adds nothing to the plain ensemble.** The ten SGD starts score {mean(ten_starts):.3f}, and the fifty
 samples drawn from them {mean(ten_masks):.3f}, for three times the memory. Cold chains do improve on them, to
@@ -687,21 +651,6 @@ viz.plot_against_sparsity(
 compare({method: rows_of(method, 14) for method in masks}, "One chain at 95%.")
 
 # %% tags=["remove-input"]
-assert all(
-    mean(rows_of("ER", r), T) < mean(rows_of("RLM(F)", r), T)
-    for r in (8, 10, 14)
-    for T in BOTH
-)
-assert all(
-    mean(rows_of("One-shot", r), T) < 1.02 * mean(rows_of("IPR", r), T)
-    for r in (8, 10)
-    for T in BOTH
-)
-assert (
-    mean(rows_of("IPR", 14))
-    < mean(rows_of("RLM+IP", 14))
-    < mean(rows_of("One-shot", 14))
-)
 further, share = rows_of("RLM+IP", 14), partial(mean, column="train_seconds")
 viz.say(f"""
 **Erdős–Rényi rates are a free gain** over uniform ones, at every level: at 95% and T = 1, {mean(rows_of("ER", 14)):.3f}
@@ -719,33 +668,15 @@ training a dense network.
 
 # %%
 data, members = bs.load_data("fmnist-subset"), []
-sgd = {
-    "epochs": 40,
-    "lr": 0.2,
-    "weight_decay": 2e-4,
-    "schedule": "one-cycle",
-    "progress": False,
-}
-sghmc = {
-    "burn_in": 2,
-    "samples": 2,
-    "lr": 0.001,
-    "prior_precision": 15,
-    "temperature": 0.25,
-    "progress": False,
-}
+sgd = {"epochs": 40, "lr": 0.2, "weight_decay": 2e-4, "schedule": "one-cycle"}
+sghmc = {"lr": 0.001, "prior_precision": 15, "temperature": 0.25}
+sghmc |= {"burn_in": 2, "samples": 2}
 for draw in range(5):
-    model = bs.MLP200(seed=draw)
-    mask = bs.regrown_mask(model, data.train, 0.93, rule="SET", seed=draw, **sgd)
-    members.append(bs.sample_sghmc(model, data.train, mask=mask, seed=draw, **sghmc))
+    model, run = bs.MLP200(seed=draw), {"seed": draw, "progress": False}
+    mask = bs.regrown_mask(model, data.train, 0.93, rule="SET", **sgd, **run)
+    members.append(bs.sample_sghmc(model, data.train, mask=mask, **sghmc, **run))
 posterior = bs.Ensemble(members, data=data)
 posterior  # then: posterior.save("posterior.safetensors", precision="float16")
-
-# %% tags=["remove-cell"]
-assert set(raced.query("variant == 'posterior'")["settings"]) == {
-    f"{in_words(SGDSettings(**{name: sgd[name] for name in list(sgd)[:-1]}))} "
-    f"{in_words(SGHMCSettings(**{name: sghmc[name] for name in list(sghmc)[:-1]}))}"
-}
 
 # %% [markdown]
 # On other data, choose the rate, the weight decay and the prior again on held-out cases, and keep one dense network in the comparison, as

@@ -61,10 +61,12 @@ from functools import partial
 
 import pandas as pd
 import torch
+from numpy.testing import assert_allclose
 
 import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.benchmarks import baselines, exported
+from bdlsparse.benchmarks.resnet_epochs import race_resnet_epochs
 from bdlsparse.benchmarks.timing import race
 from bdlsparse.study import (
     Study,
@@ -133,21 +135,18 @@ for level, count in pruning_rounds.items():
         )
 
 
+# %%
 def ensemble_in(mask: dict | None, chains: int = 1, samples: int = 50) -> bs.Ensemble:
-    sample = partial(
-        bs.sample_sghmc,
-        model,
-        few,
-        mask=mask,
-        burn_in=0,
-        samples=samples,
-        temperature=0.01,
+    brief = {"mask": mask, "burn_in": 0, "samples": samples, "temperature": 0.01}
+    return bs.Ensemble(
+        [bs.sample_sghmc(model, few, seed=i, **brief) for i in range(chains)]
     )
-    return bs.Ensemble([sample(seed=chain) for chain in range(chains)])
 
 
 dense = ensemble_in(None)
 sparse = {key: ensemble_in(mask) for key, mask in masks.items()}
+
+# %% tags=["remove-input"]
 viz.say(
     f"Asked which path it takes, the 95% ensemble answers: `{sparse['pruned', 95].backend_for(test.x)}`."
 )
@@ -173,7 +172,7 @@ peers = {
 }
 for (_, kind, level), predict in (stacked | ours | peers).items():
     expected = sparse.get((kind, level), dense).predict(test.x[:5], backend="torch")
-    assert torch.allclose(predict(test.x[:5]), expected, atol=1e-4)
+    torch.testing.assert_close(predict(test.x[:5]), expected, atol=1e-4, rtol=0)
 
 ten_chains = {
     ("bdlsparse, 10 × 5", *key): ensemble_in(mask, 10, 5).predict
@@ -192,24 +191,17 @@ def on(x: torch.Tensor, predictors: dict) -> dict:
 
 one = test.x[:1]
 benchmarks, races = as_list(benchmarks), []
+
+# %% [markdown]
+# `race` takes the baselines and the other contestants, each a function to call, and gives them turns.
+
+# %%
 if "latency" in benchmarks:
-    races.append(
-        race(
-            "one image",
-            on(one, stacked),
-            on(one, ours | peers | one_network),
-            rounds=3 * rounds,
-        )
-    )
+    others = on(one, ours | peers | one_network)
+    races.append(race("one image", on(one, stacked), others, rounds=3 * rounds))
 if "throughput" in benchmarks:
-    races.append(
-        race(
-            "test set",
-            on(test.x, stacked),
-            on(test.x, ours | ten_chains | peers),
-            rounds=rounds,
-        )
-    )
+    others = on(test.x, ours | ten_chains | peers)
+    races.append(race("test set", on(test.x, stacked), others, rounds=rounds))
 
 # %% [markdown]
 # ### Prediction outside Python
@@ -232,7 +224,7 @@ elif "export" in benchmarks:
         }
         our_c, memory = exported.in_c(ensemble, one)
         for predict in (*gsl.values(), our_c):
-            assert abs(predict() - ensemble.predict(one)[0].numpy()).max() < 1e-5
+            assert_allclose(predict(), ensemble.predict(one)[0], atol=1e-5)
         others = {
             ("our C", "pruned", level): our_c,
             ("our Python", "pruned", level): partial(ensemble.predict, one),
@@ -247,32 +239,18 @@ elif "export" in benchmarks:
 # not depend on the mask. The peer is the SGHMC of the `posteriors` library ([Duffield et al., 2025](../book/bibliography.md)).
 
 
-# %% tags=["hide-input"]
+# %%
 def sgd(mask: dict, backend: str = "auto") -> None:
-    bs.train_sgd(
-        copy.deepcopy(model),
-        train,
-        mask=mask,
-        epochs=epochs,
-        seed=0,
-        backend=backend,
-        progress=False,
-    )
+    run = {"mask": mask, "backend": backend, "seed": 0, "progress": False}
+    bs.train_sgd(copy.deepcopy(model), train, epochs=epochs, **run)
 
 
 def sghmc(mask: dict, backend: str = "auto") -> None:
-    bs.sample_sghmc(
-        model,
-        train,
-        mask=mask,
-        burn_in=epochs - 1,
-        samples=1,
-        seed=0,
-        backend=backend,
-        progress=False,
-    )
+    run = {"mask": mask, "backend": backend, "seed": 0, "progress": False}
+    bs.sample_sghmc(model, train, burn_in=epochs - 1, samples=1, **run)
 
 
+# %% tags=["hide-input"]
 any_mask = masks["random", 89]
 for work, run in {"SGD epoch": sgd, "SGHMC epoch": sghmc}.items():
     masked_dense = {("masked torch", "none", 0): partial(run, any_mask, "torch")}
@@ -392,47 +370,11 @@ if "resnet_sparse" in benchmarks:
 # %% tags=["hide-input"]
 on_gpu = torch.cuda.is_available() and study.profile.name == "paper"
 device, cases = ("cuda", 50_000) if on_gpu else ("cpu", resnet_training)
-resnet_epochs, loaders = (epochs, min(4, study.workers)) if on_gpu else (1, 0)
-
-chosen = images.select(torch.arange(cases) % len(images))
-black, white = chosen.x.aminmax()
-augmented = bs.Split(chosen.x, chosen.y, crop_fill=(black.item(),) * 3)
-as_bytes = (
-    ((chosen.x - black) / (white - black) * 255)
-    .byte()
-    .permute(0, 2, 3, 1)
-    .contiguous()
-    .numpy()
-)
-
-
-def tutorial_loop() -> None:
-    baselines.dataloader_sgd(
-        bs.ResNet20(seed=0).to(device), as_bytes, chosen.y, resnet_epochs, loaders
-    )
-
-
-def resnet_sgd(backend: str) -> None:
-    network = bs.ResNet20(seed=0).to(device)
-    bs.train_sgd(
-        network,
-        augmented,
-        epochs=resnet_epochs,
-        seed=0,
-        backend=backend,
-        progress=False,
-    )
-
-
-has_bfloat16 = on_gpu and torch.cuda.get_device_capability() >= (8, 0)
-paths = {
-    (f"backend {name}", "none", 0): partial(resnet_sgd, name)
-    for name in ["fused", *["mixed"] * has_bfloat16]
-}
 if "resnet_training" in benchmarks:
-    loop = {("DataLoader loop", "none", 0): tutorial_loop}
-    timed = race("ResNet20 epoch", loop, paths, rounds=rounds, units=resnet_epochs)
-    races.append(timed.assign(images=cases, hardware=hardware(device)))
+    chosen = images.select(torch.arange(cases) % len(images))
+    loaders = min(4, study.workers) if on_gpu else 0
+    turns = {"epochs": 1, "rounds": 2 if on_gpu else rounds, "loaders": loaders}
+    races.append(race_resnet_epochs(chosen, device, **turns))
 
 # %% [markdown]
 # ### Scaling
@@ -623,11 +565,6 @@ viz.say(
     f"chain's samples share their indices, so they add {overheads[0]:.0%} to a chain of 50, and "
     f"{overheads[1]:.0%} to chains of 5."
 )
-assert all(
-    abs(each.num_parameters / paper - 1) < 0.07
-    for each, paper in stored.values()
-    if paper
-)
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: one prediction (the paper's Table 4)
@@ -668,7 +605,6 @@ viz.show_table(
 # %% tags=["remove-input"]
 ratio = recorded.set_index(["work", "implementation", "mask", "level"])["speed_up"]
 latency = single["speed_up"]
-assert latency["bdlsparse", 95] > latency["scipy CSR", 95] > 1
 viz.say(f"""
 One prediction reads every weight once, so it runs at the speed of memory, and a sparse ensemble fits the processor's
 cache where the dense one does not. Off-the-shelf sparse matrices gain a few times, as in the paper: SciPy's give
@@ -714,10 +650,6 @@ seconds = recorded.query("level == 0").groupby("work")["seconds"]
 epoch = recorded.query("work == 'SGHMC epoch' and level == 0").set_index(
     "implementation"
 )["seconds"]
-assert (
-    ratio["ResNet20", "bdlsparse", "pruned", 95]
-    < ratio["ResNet20", "bdlsparse", "random", 95]
-)
 viz.say(f"""
 The mark to aim for is the ratio of dense to active parameters:
 {", ".join(f"{dense.num_parameters / sparse['pruned', level].num_parameters:.1f}" for level in (83, 89, 95))} at the
@@ -736,13 +668,7 @@ show_speed_ups(recorded[~is_ours], ["one image", "test set"])
 # saves nothing; it takes a kernel that is written for it.
 
 # %% tags=["hide-input"]
-assert 0.7 < ratio["test set", "scipy CSR", "pruned", 83] < 1.2
 scaling = recorded.query("work == 'scaling' and implementation != 'bdlsparse'")
-assert (
-    scaling.query("implementation.str.startswith('a tenth')")["speed_up"]
-    .between(8, 12)
-    .all()
-)
 table = pd.DataFrame(
     {"with": scaling["implementation"], "faster by": with_spread(scaling)}
 )
@@ -777,13 +703,7 @@ show_speed_ups(
     f"Recorded on {training['hardware'].iloc[0]}: SGD on {images_timed} padded Fashion-MNIST images, against dense PyTorch",
 )
 training = training.set_index(["mask", "level"])
-gain, full_epoch = training["speed_up"], training["seconds"] * 50_000 / images_timed
-assert 1.5 < gain["none", 0] < gain["pruned", 83] < gain["random", 83]
-assert (
-    gain["random", 83]
-    < gain["random", 95]
-    < ratio["SGD epoch", "bdlsparse", "random", 95]
-)
+full_epoch = training["seconds"] * 50_000 / images_timed
 viz.say(f"""
 Even with no mask the kernels run at {with_spread(training)["none", 0]} the speed of PyTorch; a dense layer
 [multiplies by Winograd's method](../book/manual/developing.md#how-the-kernels-work). Scaled up from these short calls, set-up and all, an epoch of

@@ -111,32 +111,33 @@ ladder = bs.iterative_pruning(model, few, rounds=3, rewind=True, epochs=1, seed=
 # ## Live: which pixels does each mask look at?
 #
 # For the experiments we ask a `Study` for runs. It makes the same calls, in parallel, and caches the results so
-# that later chapters reuse them. A level is given in rounds of pruning, and a random mask keeps exactly as many
-# weights as pruning does at that level.
+# that later chapters reuse them. A *level* of sparsity is given in rounds of pruning, and a random mask keeps exactly as many
+# weights as pruning does at that level. The study's *profile* sets its scale: `quick` for the live parts, `paper` for the recorded ones.
 #
-# Each pixel has 200 weights into the first layer. We count how many survive. (`offer` hands a table to
-# `bdlsparse record`, which is how our recorded results are made. In your own runs it does nothing.)
+# Each pixel has 200 weights into the first layer. We count how many survive.
+
 
 # %%
+def survivors(method: str, rounds: int) -> dict:
+    mask = study.mask(study.sgd(method, rounds))
+    return {
+        "sparsity": bs.mask_sparsity(mask),
+        "pixels": mask["layers.0.weight"].sum(dim=0).tolist(),
+        "kept": [1 - sparsity for sparsity in bs.layer_sparsities(mask).values()],
+    }
+
+
 methods = ["IP", "IPR", "RLM(IP)", "RLM(IPR)", "RLM(F)", "RGM"]
 last = study.profile.rounds[-1]
 study.compute([study.sgd("IP", last), study.sgd("IPR", last)])
 
-rows = []
-for method in methods:
-    for rounds in range(1, last + 1):
-        run = study.sgd(method, rounds)
-        mask = study.mask(run)
-        pixels = mask["layers.0.weight"].sum(dim=0).tolist()
-        kept = [1 - sparsity for sparsity in bs.layer_sparsities(mask).values()]
-        rows.append(
-            study.describe(run)
-            | {"sparsity": bs.mask_sparsity(mask), "pixels": pixels, "kept": kept}
-        )
-masks = pd.DataFrame(rows)
-offer("masks", masks)
-
-assert (masks.groupby("rounds")["sparsity"].nunique() == 1).all()
+# %% tags=["hide-input"]
+masks = pd.DataFrame(
+    study.describe(study.sgd(method, rounds)) | survivors(method, rounds)
+    for method in methods
+    for rounds in range(1, last + 1)
+)
+offer("masks", masks)  # for `bdlsparse record`; in your own runs it does nothing
 viz.plot_kept_pixels(masks[masks["rounds"].isin(study.profile.rounds)])
 
 # %% [markdown]
@@ -179,8 +180,6 @@ figure.suptitle(viz.source_of(sparsest), fontsize=9, color="0.35")
 plt.show()
 
 share = by_layer.groupby(["method", "layer"])["kept"].mean()
-assert share["IPR", names[0]] < share["IP", names[0]]
-assert share["IPR", names[2]] > 3 * share["RLM(F)", names[2]]
 viz.say(
     f"Pruning spares the small last layer: IPR keeps {share['IPR', names[2]]:.0f}% of it, where a fixed rate "
     f"keeps {share['RLM(F)', names[2]]:.1f}%. It pays with the first layer, which holds four fifths of the "

@@ -13,21 +13,6 @@
 # price of training one?*
 #
 # Where they disagree, you learn that the data do not settle the answer. And SGD gives them to you, if you add the right noise.
-#
-# Training by SGD ends in one set of weights, $\theta$. Many other sets explain the training data
-# $\mathcal{D}$ about as well, and they disagree about new inputs. Bayesian prediction lets all of them
-# vote, each in proportion to its *posterior* probability:
-#
-# $$
-# \begin{aligned}
-# p(y \mid x, \mathcal{D}) &= \int p(y \mid x, \theta)\, p(\theta \mid \mathcal{D})\, d\theta \\
-# &\approx \frac{1}{S} \sum_{s=1}^{S} p(y \mid x, \theta_s).
-# \end{aligned}
-# $$
-#
-# This is the **posterior predictive**. Nobody can do the integral for a neural network, so we average over
-# $S$ samples $\theta_s$. This chapter builds the sampler on a model so small that we can draw its posterior
-# and see whether the samples are right.
 
 # %% tags=["remove-cell"]
 # Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
@@ -68,7 +53,7 @@ from bdlsparse.study import as_number, check_parameters, default_profile, get_pr
 
 viz.use_style()
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "hide-input"]
 profile = default_profile()  # "smoke" shortens the chains
 seed = 0
 
@@ -80,11 +65,10 @@ settings = get_profile(profile)
 steps = 2_000 if profile == "smoke" else 15_000
 
 # %% [markdown]
-# ## A posterior that we can draw
+# ## Why one network is not enough
 #
-# The model is logistic regression with two weights, a slope and an intercept:
-# $p(y = 1 \mid x, \theta) = \sigma(\theta_1 x + \theta_2)$. It gets 20 cases and a Gaussian prior of precision
-# $\lambda$. With two weights we can simply evaluate prior × likelihood on a grid.
+# Here are 20 cases, each a number $x$ with a class $y$ of 0 or 1. The model is as small as can be: logistic regression with a
+# slope and an intercept, $p(y = 1 \mid x, \theta) = \sigma(\theta_1 x + \theta_2)$.
 
 # %%
 N, prior_precision = 20, 0.2
@@ -92,12 +76,45 @@ x = torch.linspace(-2, 2, N)
 y = torch.bernoulli(torch.sigmoid(2 * x - 0.5))
 inputs = torch.stack([x, torch.ones(N)], dim=1)
 
+# %% tags=["hide-input"]
 slopes, intercepts = torch.linspace(-2, 9, 200), torch.linspace(-5, 4, 200)
 grid = torch.cartesian_prod(slopes, intercepts)
 log_likelihood = logsigmoid((2 * y - 1) * (grid @ inputs.T)).sum(dim=1)
-posterior = (log_likelihood - prior_precision / 2 * grid.square().sum(dim=1)).softmax(
-    dim=0
-)
+log_prior = -prior_precision / 2 * grid.square().sum(dim=1)
+posterior = (log_likelihood + log_prior).softmax(dim=0)
+
+new_x = torch.linspace(-3, 3, 121)
+new_inputs = torch.stack([new_x, torch.ones_like(new_x)])
+best = torch.sigmoid(grid[posterior.argmax()] @ new_inputs)
+drawn = posterior.multinomial(40, True, generator=torch.Generator().manual_seed(seed))
+plausible = torch.sigmoid(grid[drawn] @ new_inputs)
+
+figure, (left, right) = plt.subplots(1, 2, figsize=(8, 2.6), sharey=True)
+left.plot(new_x, best, "--", color="#D55E00")
+right.plot(new_x, plausible.T, color="#0072B2", alpha=0.25, linewidth=0.8)
+titles = "The one curve that training finds", "40 curves that the data also allow"
+for axis, title in zip((left, right), titles, strict=True):
+    axis.scatter(x, y, color="0.15", s=12, zorder=3)
+    axis.set(title=title, xlabel="x", ylabel="p(y = 1)")
+
+# %% [markdown]
+# Training ends in one set of weights $\theta$, the dashed curve. But many others explain the dots about as well, and they
+# disagree about where the boundary is and how sharp. The one curve hides that.
+#
+# The **posterior** $p(\theta \mid \mathcal{D})$ says how plausible each $\theta$ is, given the data $\mathcal{D}$. It is the product of two things
+# that you know by other names. The *likelihood* is $e^{-\text{summed loss}}$. The *prior* is what we believe before any data: here
+# that weights are small, $e^{-\lambda \|\theta\|^2 / 2}$, which is weight decay. $\lambda$ is its *precision*. Bayesian prediction lets every
+# $\theta$ vote, in proportion to its posterior:
+#
+# $$
+# \begin{aligned}
+# p(y \mid x, \mathcal{D}) &= \int p(y \mid x, \theta)\, p(\theta \mid \mathcal{D})\, d\theta \\
+# &\approx \frac{1}{S} \sum_{s=1}^{S} p(y \mid x, \theta_s).
+# \end{aligned}
+# $$
+#
+# This is the **posterior predictive**. With two weights we could evaluate the posterior on a grid, and the blue curves are drawn
+# from that. A neural network has far too many, so we need another way to get $S$ *samples* $\theta_s$. The grid will tell us whether it works.
 
 # %% [markdown]
 # ## SGD with momentum, plus noise
@@ -131,9 +148,8 @@ def sghmc(
         momentum = (1 - friction) * momentum - lr * gradient + kick
         theta = theta + momentum
         path.append(theta)
-    return torch.stack(path)[
-        steps // 10 :
-    ]  # the first tenth is burn-in: it still remembers the start
+    burn_in = steps // 10  # these steps still remember the start
+    return torch.stack(path[burn_in:])
 
 
 without_noise, samples = sghmc(temperature=0), sghmc(temperature=1)
@@ -165,35 +181,29 @@ for axis, path, title in zip(
 # %% [markdown]
 # The grey contours are the exact posterior, and the blue dots are every twentieth step. Without noise, SGD finds
 # the peak and stays near it, moved only by the luck of its batches. The same loop with kicks
-# visits the whole posterior, including its long tail towards steep slopes.
+# visits the whole posterior, including its long tail towards steep slopes. Such a run is called a *chain*.
 #
 # ## What the samples buy
 #
 # Each sample is one curve $p(y = 1 \mid x, \theta_s)$. The posterior predictive is their average.
 
 # %% tags=["hide-input"]
-new_x = torch.linspace(-3, 3, 121)
-new_inputs = torch.stack([new_x, torch.ones_like(new_x)])
 curves = torch.sigmoid(samples @ new_inputs)
 exact = posterior @ torch.sigmoid(grid @ new_inputs)
-best = torch.sigmoid(grid[posterior.argmax()] @ new_inputs)
 
-figure, (left, right) = plt.subplots(1, 2, figsize=(8, 2.8))
-left.plot(
-    new_x, curves[:: len(curves) // 40].T, color="#0072B2", alpha=0.2, linewidth=0.8
-)
-left.scatter(x, y, color="0.15", s=12, zorder=3)
-left.set(title="40 samples, and the data", xlabel="x", ylabel="p(y = 1)")
-right.plot(new_x, exact, color="0.75", linewidth=4, label="exact predictive")
-right.plot(new_x, curves.mean(dim=0), color="#0072B2", label="mean of the samples")
-right.plot(new_x, best, "--", color="#D55E00", label="single best θ")
-right.set(title="The tail, on a log scale", xlabel="x", ylabel="p(y = 1)", yscale="log")
-right.legend()
-assert (curves.mean(dim=0) - exact).abs().max() < 0.1
+figure, axes = plt.subplots(1, 2, figsize=(8, 2.8))
+titles = {"linear": "The prediction", "log": "Its tail, on a log scale"}
+for axis, (scale, title) in zip(axes, titles.items(), strict=True):
+    axis.plot(new_x, exact, color="0.75", linewidth=4, label="exact predictive")
+    axis.plot(new_x, curves.mean(dim=0), color="#0072B2", label="mean of the samples")
+    axis.plot(new_x, best, "--", color="#D55E00", label="single best θ")
+    axis.set(title=title, xlabel="x", ylabel="p(y = 1)", yscale=scale)
+axes[1].legend()
+plt.show()
 
 # %% [markdown]
-# The samples disagree about where the boundary is and how sharp it is. In the second panel, their mean (blue) follows
-# the exact answer (grey). The single best $\theta$ (dashed) is much surer far from the boundary than 20 cases
+# The samples' mean (blue) follows the exact answer (grey). The second panel shows that the single best $\theta$ (dashed) is much surer
+# far from the boundary than 20 cases
 # can justify. When such a prediction is wrong, it pays heavily in **negative log likelihood** (NLL), the mean
 # of $-\log p(\text{true class})$, which is the paper's main measure.
 #
@@ -225,7 +235,6 @@ viz.say(
     f"{len(library):,} draws are worth about {bs.ess(library[None, ::10, 0]):.0f} independent ones, their "
     "**effective sample size** (ESS)."
 )
-assert ((library.mean(dim=0) - exact_mean).abs() < exact_spread).all()
 
 # %% [markdown]
 # ## A sparse posterior over real images
@@ -255,7 +264,6 @@ viz.say(
     "**instantaneous NLL** (iNLL). The ensemble's **expected calibration error** (ECE), the mean gap between "
     f"its confidence and its accuracy ([Guo et al., 2017](../book/bibliography.md)), is {bs.ece(probs, data.test.y):.1%}."
 )
-assert bs.nll(probs, data.test.y) < alone.mean()  # Jensen's inequality
 
 # %% [markdown]
 # ## What we learned

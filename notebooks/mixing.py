@@ -56,14 +56,12 @@ if importlib.util.find_spec("bdlsparse") is None:
 from functools import partial
 
 import pandas as pd
-import torch
 
 import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import (
     CIFAR,
-    Run,
     Study,
     as_list,
     as_number,
@@ -73,6 +71,7 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
+from bdlsparse.study.mixing import mixing_row, trace_row
 
 viz.use_style()
 
@@ -108,6 +107,10 @@ study = Study(
     lr=lr,
     prior_precision=prior_precision,
 )
+temperatures = as_list(temperatures, default=study.profile.temperatures)
+levels = as_list(levels, default=study.profile.rounds[1:])
+repeats = int(as_number(study.profile.repeats if repeats is None else repeats))
+methods = as_list(methods)
 study
 
 # %% [markdown]
@@ -117,31 +120,18 @@ study
 # start, and differ in their batches and noise.
 
 # %%
-temperatures, repeats = (
-    as_list(temperatures, default=study.profile.temperatures),
-    int(as_number(study.profile.repeats if repeats is None else repeats)),
-)
-levels = as_list(levels, default=study.profile.rounds[1:])
 starts = [study.sgd("Full")]
-starts += [
-    study.sgd(method, rounds) for method in as_list(methods) for rounds in levels
-]
+starts += [study.sgd(method, rounds) for method in methods for rounds in levels]
 groups = [
-    [study.sghmc(start, temperature, repeat=repeat) for repeat in range(repeats)]
+    [study.sghmc(start, T, repeat=repeat) for repeat in range(repeats)]
     for start in starts
-    for temperature in temperatures
+    for T in temperatures
 ]
 study.compute(groups)
+
+# %% tags=["hide-input"]
 groups = [group for group in groups if not any(map(study.diverged, group))]
-
-
-def trace_of(run: Run) -> dict:
-    chain = study.chain(run)
-    series = chain.trace[["inll", "kinetic_temperature"]].to_dict("list")
-    return study.describe(run) | {"burn_in": chain.burn_in} | series
-
-
-traces = pd.DataFrame([trace_of(group[0]) for group in groups])
+traces = pd.DataFrame([trace_row(study, group[0]) for group in groups])
 offer("traces", traces)
 viz.plot_traces(traces[traces["rounds"].isin([0, *levels[:1]])])
 
@@ -150,48 +140,33 @@ viz.plot_traces(traces[traces["rounds"].isin([0, *levels[:1]])])
 # not finished burning in, and such a trend shows in the second panel as an autocorrelation that fades slowly.
 #
 # The paper does not say of *what* it takes the ESS. We take it of two things: the active weights, and the
-# probability that each test case gives to its true class. Our estimates work on ranks ([Vehtari et al., 2021](../book/bibliography.md)):
-# the *bulk* ESS is about the middle of a distribution, and the *tail* ESS about its 5% and 95% quantiles. We give the
-# median over 500 quantities, drawn at random. The paper's measure, Pyro's mean over all, stands beside them.
-
+# probability that each test case gives to its true class. For 100 of each, in the first chain:
 
 # %%
-def mixing_of(runs: list[Run]) -> dict:
-    chains, test = [study.chain(run) for run in runs], study.data.test
-    predictions = torch.stack(
-        [
-            bs.Ensemble(chain).predict_samples(test.x.to(study.device)).cpu()
-            for chain in chains
-        ]
-    )
-    row, generator = study.describe(runs), torch.Generator().manual_seed(study.seed)
-    for name, draws in {
-        "weights": torch.stack([chain.values for chain in chains]),
-        "predictions": predictions[..., range(len(test)), test.y],
-    }.items():
-        some = draws[..., torch.randperm(draws.shape[2], generator=generator)[:500]]
-        pyros = bs.ess(draws, "pyro")
-        summaries = {
-            "bulk_ess": bs.ess(some).nanmedian(),
-            "tail_ess": bs.ess(some, "tail").nanmedian(),
-            "rank_rhat": bs.rhat(some).nanmedian(),
-            "ess": pyros.nanmean(),
-            "median_ess": pyros.nanmedian(),
-            "rhat": bs.rhat(draws, "pyro").nanmedian(),
-        }
-        row |= {f"{kind}_{name}": value.item() for kind, value in summaries.items()}
-    heat = chains[0].trace["kinetic_temperature"][chains[0].burn_in :]
-    return row | {"kinetic_temperature": heat.mean()}
+chain, some = study.chain(groups[0][0]), study.data.test.select(slice(100))
+probs = bs.Ensemble(chain).predict_samples(some.x)  # samples × cases × classes
+draws = {
+    "weights": chain.values[:, :100],
+    "predictions": probs[:, range(len(some)), some.y],
+}
+{of: round(bs.ess(each[None]).nanmedian().item(), 1) for of, each in draws.items()}
 
-
-mixing = pd.DataFrame(
-    [mixing_of(group[:chains]) for chains in sorted({1, repeats}) for group in groups]
-)
-offer("mixing", mixing)
-assert (mixing["kinetic_temperature"] > 0).all()
-
+# %% [markdown]
+# The table does that for all chains, with the median over 500 quantities that are drawn at random. Our estimates work on ranks
+# ([Vehtari et al., 2021](../book/bibliography.md)): the plain ESS is about the middle of a distribution, and the *tail* ESS about its 5% and 95% quantiles.
+# The paper's measure, the mean over all quantities of the estimate in the Pyro library, stands beside them.
 
 # %% tags=["hide-input"]
+mixing = pd.DataFrame(
+    [
+        mixing_row(study, group[:count])
+        for count in sorted({1, repeats})
+        for group in groups
+    ]
+)
+offer("mixing", mixing)
+
+
 def show_mixing(table: pd.DataFrame, chains: int, title: str = "") -> None:
     for _, rows in table[table["chains"] == chains].groupby("dataset"):
         rows = rows.assign(
@@ -261,10 +236,6 @@ drift = max(
     for c in shown
     for T in (1, "1/N")
 )
-assert drift < 0.03
-assert mean_inll(0, 10, T="1/N", method="RGM", rounds=10) > mean_inll(
-    50, 100, T="1/N", method="RGM", rounds=10
-)
 viz.say(f"""
 After the dotted line the traces are close to level: between the two halves of the samples, the mean iNLL of
 these dense and 89% chains, averaged over the seeds, changes by at most {drift:.1%}. The random masks are still improving during burn-in, which suggests that SGD had not
@@ -314,10 +285,6 @@ sparse = recorded.query("chains == 1 and temperature == 1 and rounds > 0")
 sparse = sparse.groupby(["method", "rounds"])["bulk_ess_predictions"].mean()
 correction = 1 - get_profile("paper", "fmnist").sghmc.friction / 2
 hot, cold = (ess("kinetic_temperature", T=T) * correction for T in (1, "1/N"))
-assert weights(T="1/N") < weights() < predictions() < predictions(T="1/N")
-assert dense > sparse.max()
-assert ess("rank_rhat_weights") > 1.1 > ess("rank_rhat_predictions")
-assert abs(hot - 1 - cold) < 0.05 < cold
 viz.say(f"""
 **It matters what the ESS is of.** At T = 1, IPR's 50 samples at 95% are worth {weights():.0f} independent draws of
 the weights, but {predictions():.0f} of the predictions. R-hat agrees: the weights are far from converged
@@ -348,12 +315,6 @@ show_mixing(recorded, chains=5, title="Our Table 5. ")
 
 five = recorded.query("dataset == 'fmnist' and chains == 5 and temperature == 1")
 pooled = partial(viz.mean_of, five, "ess_weights", chains=5)
-assert (
-    five["ess_weights"].idxmax()
-    == five.query("method == 'IPR' and rounds == 14").index[0]
-)
-assert five["ess_weights"].min() > papers.max(axis=None)
-assert five["ess_weights"].max() < 5 * ess("ess_weights")
 viz.say(f"""
 **Five chains do not agree on the weights.** These rows have Pyro's estimates alone, as the paper's table does. At T = 1 the
 250 samples are worth only {five["ess_weights"].min():.0f} to

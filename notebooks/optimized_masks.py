@@ -92,6 +92,9 @@ study = Study(
     lr=lr,
     prior_precision=prior_precision,
 )
+temperatures = as_list(temperatures, default=study.profile.temperatures)
+levels = as_list(levels, default=study.profile.rounds)
+methods = as_list(methods)
 study
 
 # %% [markdown]
@@ -101,20 +104,13 @@ study
 # until `evaluate`, which works out what these runs need, including every round of both pruning ladders.
 
 # %%
-temperatures = as_list(temperatures, default=study.profile.temperatures)
 starts = [study.sgd("Full")]
-starts += [
-    study.sgd(method, rounds)
-    for method in as_list(methods)
-    for rounds in as_list(levels, default=study.profile.rounds)
-]
-chains = [
-    study.sghmc(start, temperature) for start in starts for temperature in temperatures
-]
-
+starts += [study.sgd(method, rounds) for method in methods for rounds in levels]
+chains = [study.sghmc(start, T) for start in starts for T in temperatures]
 results = study.evaluate(chains)
+
+# %% tags=["hide-input"]
 offer("metrics", results)
-assert results["nll"].notna().all()
 viz.plot_against_sparsity(results)
 
 # %% [markdown]
@@ -147,19 +143,6 @@ lost_83, lost_95 = (
         for each in both
     )
     for rounds in (8, 14)
-)
-assert lost_83 < lost_95 < 0.03
-assert nll(method="IP", rounds=8) < nll(method="Full") < nll(method="IP", rounds=14)
-assert all(
-    nll(method="Full", T="1/N")
-    < nll(method="IPR", rounds=r, T="1/N")
-    < nll(method="IP", rounds=r, T="1/N")
-    for r in (8, 10, 14)
-)
-assert (
-    ece(method="IP", rounds=8)
-    < ece(method="Full")
-    < ece(method="IP", rounds=8, T="1/N")
 )
 viz.say(f"""
 **Accuracy barely moves.** On Fashion-MNIST the dense chain reaches {accuracy(method="Full"):.1%} at T = 1 and

@@ -151,7 +151,7 @@ second = {method: hmc(starts[0], 11) for method, starts in networks.items()}
 # cannot be told apart. We take it of the probability that each of 500 test images gives to its true class.
 
 
-# %%
+# %% tags=["hide-input"]
 def checks_of(chains: list[bs.Chain]) -> dict:
     some = test.select(torch.arange(min(500, len(test))))
     probs = torch.stack(
@@ -209,6 +209,14 @@ def rivals_from(starts: list[bs.Chain]) -> dict[str, list[bs.Chain]]:
 
 
 # %%
+def closeness(probs: torch.Tensor, exact: torch.Tensor) -> dict:
+    return {
+        "agreement": bs.accuracy(probs, exact.argmax(dim=1)),
+        "total_variation": (probs - exact).abs().sum(dim=1).mean().item() / 2,
+    }
+
+
+# %% tags=["hide-input"]
 def compare(method: str) -> pd.DataFrame:
     both = [reference[method], second[method]]
     exact, every = bs.Ensemble(both[0]).predict(test.x), trajectories // usual.samples
@@ -222,20 +230,14 @@ def compare(method: str) -> pd.DataFrame:
     rows = [score(both, inference="HMC, both").assign(**checks_of(both))]
     for name, chains in ensembles.items():
         probs = bs.Ensemble(chains).predict(test.x)
-        agreement = bs.accuracy(probs, exact.argmax(dim=1))
-        distance = (probs - exact).abs().sum(dim=1).mean().item() / 2
-        row = score(chains, inference=name)
-        rows.append(row.assign(agreement=agreement, total_variation=distance))
+        rows.append(score(chains, inference=name).assign(**closeness(probs, exact)))
     return pd.concat(rows)
 
 
 results = pd.concat(map(compare, networks), ignore_index=True)
-
-# %% tags=["hide-input"]
 settings = f"SGD({epochs}) HMC({warmup}, {trajectories}) SGHMC({usual.burn_in}, {usual.samples}, {lr}) prior({prior})"
 results = results.assign(prior_precision=prior, settings=settings)
 offer("posterior", results)
-assert (results.query("inference == 'HMC, reference'")["total_variation"] < 1e-6).all()
 
 
 def show_checks(table: pd.DataFrame) -> None:
@@ -297,8 +299,6 @@ means = recorded.groupby(["method", "inference"]).mean(numeric_only=True)
 random, pruned = means.loc["RLM(F)"], means.loc["IPR"]
 BOTH, CEILING = "HMC, both", "HMC, second, thinned"
 
-assert recorded["divergences"].sum() == 0
-assert random["median_rhat"][BOTH] > pruned["median_rhat"][BOTH] > 1.01
 viz.say(f"""
 **Only in part: even here, HMC has not converged.** It has no divergence, but its two chains can be told apart. In the pruned
 mask they pick the same class for {pruned["agreement"]["HMC, second"]:.1%} of the test images, and in the random mask for only
@@ -327,10 +327,6 @@ for method, name in {"IPR": "pruned", "RLM(F)": "random"}.items():
 # %% tags=["hide-input"]
 in_pruned, in_random = pruned["total_variation"], random["total_variation"]
 long, cold = "SGHMC, long", "cold SGHMC, long"
-assert in_pruned[long] < 1.25 * in_pruned[CEILING] < in_pruned["SGHMC"]
-assert in_pruned[long] < in_pruned[cold] < in_pruned["deep ensemble"] < in_pruned["SGD"]
-assert in_random.drop("HMC, reference").idxmin() == "five chains, long"
-assert pruned["nll"].idxmin() == "SGD"
 viz.say(f"""
 **In the pruned mask, SGHMC at T = 1 comes close to HMC, given enough steps.** With as many as the paper takes, its total
 variation is {in_pruned[long]:.3f}, and the ceiling {in_pruned[CEILING]:.3f}. With a tenth of them it is {in_pruned["SGHMC"]:.3f}. The long cold chain is farther
@@ -360,7 +356,6 @@ doubt = (
     if gap.seeds == 1
     else f"by anything from {gap.low:.3f} to {gap.high:.3f}, at 95% confidence"
 )
-assert gap.estimate > 0
 viz.say(f"""
 The random mask's posterior has an NLL of {random["nll"][BOTH]:.3f}, and the pruned one's {pruned["nll"][BOTH]:.3f}. So pruning is ahead,
 but {doubt}. Mind that the pruned mask was found on the images that its posterior is given, and

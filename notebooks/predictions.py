@@ -45,11 +45,10 @@ if importlib.util.find_spec("bdlsparse") is None:
 
 # %% tags=["hide-cell"]
 import pandas as pd
-import torch
-from torchvision.transforms.functional import InterpolationMode, rotate
 
 import bdlsparse as bs
 from bdlsparse import viz
+from bdlsparse.data.shifts import noisy, turned
 from bdlsparse.study import (
     Study,
     as_list,
@@ -85,6 +84,7 @@ study = Study(
     lr=lr,
     prior_precision=prior_precision,
 )
+temperatures = as_list(temperatures, default=study.profile.temperatures)
 study
 
 # %% [markdown]
@@ -94,44 +94,28 @@ study
 # from black to white.
 
 # %%
-test = study.data.test
-black, white = test.x.min().item(), test.x.max().item()
-noise = torch.randn(test.x.shape, generator=torch.Generator().manual_seed(study.seed))
-
-corrupted = {}
-for strength, (degrees, deviation) in enumerate(
-    [(0, 0), (15, 0.5), (30, 1), (60, 2), (90, 4)]
-):
-    corrupted["rotation", strength, f"turned by {degrees}°"] = rotate(
-        test.x, degrees, InterpolationMode.BILINEAR, fill=black
+test, corrupted = study.data.test, {}
+for strength, degrees in enumerate([0, 15, 30, 60, 90]):
+    corrupted["rotation", strength, f"turned by {degrees}°"] = turned(test.x, degrees)
+for strength, sigma in enumerate([0, 0.5, 1, 2, 4]):
+    corrupted["noise", strength, f"noise of σ = {sigma}"] = noisy(
+        test.x, sigma, study.seed
     )
-    corrupted["noise", strength, f"noise of σ = {deviation}"] = (
-        test.x + deviation * noise
-    ).clamp(black, white)
-
-examples = [
-    test.y.tolist().index(label) for label in range(len(study.data.classes))
-]  # each class's first image
 
 # %% [markdown]
-# We compare three ensembles: the dense chain, the sparsest IPR chain, and ten chains in free random masks. For the
-# examples we keep the spread of the samples. For the whole test set we keep a *reliability diagram*: the cases
+# We compare three ensembles: the dense chain, the sparsest IPR chain, and ten chains in free random masks. For the first image of
+# each class we keep the spread of the samples. For the whole test set we keep a *reliability diagram*: the cases
 # sorted into bins by confidence, and the accuracy in each bin.
 
 # %%
-levels, budget = study.profile.rounds, study.profile.sghmc.samples
-pools = []
-for temperature in as_list(temperatures, default=study.profile.temperatures):
-    pools += [
-        [study.sghmc(study.sgd("Full"), temperature)],
-        [study.sghmc(study.sgd("IPR", levels[-1]), temperature)],
-    ]
-    starts = [study.sgd("RLM(F)", levels[0], draw=draw) for draw in range(10)]
-    pools.append(
-        [study.sghmc(start, temperature, samples=budget // 10) for start in starts]
-    )
+low, _, high = study.profile.rounds
+teams = [("Full", 0, 1), ("IPR", high, 1), ("RLM(F)", low, 10)]
+pools = [study.pool(*team, T) for T in temperatures for team in teams]
 study.compute(pools)
 
+# %% tags=["hide-input"]
+black, white = test.x.min().item(), test.x.max().item()
+examples = [test.y.tolist().index(label) for label in range(len(study.data.classes))]
 rows = []
 for runs in pools:
     ensemble = study.ensemble(runs)
@@ -166,7 +150,6 @@ for runs in pools:
 predictions = pd.DataFrame(rows)
 offer("predictions", predictions)
 
-# %% tags=["hide-input"]
 origin = study.describe(study.sgd("Full"))
 images = pd.DataFrame(
     {
@@ -192,20 +175,18 @@ offer("images", images)
 
 
 def show_scores(table: pd.DataFrame) -> None:
-    turned = table[table["corruption"] == "rotation"]
+    rotated = table[table["corruption"] == "rotation"]
     cells = [
         f"{accuracy:.1%} / {ece:.1%}"
-        for accuracy, ece in turned[["accuracy", "ece"]].to_numpy()
+        for accuracy, ece in rotated[["accuracy", "ece"]].to_numpy()
     ]
-    turned = turned.assign(T=viz.temperature_labels(turned).str[4:], cell=cells)
-    wide = turned.pivot_table("cell", ["T", "method"], "strength", aggfunc="first")
+    rotated = rotated.assign(T=viz.temperature_labels(rotated).str[4:], cell=cells)
+    wide = rotated.pivot_table("cell", ["T", "method"], "strength", aggfunc="first")
     wide.columns = images.query("corruption == 'rotation'")["description"].tolist()
     viz.show_table(wide, f"Accuracy / ECE. {viz.source_of(table)}")
 
 
 show_scores(predictions)
-accuracy = predictions.groupby("strength")["accuracy"].mean()
-assert accuracy[0] > accuracy[4]
 
 # %% [markdown]
 # Accuracy must fall as the images turn. A model that knew it would keep its ECE low, by lowering its confidence
@@ -220,12 +201,11 @@ viz.PredictionExplorer(image=4, strength=1)
 # %% tags=["hide-input"]
 recorded = on_record("predictions")
 show_scores(recorded)
-turned = recorded.query("corruption == 'rotation' and strength == 3")
-assert (turned["ece"] > 0.3).all()
+rotated = recorded.query("corruption == 'rotation' and strength == 3")
 viz.say(f"""
 Start with the coat, and raise the strength. The dots spread over other classes, and the bars grow as the samples begin
-to disagree. But they do not grow enough. Turned by 60°, at most {turned["accuracy"].max():.0%} of the images are
-classified correctly, and even the best-calibrated ensemble overstates its accuracy by {100 * turned["ece"].min():.0f}
+to disagree. But they do not grow enough. Turned by 60°, at most {rotated["accuracy"].max():.0%} of the images are
+classified correctly, and even the best-calibrated ensemble overstates its accuracy by {100 * rotated["ece"].min():.0f}
 points: the reliability curves sink far below the diagonal.
 """)
 

@@ -47,6 +47,7 @@ if importlib.util.find_spec("bdlsparse") is None:
 
 # %% tags=["hide-cell"]
 from functools import partial
+from itertools import product
 
 from bdlsparse import viz
 from bdlsparse.scorecard.verdicts import judge
@@ -95,6 +96,10 @@ study = Study(
     lr=lr,
     prior_precision=prior_precision,
 )
+temperatures = as_list(temperatures, default=study.profile.temperatures)
+levels = as_list(levels, default=study.profile.rounds)
+methods, random_methods, controls = map(as_list, (methods, random_methods, controls))
+many = max(study.profile.chain_counts)  # ten, or five at CIFAR's smaller profiles
 study
 
 # %% [markdown]
@@ -104,39 +109,21 @@ study
 # of this is in the cache.
 
 # %%
-temperatures = as_list(temperatures, default=study.profile.temperatures)
-levels = as_list(levels, default=study.profile.rounds)
-many = max(study.profile.chain_counts)  # ten, or five at CIFAR's smaller profiles
-share = study.profile.sghmc.samples // many
-
 points = [study.sgd("Full")]
-points += [
-    study.sgd(method, rounds) for method in as_list(methods) for rounds in levels
-]
-chains = [
-    study.sghmc(point, temperature) for point in points for temperature in temperatures
-]
-random_points = [
-    [study.sgd(method, rounds, draw=draw) for draw in range(many)]
-    for method in as_list(random_methods)
-    for rounds in levels
-]
-random_chains = [
-    [study.sghmc(start, temperature, samples=share) for start in starts]
-    for starts in random_points
-    for temperature in temperatures
-]
-short_runs = [
-    study.sgd(method, rounds)
-    for method in as_list(controls)
-    for rounds in ([0] if method == "Full" else levels)
-]
-long_runs = [study.control(run) for run in short_runs]
-points = list(dict.fromkeys(points + short_runs + long_runs))
+points += [study.sgd(method, rounds) for method in methods for rounds in levels]
+chains = [study.sghmc(point, T) for point in points for T in temperatures]
 
-results = study.evaluate(points + chains + random_points + random_chains)
+for method, rounds in product(random_methods, levels):
+    points.append([study.sgd(method, rounds, draw=draw) for draw in range(many)])
+    chains += [study.pool(method, rounds, many, T) for T in temperatures]
+
+# %% tags=["hide-input"]
+for method in controls:
+    for rounds in [0] if method == "Full" else levels:
+        start = study.sgd(method, rounds)
+        points += [start] * (start not in points) + [study.control(start)]
+results = study.evaluate(points + chains)
 offer("metrics", results)
-assert results["nll"].notna().all()
 viz.plot_against_sparsity(results)
 
 # %% [markdown]
@@ -162,20 +149,12 @@ viz.plot_against_sparsity(
 
 # %% tags=["remove-input"]
 nll, ece = (partial(viz.mean_of, recorded, column) for column in ("nll", "ece"))
-dense_point, paper_levels = nll(method="Full", inference="OPT"), (8, 10, 14)
+dense_point = nll(method="Full", inference="OPT")
 ten_cold = nll(method="RLM(IPR)", rounds=8, chains=10, T="1/N")
 size = partial(viz.mean_of, recorded, "bytes")
 memory = size(method="RLM(IPR)", rounds=8, chains=10) / size(
     method="Full", inference="OPT"
 )
-assert nll(method="Full", T="1/N") < dense_point < nll(method="Full")
-assert all(
-    nll(method=m, rounds=r) < nll(method=m, rounds=r, inference="OPT")
-    for m in ("IP", "IPR")
-    for r in paper_levels
-)
-assert dense_point < min(nll(method="IPR", rounds=r, T="1/N") for r in paper_levels)
-assert abs(ten_cold / dense_point - 1) < 0.02
 viz.say(f"""
 **In the dense network, sampling wins only when it is cold.** On Fashion-MNIST, SGD scores an NLL of {dense_point:.3f}.
 The chain has {nll(method="Full", T="1/N"):.3f} at T = 1/N, but {nll(method="Full"):.3f} at T = 1.

@@ -46,7 +46,7 @@ if importlib.util.find_spec("bdlsparse") is None:
 
 # %% tags=["hide-cell"]
 from bdlsparse import viz
-from bdlsparse.study import Study, check_parameters, default_profile, on_record
+from bdlsparse.study import Study, check_parameters, default_profile
 
 viz.use_style()
 
@@ -80,14 +80,6 @@ study
 explorer = viz.TradeOffExplorer(max_megabytes=2, max_milliseconds=0.1)
 explorer
 
-# %% tags=["remove-cell"]
-affordable = on_record("metrics").query("dataset == 'fmnist' and bytes < 2e6")
-assert affordable.groupby(["method", "inference", "rounds"])["nll"].mean().idxmin() == (
-    "Full",
-    "OPT",
-    0,
-)
-
 # %% [markdown]
 # Dots on the broad line, the *Pareto front*, are those that nothing cheaper beats. Switch the cost to training
 # time, and the pruned masks move far to the right. Prediction time is for a large batch on one core. Notice what
@@ -115,7 +107,7 @@ scratch = viz.TradeOffExplorer()
 changes = []
 scratch.observe(lambda change: changes.append(change["new"]), "metric")
 scratch.metric = "ece"
-assert changes == ["ece"]
+changes
 
 # %% [markdown]
 # An explorer also takes your own table. Here is a small live one: a random mask at every sparsity.

@@ -97,12 +97,8 @@ lr = None  # by default 0.01, or 0.003 for regression
 epochs = 60  # of SGD
 burn_in = 50
 samples = 50  # in each ensemble
-stretch = (
-    None  # lengthens every run; by default 1, or for regression up to 50 steps an epoch
-)
-rivals = (
-    None  # of "linear" and "boosting"; by default both, up to 20 million input values
-)
+stretch = None  # lengthens every run; for regression, by default to 50 steps an epoch
+rivals = None  # "linear", "boosting"; by default both, up to 20 million input values
 max_megabytes = None  # the largest posterior that may be saved
 
 # %% [markdown]
@@ -185,7 +181,7 @@ if notices:
 # pruned in one shot, random ones (ER), and those of that chapter's recipe, which regrow (SET). The prior's precision matters on small
 # data, so it is chosen first, with one chain at the middle sparsity.
 
-# %%
+# %% tags=["hide-input"]
 widths = [train.x[0].numel(), *hidden, len(data.classes) or 1]
 temperature = as_temperature(temperature, len(train))
 common = {"lr": lr, "batch_size": min(128, max(16, len(train) // 8)), "progress": False}
@@ -203,21 +199,17 @@ sghmc = partial(
 )
 
 
+def held_out_losses(members: list[bs.Chain]) -> pd.Series:
+    prediction = plain.prediction_of(bs.Ensemble(members), held_out, held_out.x)
+    return plain.losses(prediction, held_out.y)
+
+
+# %%
 def trained(method: str, sparsity: float, draw: int) -> tuple[nn.Module, bs.Chain]:
     model = bs.MLP(widths, seed=draw)
-    mask, rewire = (
-        bs.erdos_renyi_mask(model, sparsity, seed=draw),
-        bs.Regrowth("SET", every=stretch),
-    )
-    return model, sgd(
-        model, mask=mask, seed=draw, rewire=rewire if method == "SET" else None
-    )
-
-
-def held_out_losses(members: list[bs.Chain]) -> pd.Series:
-    return plain.losses(
-        plain.prediction_of(bs.Ensemble(members), held_out, held_out.x), held_out.y
-    )
+    mask = bs.erdos_renyi_mask(model, sparsity, seed=draw)
+    rewire = bs.Regrowth("SET", every=stretch) if method == "SET" else None
+    return model, sgd(model, mask=mask, seed=draw, rewire=rewire)
 
 
 model, start = trained("ER", sparsities[len(sparsities) // 2], seed)
@@ -228,6 +220,10 @@ prior = min(
 )
 sghmc = partial(sghmc, prior_precision=prior)
 
+# %% [markdown]
+# `sgd` and `sghmc` are `bs.train_sgd` and `bs.sample_sghmc`, with this notebook's parameters filled in. Now the candidates:
+
+# %%
 dense = bs.MLP(widths, seed=seed)
 point = sgd(dense, seed=seed)
 candidates = {  # each with its chains, and the SGD runs that they needed
@@ -237,17 +233,14 @@ candidates = {  # each with its chains, and the SGD runs that they needed
 for sparsity in sparsities:
     model, mask = copy.deepcopy(dense), bs.magnitude_mask(dense, sparsity)
     start = sgd(model, mask=mask, seed=seed)
-    candidates["One-shot", "SGHMC", sparsity] = (
-        [sghmc(model, mask=mask, samples=samples, seed=seed)],
-        [point, start],
-    )
+    chain = sghmc(model, mask=mask, samples=samples, seed=seed)
+    candidates["One-shot", "SGHMC", sparsity] = [chain], [point, start]
     for method in ("ER", "SET"):
         members, starts = candidates[method, "SGHMC", sparsity] = [], []
         for draw in range(seed * chains, (seed + 1) * chains):
             model, start = trained(method, sparsity, draw)
-            members.append(
-                sghmc(model, mask=start.mask, samples=samples // chains, seed=draw)
-            )
+            chain = sghmc(model, mask=start.mask, samples=samples // chains, seed=draw)
+            members.append(chain)
             starts.append(start)
 
 # %% tags=["hide-input"]
@@ -531,8 +524,6 @@ recorded = recorded_table("reports").query("dataset == 'CIFAR-10' and seed == 0"
 show_report(recorded)
 
 network, pick = recorded.iloc[0], recorded.loc[recorded["held_out_nll"].idxmin()]
-assert (pick["method"], network["inference"]) == ("One-shot", "OPT")
-assert pick["nll"] < network["nll"]
 viz.say(f"""
 The best held-out NLL is that of the one-shot mask at {pick["sparsity"]:.0%}, and the test set bears that out against one dense
 network: an NLL of {pick["nll"]:.3f} against {network["nll"]:.3f}. It has also trained for longer, which counts on so

@@ -24,10 +24,7 @@ def ensembles_in(study: Study, method: str, level: int, control: bool = False) -
     is_random = rounds and not METHODS[method].prunes
     counts = [1, max(profile.chain_counts)] if is_random else [1]
     groups = [[study.sgd(method, rounds, draw=draw) for draw in range(count)] for count in counts]
-    chains = [
-        [study.sghmc(start, temperature, samples=profile.sghmc.samples // len(starts)) for start in starts]
-        for starts, temperature in product(groups, profile.temperatures)
-    ]
+    chains = [study.pool(method, rounds, *each) for each in product(counts, profile.temperatures)]
     return groups + chains + [[study.control(groups[0][0])]] * control
 
 

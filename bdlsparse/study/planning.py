@@ -78,6 +78,26 @@ class Planner:
         """
         return self.sample(start, SGHMCSettings, temperature, samples=samples, repeat=repeat, **settings)
 
+    def pool(
+        self,
+        method: str | MaskMethod,
+        rounds: int,
+        chains: int,
+        temperature: float | str = 1.0,
+        **settings: Any,
+    ) -> list[Run]:
+        """The paper's many chains: each has its own mask and start, and a share of the samples."""
+        check_count("chains", chains)
+        budget = self.profile.sghmc.samples
+        if chains > budget and "samples" not in settings:
+            raise ValueError(
+                f"{chains} chains cannot share {budget} samples. Pass fewer chains, or samples=1."
+            )
+        starts = [self.sgd(method, rounds, draw=draw) for draw in range(chains)]
+        return [
+            self.sghmc(start, temperature, **{"samples": budget // chains} | settings) for start in starts
+        ]
+
     def sample(
         self,
         start: Run,

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import jupytext
 import pytest
 import yaml
+from guards import guards_of
 from PIL import Image
 from toys import ROOT
 
@@ -41,6 +42,13 @@ def test_a_notebook_is_in_step_executed_and_clean(path):
             assert Image.open(io.BytesIO(base64.b64decode(picture))).width > 550, "the phone's took its place"
     text = json.dumps([outputs, notebook.metadata])
     assert not re.findall(r"Warning|%\||widget-view|/(?:home|root|Users|tmp|work)/|site-packages", text)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_chapter_leaves_its_asserts_to_guards_that_each_find_their_cell(path):
+    code = [source for kind, source, _ in cells_of(path) if kind == "code"]
+    assert not [source for source in code if re.search(r"^ *assert ", source, re.MULTILINE)]
+    assert {sum(guard.words in source for source in code) for guard in guards_of(path.stem)} == {1}
 
 
 def test_every_notebook_starts_with_the_same_install_cell():

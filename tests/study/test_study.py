@@ -258,3 +258,12 @@ def test_cifar_in_any_order_is_the_same_study_and_a_part_is_not_the_papers_scale
     assert forward.describe(forward.sgd()).items() >= {"source": "npz", "train_cases": 32}.items()
     with pytest.raises(ValueError, match="needs all 50,000 .* has 40"):
         Study("cifar10", "paper", data_dir=tmp_path / "forward.npz")
+
+
+def test_a_pool_shares_the_samples_among_masks_of_their_own(tmp_path):
+    study = tiny_study(tmp_path)
+    budget, pool = study.profile.sghmc.samples, study.pool("RGM", 1, 2, "1/N", friction=0.2)
+    starts = [study.sgd("RGM", 1, draw=draw) for draw in (0, 1)]
+    assert pool == [study.sghmc(start, "1/N", samples=budget // 2, friction=0.2) for start in starts]
+    with pytest.raises(ValueError, match="cannot share"):
+        study.pool("RGM", 1, budget + 1)

@@ -1,0 +1,19 @@
+from guards import after
+
+
+@after('offer("metrics"')
+def no_chain_diverges(results):
+    assert results["nll"].notna().all()
+
+
+@after("Accuracy barely moves")
+def accuracy_barely_moves_and_nll_depends_on_temperature(ece, lost_83, lost_95, nll):
+    assert lost_83 < lost_95 < 0.03
+    assert nll(method="IP", rounds=8) < nll(method="Full") < nll(method="IP", rounds=14)
+    assert all(
+        nll(method="Full", T="1/N")
+        < nll(method="IPR", rounds=r, T="1/N")
+        < nll(method="IP", rounds=r, T="1/N")
+        for r in (8, 10, 14)
+    )
+    assert ece(method="IP", rounds=8) < ece(method="Full") < ece(method="IP", rounds=8, T="1/N")

@@ -1,0 +1,35 @@
+from guards import after
+
+
+@after('offer("metrics"')
+def no_chain_diverges(results):
+    assert results["nll"].notna().all()
+
+
+@after("the headline depends on the temperature")
+def the_headline_depends_on_temperature(nll, ten):
+    random_methods = ("RLM(F)", "RGM", "RLM(IPR)")
+    assert all(
+        ten(method=m, rounds=8, T="1/N") < nll(method="IPR", rounds=8, T="1/N") for m in random_methods
+    )
+    assert all(ten(method=m, rounds=8) > 1.02 * nll(method="IPR", rounds=8) for m in random_methods)
+    assert all(
+        ten(method=m, rounds=14, T=T) > nll(method="IPR", rounds=14, T=T)
+        for m in random_methods
+        for T in (1, "1/N")
+    )
+    assert ten(method="RLM(IPR)", rounds=14) < ten(method="RLM(F)", rounds=14)
+
+
+@after("Most of the gain")
+def the_first_chains_gain_most(fixed):
+    assert (
+        fixed("nll", chains=1) - fixed("nll", chains=5) > fixed("nll", chains=5) - fixed("nll", chains=10) > 0
+    )
+    assert fixed("ece", chains=1) < fixed("ece", chains=10)
+
+
+@after("The paper's seconds are for another")
+def random_masks_take_more_epochs_and_less_time(free, pruned):
+    assert free("train_epochs") > pruned("train_epochs")
+    assert free("train_seconds") < pruned("train_seconds")

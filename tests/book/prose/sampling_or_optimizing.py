@@ -1,0 +1,19 @@
+from guards import after
+
+
+@after('offer("metrics"')
+def no_chain_diverges(results):
+    assert results["nll"].notna().all()
+
+
+@after("One dense network is hard to beat")
+def one_dense_network_is_hard_to_beat(dense_point, nll, ten_cold):
+    paper_levels = (8, 10, 14)
+    assert nll(method="Full", T="1/N") < dense_point < nll(method="Full")
+    assert all(
+        nll(method=m, rounds=r) < nll(method=m, rounds=r, inference="OPT")
+        for m in ("IP", "IPR")
+        for r in paper_levels
+    )
+    assert dense_point < min(nll(method="IPR", rounds=r, T="1/N") for r in paper_levels)
+    assert abs(ten_cold / dense_point - 1) < 0.02
