@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .parameters import as_temperature
-from .profiles import PROFILES
+from .profiles import CIFAR, PROFILES
 from .records import recorded_table
 
 LEVELS = {83: 0.832, 89: 0.893, 95: 0.956}  # the paper's name for a level, and its true sparsity
@@ -27,6 +27,15 @@ def on_record(name: str, having: str | None = None) -> pd.DataFrame:
     table = recorded_table(name)
     parts = [largest_profile(table, dataset, having) for dataset in table["dataset"].unique()]
     return pd.concat(parts) if parts else table
+
+
+def cifar_on_record(name: str) -> pd.DataFrame:
+    """CIFAR's rows on all images, the paper's scale first; for a data set that has none, its rehearsal."""
+    table, parts = recorded_table(name), []
+    for dataset in CIFAR:
+        whole = [find_rows(table, dataset=dataset, profile=profile) for profile in ("paper", "short")]
+        parts += [rows for rows in whole if len(rows)] or [largest_profile(table, dataset)]
+    return pd.concat(parts)
 
 
 def at_temperature(table: pd.DataFrame, temperature: float | str) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Seaborn figures from tables of results. Each draws one figure a data set, titled with its source.
+"""Seaborn figures from tables of results. Each draws one figure a data set and profile, titled with its source.
 
 A line is the mean over seeds, and its band runs from the lowest seed to the highest.
 """
@@ -39,7 +39,7 @@ _SPREAD: dict[str, Any] = {
 def _by_dataset(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
     if table.empty:
         raise ValueError("There are no results to draw. Check the filter that made this table.")
-    for _, rows in table.groupby("dataset", sort=False):
+    for _, rows in table.groupby(["dataset", "profile"], sort=False, dropna=False):
         rows = rows.assign(**{name: rows[name] * 100 for name in _PERCENTAGES if name in rows})
         rows["variant"] = rows["variant"].fillna("") if "variant" in rows else ""
         yield rows.assign(T=temperature_labels(rows)).reset_index(drop=True)
@@ -116,13 +116,14 @@ def plot_against_sparsity(
 
     def draw(axis: Any, metric: str, rows: pd.DataFrame, style: Style) -> Style:
         levels = (rows["sparsity"] * 100).round(1)
-        aside = _ASIDE.get(rows["method"].iloc[0], 0) * ({*_ASIDE} <= {*results["method"]})
+        beside = results.merge(rows[["dataset", "profile"]].iloc[:1])
+        aside = _ASIDE.get(rows["method"].iloc[0], 0) * ({*_ASIDE} <= {*beside["method"]})
         style = (
             _line(axis, levels + aside, rows[metric], style)
             if levels.any()
             else _level(axis, rows[metric], style)
         )
-        ticks = (results.loc[results["dataset"] == rows["dataset"].iloc[0], "sparsity"] * 100).round(1)
+        ticks = (beside["sparsity"] * 100).round(1)
         axis.set(xlabel="sparsity (%)", ylabel=AXIS_LABELS[metric], xticks=sorted({*ticks} - {0}))
         return style
 

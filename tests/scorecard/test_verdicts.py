@@ -145,6 +145,8 @@ def test_a_short_record_is_judged_by_its_own_chains_yields_to_the_papers_and_a_r
     mixed = judged(short, full.query("dataset == 'cifar10'"))
     assert (mixed["cifar10", 8], mixed["cifar100", 8]) == ("paper fails", "short holds")
     assert mixed["cifar100", 3] == "short holds"  # it compares the two, and does so at one scale
+    one_seed = judged(short, full.query("dataset == 'cifar10' and seed == 0"))
+    assert (one_seed["cifar10", 8], one_seed["cifar10", 11][:5]) == ("short holds", "paper")
 
 
 def test_one_failure_decides_a_claim_and_one_gap_leaves_it_open():
