@@ -1,4 +1,4 @@
-"""Seaborn figures from tables of results. Each draws one figure a data set and profile, titled with its source.
+"""Seaborn figures from tables of results: one for each data set and profile, titled with its source.
 
 A line is the mean over seeds, and its band runs from the lowest seed to the highest.
 """
