@@ -17,19 +17,16 @@ parts:
   - caption: The verdict
     chapters:
       - file: notebooks/scorecard
-      - file: book/paper_index
       - file: book/readings
   - caption: Past the paper
     chapters:
       - file: notebooks/posterior
       - file: notebooks/uncertainty
+      - file: notebooks/predictions
       - file: notebooks/budget
+      - file: notebooks/trade_offs
       - file: notebooks/regression
       - file: notebooks/your_data
-  - caption: Explore
-    chapters:
-      - file: notebooks/trade_offs
-      - file: notebooks/predictions
   - caption: Manual
     chapters:
       - file: book/manual/library
@@ -39,7 +36,6 @@ parts:
       - file: book/manual/running
       - file: book/manual/cifar
       - file: book/manual/notebooks
-      - file: book/manual/cluster
       - file: book/manual/formats
       - file: book/manual/api
       - file: book/manual/developing

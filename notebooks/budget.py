@@ -122,7 +122,7 @@ study
 # - **Five short chains**, each in its own mask at 93% sparsity, with two samples from each.
 # - **Settings of its own**, chosen on held-out images.
 #
-# Its rivals are one dense network, a deep ensemble of *Narrow* dense networks, and the five sparse networks without any sampling.
+# Its rivals are one dense network, a deep ensemble of *Narrow* networks, which are dense but have as few weights as a sparse one, and the five sparse networks without any sampling.
 # The dense network sets the budget, and the others are sized to fit it. We chose the sparse team's shape, among five levels from 83%
 # to 96%, in trials on the same held-out images.
 
@@ -151,7 +151,7 @@ def chains(study: Study, starts: list[Run], dials: dict) -> list[Run]:
 
 
 # %% [markdown]
-# Every team chooses among the same nine pairs of rate and weight decay, and the dense network may also take the paper's longer
+# Every team chooses among the same nine pairs of rate and weight decay, for a *one-cycle* schedule in which the rate rises and then falls to zero, and the dense network may also take the paper's longer
 # schedule. The choices are made once, with seed 0, on a tenth of the training images that nobody trains on.
 
 
@@ -460,8 +460,7 @@ if "survey" in parts:
 
 # %% [markdown]
 # Down and to the left is better. The black line is the dense chain, cut short after more and more samples. The others
-# run from 95% sparsity on the left to 83% on the right. In the short live runs nothing has converged, which favours
-# whatever has trained longest.
+# run from 95% sparsity on the left to 83% on the right.
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the race
@@ -606,8 +605,7 @@ mask is another matter: at 95%, IPR has {mean(rows_of("IPR", 14)):.3f} against N
 
 **Few dense samples win if the chain is cold.** Eight of them score {mean(rows_of("Full", samples=8), "1/N"):.3f}, against
 {mean(rows_of("IPR", 8), "1/N"):.3f} for fifty IPR samples of that size. At T = 1
-the order is reversed. And the lone cross on the left, one dense SGD network at {mean(network):.3f}, is as good as any
-sparse chain here, and the cheapest of all.
+the order is reversed. The lone cross on the left is one dense SGD network: at {mean(network):.3f}, as good as any sparse chain here.
 """)
 
 # %% [markdown]
@@ -687,4 +685,5 @@ posterior  # then: posterior.save("posterior.safetensors", precision="float16")
 #
 # 1. Pool ten Narrow chains, as we pooled ten RLM(F) chains. Does the paper's headline need sparsity at all?
 # 2. Change `TEAMS` to two sparse networks at 83%, which fit the same budget. What do the held-out images say?
-# 3. Our few dense samples are consecutive. Take every sixth instead, with `chain.sample(i)`. How much does that gain?
+# 3. Our few dense samples are consecutive. With `chain = study.chain(study.sghmc(dense, samples=48))`, compare the test NLL of
+#    `bs.Ensemble(chain[:8])` and `bs.Ensemble(chain[::6])`. How much does the spacing gain?

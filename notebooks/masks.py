@@ -100,7 +100,7 @@ mask = bs.random_layerwise_mask(model, 0.95, seed=0)
 # units have no say at all.
 #
 # Pruning returns the trained network of every round, and each round's mask lies within the one before. Here are
-# three hasty rounds on a few images:
+# three hasty rounds on a few images of Fashion-MNIST, which the folded cell above has loaded:
 
 # %% tags=["nbval-check-output"]
 few = study.data.train.balanced_subset(300)
@@ -111,8 +111,10 @@ ladder = bs.iterative_pruning(model, few, rounds=3, rewind=True, epochs=1, seed=
 # ## Live: which pixels does each mask look at?
 #
 # For the experiments we ask a `Study` for runs. It makes the same calls, in parallel, and caches the results so
-# that later chapters reuse them. A *level* of sparsity is given in rounds of pruning, and a random mask keeps exactly as many
-# weights as pruning does at that level. The study's *profile* sets its scale: `quick` for the live parts, `paper` for the recorded ones.
+# that later chapters reuse them. Its *profile* sets the scale: `quick` for the live parts, and `paper` for the recorded ones.
+#
+# A *level* of sparsity is given in rounds of pruning, and a random mask keeps exactly as many weights as pruning does at that level.
+# The paper's 83%, 89% and 95% are its rounds 8, 10 and 14. `quick` prunes faster, and gets there in 4, 5 and 7.
 #
 # Each pixel has 200 weights into the first layer. We count how many survive.
 
@@ -197,5 +199,6 @@ viz.say(
 # ## Exercises
 #
 # 1. Raise the sparsity of `random_layerwise_mask` until it warns you. Which layer goes first, and why?
-# 2. For the 95% mask above, count the units of the second hidden layer that have no weight to any class.
-# 3. `bs.magnitude_mask(network, 0.95)` prunes a trained network in one shot. Draw its pixels beside IP's.
+# 2. In the `"layers.2.weight"` of the 95% `mask` above, count the units of the second hidden layer that have no weight to any class.
+# 3. Train `model` with `bs.train_sgd(model, study.data.train, epochs=10)`. `bs.magnitude_mask(model, 0.95)` then prunes it in one shot.
+#    Draw that mask with `plt.matshow(m["layers.0.weight"].sum(dim=0).view(28, 28))`. How does it differ from IP's?

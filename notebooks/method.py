@@ -68,7 +68,7 @@ steps = 2_000 if profile == "smoke" else 15_000
 # ## Why one network is not enough
 #
 # Here are 20 cases, each a number $x$ with a class $y$ of 0 or 1. The model is as small as can be: logistic regression with a
-# slope and an intercept, $p(y = 1 \mid x, \theta) = \sigma(\theta_1 x + \theta_2)$.
+# slope and an intercept, $p(y = 1 \mid x, \theta) = \text{sigmoid}(\theta_1 x + \theta_2)$.
 
 # %%
 N, prior_precision = 20, 0.2
@@ -183,6 +183,9 @@ for axis, path, title in zip(
 # the peak and stays near it, moved only by the luck of its batches. The same loop with kicks
 # visits the whole posterior, including its long tail towards steep slopes. Such a run is called a *chain*.
 #
+# The temperature scales the kicks. T = 1 samples the posterior. A *cold* chain, such as one at T = 1/N, is almost SGD. The difference
+# will decide the paper's main result.
+#
 # ## What the samples buy
 #
 # Each sample is one curve $p(y = 1 \mid x, \theta_s)$. The posterior predictive is their average.
@@ -242,7 +245,7 @@ viz.say(
 # Fifty samples take fifty times the memory and time of one network. The paper's remedy is a **mask** $m$ that
 # fixes most weights at zero. Only the last line of the step changes, to
 # $\theta \leftarrow m \odot (\theta + r)$. The recipe has four parts: choose a mask, find a good start by SGD,
-# sample once an epoch, and average.
+# sample once an epoch after a burn-in, and average.
 
 # %%
 data = bs.load_data("fmnist-subset")  # 6,000 training images that ship with the package

@@ -117,7 +117,7 @@ study
 # ## Live: run it
 #
 # Weights can be compared across chains only within one mask. So the pooled chains share a mask and an SGD
-# start, and differ in their batches and noise.
+# start. `repeat` changes only their batches and noise, where `draw` would pick another mask and start.
 
 # %%
 starts = [study.sgd("Full")]
@@ -200,9 +200,9 @@ def show_mixing(table: pd.DataFrame, chains: int, title: str = "") -> None:
 show_mixing(mixing, chains=repeats)
 
 # %% [markdown]
-# On short chains Pyro gives a few quantities a huge or even negative ESS, which can drag the mean with them, so no
+# The two columns to compare are *weights: ESS* and *predictions: ESS*. On short chains Pyro gives a few quantities a huge or even negative ESS, which can drag the mean with them, so no
 # verdict rests on it. The *kinetic temperature* is
-# $\text{mean}(r^2)\, N / \ell$, a thermometer for the chain. With exact gradients and small steps it reads
+# $\text{mean}(r^2)\, N / \ell$ for momenta $r$ and the rate $\ell$: a thermometer for the chain. With exact gradients and small steps it reads
 # $T / (1 - \eta/2)$ at friction $\eta$: 1.05 $T$ on Fashion-MNIST, and 1.33 $T$ on CIFAR. Only what exceeds that is extra heat.
 
 # %% [markdown] tags=["recorded"]
@@ -371,6 +371,7 @@ viz.show_verdicts(judge(claims=(12, 13), datasets=CIFAR))
 #
 # ## Exercises
 #
-# 1. Plot one weight of `study.chain(groups[0][0]).values` against the sample's number. Does it look stationary?
-# 2. Take the ESS of `chain.values[None, ::2]`, every second sample. How much was lost?
+# 1. Plot one weight, `chain.values[:, 0]`, against the sample's number. Does it look stationary?
+# 2. Take a longer chain: `v = study.chain(study.sghmc(starts[0], samples=40)).values[None, :, :500]`. Compare `bs.ess(v).nanmedian()`
+#    with that of `v[:, ::2]`, every second sample. Why is so little lost?
 # 3. Start five dense chains from different SGD runs (`draw=`). Why is the R-hat of their weights meaningless?

@@ -101,7 +101,7 @@ study
 # ## Live: run it
 #
 # `study.sgd` describes a trained network, and `study.sghmc` a chain that starts from one. Nothing is computed
-# until `evaluate`, which works out what these runs need, including every round of both pruning ladders.
+# until `evaluate`, which works out what these runs need, including every round of pruning, and returns a row of scores for each.
 
 # %%
 starts = [study.sgd("Full")]
@@ -115,8 +115,8 @@ viz.plot_against_sparsity(results)
 
 # %% [markdown]
 # The black line is the dense chain, and the arrows on the axes say which way is better. At the `quick` profile
-# this is a rehearsal, with a tenth of the data and a fraction of the epochs. It shows that the pipeline works,
-# and it is the place to try your own changes. Our conclusions come from the next part.
+# this is a rehearsal, with a tenth of the data and a fraction of the epochs. Nothing has converged, which favours whatever has trained
+# longest. So in every chapter, the live part is the place to try your own changes, and the conclusions come from the recorded part.
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the paper's Figure 1
@@ -178,5 +178,5 @@ viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR))
 #
 # 1. Add levels beyond the paper's: `study.sgd("IP", 9)` is 98% sparse at the `quick` profile. Where does accuracy
 #    give way?
-# 2. Pass `samples=2` to `study.sghmc`. How much of the benefit do two samples give?
+# 2. Evaluate `study.sghmc(starts[0], samples=n)` for n = 1, 2 and 10. How much of the gain from one sample to ten does the second bring?
 # 3. Run the notebook with `seed = 1`. Which differences in the live figure survive?

@@ -138,7 +138,8 @@ networks = {method: networks_in(method) for method in as_list(methods)}
 # %% [markdown]
 # HMC runs twice in each mask. The *reference* starts from a network that nothing else uses. The *second* chain starts
 # where the rivals will. No single chain can be expected to come closer to the reference than HMC itself does, so the
-# second chain is the *ceiling*.
+# second chain is the *ceiling*. HMC counts in *trajectories*: proposed moves of many steps, each accepted or rejected as a whole. One whose error
+# blows up is a *divergence*. The first few, the *warm-up*, tune the size of the steps.
 
 # %%
 hmc = partial(run, bs.sample_hmc, warmup=warmup, samples=trajectories)
@@ -174,7 +175,7 @@ def checks_of(chains: list[bs.Chain]) -> dict:
 #
 # Each sampler keeps as many samples as the profile's chains do, and none is tuned. On a tenth of the images, an epoch has a
 # tenth of the steps. So at the `paper` profile the plain chains have the paper's *epochs*, and the *long* ones, which run ten
-# times as many and thin them, have its *steps*.
+# times as many and keep every tenth sample (`thin`), have its *steps*. A *cyclical* rate falls to zero and restarts, five times.
 
 
 # %%
@@ -373,6 +374,8 @@ that this is one random mask, where the paper's headline has ten.
 #
 # ## Exercises
 #
-# 1. Set `prior_precision = 6`, which weighs on each image of the `paper` profile as 60 does on the full set. Does SGD still have the lowest NLL?
-# 2. Stack the `values` of one mask's two HMC chains, and take `bs.rhat` of those weights. How does it compare with that of their predictions, and why?
-# 3. Start the second chain where the reference starts. How far does the ceiling move, and why would that flatter HMC?
+# 1. In the pruned mask, compare the NLL of SGD and of HMC in `results`. Then set `prior_precision = 6`, which weighs on each image of the
+#    `paper` profile as 60 does on the full set. Is SGD still ahead?
+# 2. For one mask, correlate the mean weights of its two HMC chains, `values.mean(0)`, with `torch.corrcoef`. Compare that with the
+#    `agreement` of "HMC, second" in `results`. How can unrelated weights give such similar predictions?
+# 3. Start the second chain where the reference starts, at `starts[-1]`. How far does the ceiling move in the pruned mask, and why would that flatter HMC?

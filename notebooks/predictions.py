@@ -219,4 +219,5 @@ points: the reliability curves sink far below the diagonal.
 #
 # 1. Find an image and a rotation for which both ensembles are sure and wrong. What does it resemble?
 # 2. Compare the bars at T = 1 and at T = 1/N. Which chain's samples disagree more?
-# 3. Add a corruption of your own to `corrupted`, such as a shift by a few pixels.
+# 3. In the cell that fills `corrupted`, add `corrupted["shift", s, f"shifted by {s}"] = test.x.roll(s, -1)` for `s` from 0 to 4.
+#    Run on, and open `viz.PredictionExplorer(predictions, images, corruption="shift")`.

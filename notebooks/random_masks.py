@@ -109,7 +109,7 @@ study
 # %% [markdown]
 # ## Live: run it
 #
-# An ensemble is a list of chains. `study.pool` describes one: so many chains, each in a mask of its own and from an SGD run of its own, that
+# `evaluate` takes a list of chains as one ensemble. `study.pool` describes one: so many chains, each in a mask of its own and from an SGD run of its own, that
 # share the budget of samples. Runs that several ensembles need are computed once.
 
 # %%
@@ -138,8 +138,7 @@ def with_chains(table: pd.DataFrame, chains: int) -> pd.DataFrame:
 viz.plot_against_sparsity(with_chains(results, results["chains"].max()))
 
 # %% [markdown]
-# The line to beat is dark blue, IPR. In the short live run the random masks are at a disadvantage: they get one
-# brief training, where pruning gets one for each round.
+# The line to beat is dark blue, IPR. It has a head start here: pruning gets a brief training for each round, and a random mask only one.
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: ten chains (the paper's Figure 2)
@@ -277,5 +276,5 @@ checked by counting. Its schedule gives {epochs_free:,} epochs against {epochs_p
 #
 # 1. The comparison changes two things at once: the masks, and the number of chains. How would you separate them?
 #    The [chapter on budgets](budget.ipynb) does.
-# 2. Set `chain_counts = [1, 2]`. How much of the gain does the second chain bring?
-# 3. Try `levels = [2, 3]`. At what sparsity do the lines cross at T = 1?
+# 2. Set `levels = [2]`, `methods = ["RLM(F)"]` and `chain_counts = [1, 2, 10]`, and read `results`. How much of the gain does the second chain bring?
+# 3. Set `levels = [2, 3]`, which are 59% and 74% at the `quick` profile. Does the gap to IPR narrow? Which random masks catch up?

@@ -105,7 +105,7 @@ study
 # %% [markdown]
 # ## Live: run it
 #
-# An SGD run is evaluated like any other: as an ensemble of one sample. If you have run Experiments 1 and 2, all
+# An SGD run is evaluated like any other: as an ensemble of one sample. `draw` numbers independent masks and starts. If you have run Experiments 1 and 2, all
 # of this is in the cache.
 
 # %%
@@ -127,8 +127,8 @@ offer("metrics", results)
 viz.plot_against_sparsity(results)
 
 # %% [markdown]
-# Dashed lines are SGD and solid lines SGHMC, in one colour for each mask. Be careful with the short live run:
-# SGD has not converged, so a chain can gain simply by training for longer. To see how much, set `controls = ["Full"]`:
+# Dashed lines are SGD and solid lines SGHMC, in one colour for each mask. In so short a run
+# a chain can gain simply by training for longer. To see how much, set `controls = ["Full"]`:
 # that adds an SGD run with as many epochs as the chain and its start together, **-OPT-long**.
 
 # %% [markdown] tags=["recorded"]
@@ -185,6 +185,6 @@ viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))
 #
 # ## Exercises
 #
-# 1. Evaluate a list of ten dense SGD runs, `[study.sgd("Full", draw=i) for i in range(10)]`. How does this plain
-#    ensemble compare?
-# 2. Use `bs.reliability` to check that IP-OPT is overconfident rather than underconfident.
+# 1. Run `study.evaluate([[study.sgd("Full", draw=i) for i in range(10)]])`, which pools ten dense SGD networks. How does this plain ensemble compare?
+# 2. Take `probs = study.ensemble(study.sgd("IP", levels[0])).predict(study.data.test.x)`. Compare its mean confidence,
+#    `probs.max(1)[0].mean()`, with IP-OPT's accuracy in `results`. Is it too sure, or too timid?

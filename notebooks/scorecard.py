@@ -148,5 +148,5 @@ viz.show_evidence(checks.query("dataset in @CIFAR"))
 # ## Exercises
 #
 # 1. Set `claims.SAME_NLL = (0.95, 1.05)` and call `judge()` again. Which verdicts rest on our choice of margin?
-# 2. Pick an `id` from `bdlsparse.recorded_results()`, and run `bdlsparse verify ID`. It trains that row from
-#    nothing and compares the result with the record.
+# 2. Find a cheap row: `recorded.query("dataset == 'fmnist'").nsmallest(1, "train_seconds")["id"]`. In a terminal, run
+#    `bdlsparse verify ID`. It trains that row from nothing, on the full data set, and compares the result with the record.

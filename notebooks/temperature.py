@@ -259,8 +259,6 @@ if len(grid):
     )
 
 # %% [markdown]
-# At the `quick` profile nothing has converged, and the pruned mask has trained far longer. Conclusions come from the recorded grid below.
-#
 # ## Live: a sweep with the dense chain
 #
 # On all the training images and at the paper's prior, from cold to T = 1. The dashed line is the dense SGD solution.
@@ -463,8 +461,7 @@ table = split.pivot_table("cell", ["claim", "check"], "temperature", aggfunc="fi
 viz.show_table(table.add_prefix("T = "), "Recorded: Fashion-MNIST")
 
 # %% [markdown]
-# At the paper's prior, the headline (claim 8) and the gain from sampling the dense network (claim 14) come out as the paper says only when
-# the chain is cold. That fits with the authors having used the library as published, but it is no proof: other
+# Claims 8 and 14, the headline and the gain from sampling the dense network, need a cold chain. That fits with the authors having used the library as published, but it is no proof: other
 # checks side with the paper only at T = 1, and a setting that we read differently could have the same effect.
 #
 # ## What we learned

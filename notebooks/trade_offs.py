@@ -82,9 +82,8 @@ explorer
 
 # %% [markdown]
 # Dots on the broad line, the *Pareto front*, are those that nothing cheaper beats. Switch the cost to training
-# time, and the pruned masks move far to the right. Prediction time is for a large batch on one core. Notice what
-# wins this budget: one dense network, trained by plain SGD. On this data set, an ensemble needs several times that
-# memory to match its NLL. If you need calibration, switch the quality to ECE.
+# time, and the pruned masks move far to the right. Prediction time is for a large batch on one core.
+# If you need calibration, switch the quality to ECE.
 #
 # The ring goes to the best *test* score, and close rivals may differ by less than the
 # [noise](scorecard.ipynb#the-rules). Take it as a guide to a region, and choose on your own held-out data.

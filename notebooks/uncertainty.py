@@ -298,7 +298,7 @@ and the pruned chain {pruned("noisy", rounds=14):.2f}.
 
 Part of that may be plain timidity: under mild noise their ECE is {ten("noisy_ece", rounds=14):.0%} against one network's
 {network("noisy_ece"):.0%}. Its dip at σ = 2 may be only where their accuracy falls past their confidence. And nothing here is safe. At 60° every ensemble has an ECE of at least
-{recorded["turned_ece"].min():.0%}. Here is one strength of each shift, σ = 2 and 30°, at all three sparsities:
+{recorded["turned_ece"].min():.0%}; [the next page](predictions.ipynb) shows such images one by one. Here is one strength of each shift, σ = 2 and 30°, at all three sparsities:
 """)
 viz.plot_against_sparsity(
     recorded.assign(

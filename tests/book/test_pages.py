@@ -1,12 +1,18 @@
 """The built book, in a real browser."""
 
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 import yaml
 from playwright.sync_api import expect
 from toys import ROOT
+
+from bdlsparse.cli.address import with_launch_buttons
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(chapter["file"] for part in TOC["parts"] for chapter in part["chapters"])]
@@ -36,6 +42,10 @@ def test_a_page_loads_whole_from_a_file_and_from_a_sub_path(page, built, served,
     assert page.evaluate(
         "[...document.querySelectorAll('.katex-display')].every((e) => e.scrollWidth <= e.clientWidth + 1)"
     )
+    page.wait_for_function(
+        """[...document.querySelectorAll('article table')].every((table) =>
+            table.getBoundingClientRect().right <= 362 || !table.previousElementSibling.hidden)"""
+    )
     for image in page.locator(".cell_output img").all():
         assert re.search(r"\w \w", image.get_attribute("alt"))
     page.wait_for_function(
@@ -59,6 +69,28 @@ def test_a_term_leads_to_the_glossary_once_and_a_claim_to_its_evidence(page, ser
     page.locator("a[href='#verdict-fmnist-8']").first.click()
     page.locator(":target a").click()
     expect(page.locator(":target")).to_contain_text("8. ")
+
+
+def test_with_an_address_a_chapter_has_a_colab_button_and_a_prose_page_has_none(tmp_path):
+    config = yaml.safe_load((ROOT / "_config.yml").read_text())
+    (tmp_path / "_config.yml").write_text(
+        yaml.safe_dump(with_launch_buttons(config, "https://github.com/a/b"))
+    )
+    (tmp_path / "_toc.yml").write_text(
+        "root: book/glossary\nchapters:\n- file: notebooks/method\nformat: jb-book"
+    )
+    shutil.copytree(ROOT / "book", tmp_path / "book", ignore=shutil.ignore_patterns("manual", "intro*"))
+    (tmp_path / "notebooks").mkdir()
+    shutil.copy(ROOT / "notebooks" / "method.ipynb", tmp_path / "notebooks")
+    subprocess.run(
+        [Path(sys.executable).with_name("jupyter-book"), "build", tmp_path], check=True, capture_output=True
+    )
+    prose, chapter = (
+        (tmp_path / "_build/html" / f"{name}.html").read_text()
+        for name in ("book/glossary", "notebooks/method")
+    )
+    assert "colab.research.google.com/github/a/b/blob/main/notebooks/method.ipynb" in chapter
+    assert "colab.research" not in prose
 
 
 def test_the_reference_has_an_explorers_arguments_and_traits(page, served):
