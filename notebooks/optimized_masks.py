@@ -47,6 +47,8 @@ if importlib.util.find_spec("bdlsparse") is None:
 # %% tags=["hide-cell"]
 from functools import partial
 
+import pandas as pd
+
 from bdlsparse import viz
 from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import (
@@ -58,6 +60,7 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
+from bdlsparse.study.lookup import cifar_on_record
 
 viz.use_style()
 
@@ -125,11 +128,14 @@ viz.plot_against_sparsity(results)
 # it cites inject different amounts of noise: T = 1 is the algorithm as printed, and T = 1/N is almost plain SGD
 # (see [Temperature](temperature.ipynb)). Bands run from the lowest seed to the highest.
 
+
 # %% tags=["hide-input"]
-shown = on_record("metrics", having="method in ['IP', 'IPR'] and inference == 'SGHMC'")
-shown = shown.query("method in ['Full', 'IP', 'IPR'] and inference == 'SGHMC'")
-shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N"])]
-recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
+def in_figure_1(table: pd.DataFrame) -> pd.DataFrame:
+    rows = table.query("method in ['Full', 'IP', 'IPR'] and inference == 'SGHMC'")
+    return rows[viz.temperature_labels(rows).isin(["T = 1", "T = 1/N"])]
+
+
+recorded = in_figure_1(on_record("metrics").query("dataset == 'fmnist'"))
 viz.plot_against_sparsity(recorded, title="The paper's Figure 1")
 
 # %% tags=["remove-input"]
@@ -163,6 +169,7 @@ training set fits it closely, and a chain without noise does nothing to temper t
 # ## Recorded: ResNet20 on CIFAR
 
 # %% tags=["hide-input"]
+cifar = in_figure_1(cifar_on_record("metrics"))
 viz.say_scale(cifar)
 viz.plot_against_sparsity(cifar, title="The paper's Figure 1")
 viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR))

@@ -63,6 +63,7 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
+from bdlsparse.study.lookup import cifar_on_record, largest_profile
 
 viz.use_style()
 
@@ -143,11 +144,14 @@ viz.plot_against_sparsity(with_chains(results, results["chains"].max()))
 # %% [markdown] tags=["recorded"]
 # ## Recorded: ten chains (the paper's Figure 2)
 
+
 # %% tags=["hide-input"]
-shown = on_record("metrics", having="chains > 1 and inference == 'SGHMC'")
-shown = shown.query("inference == 'SGHMC' and method != 'IP'")
-shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N"])]
-recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
+def in_figure_2(table: pd.DataFrame) -> pd.DataFrame:
+    rows = table.query("inference == 'SGHMC' and method != 'IP'")
+    return rows[viz.temperature_labels(rows).isin(["T = 1", "T = 1/N"])]
+
+
+recorded = in_figure_2(on_record("metrics").query("dataset == 'fmnist'"))
 viz.plot_against_sparsity(
     with_chains(recorded, 10), ["nll"], title="The paper's Figure 2"
 )
@@ -188,13 +192,12 @@ with ten. Calibration moves the other way, from an ECE of {fixed("ece", chains=1
 # %% [markdown]
 # ## Recorded: ResNet20 on CIFAR
 #
-# First the most chains that are on record, and then fewer.
+# Each figure has the most chains that its profile runs. A dotted line is a single chain in the same kind of mask.
 
 # %% tags=["hide-input"]
+cifar = in_figure_2(cifar_on_record("metrics"))
 viz.say_scale(cifar)
-for chains in sorted(set(cifar["chains"]), reverse=True):
-    has_them = cifar["dataset"].isin(cifar.query("chains == @chains")["dataset"])
-    viz.plot_against_sparsity(with_chains(cifar[has_them], chains))
+viz.plot_against_sparsity(cifar, title="The paper's Figures 2 and 5 to 7")
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
 
 # %% [markdown]
@@ -251,7 +254,7 @@ less than before.
 """)
 
 # %% tags=["hide-input"]
-show_costs(cifar.query("dataset == 'cifar10'"))
+show_costs(largest_profile(cifar, "cifar10"))
 
 full = get_profile("paper", "cifar10")
 trainings = (

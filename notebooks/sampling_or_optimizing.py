@@ -49,6 +49,8 @@ if importlib.util.find_spec("bdlsparse") is None:
 from functools import partial
 from itertools import product
 
+import pandas as pd
+
 from bdlsparse import viz
 from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import (
@@ -60,6 +62,7 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
+from bdlsparse.study.lookup import cifar_on_record
 
 viz.use_style()
 
@@ -134,15 +137,16 @@ viz.plot_against_sparsity(results)
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the paper's Figures 4 and 11
 
+
 # %% tags=["hide-input"]
-shown = on_record("metrics", having="inference == 'SGHMC'")
-shown = shown[viz.temperature_labels(shown).isin(["T = 1", "T = 1/N", ""])]
-most = shown.groupby(["dataset", "method"])["chains"].transform("max")
-shown = shown.query(
-    "method in ['Full', 'IP', 'IPR'] or (method == 'RLM(IPR)' and chains == @most)"
-    " or (method == 'RLM(F)' and profile == 'short' and chains == @most)"
-)
-recorded, cifar = shown.query("dataset == 'fmnist'"), shown.query("dataset in @CIFAR")
+def in_figure_4(table: pd.DataFrame, random: str) -> pd.DataFrame:
+    rows = table[viz.temperature_labels(table).isin(["T = 1", "T = 1/N", ""])]
+    most = rows.groupby(["dataset", "profile", "method"])["chains"].transform("max")
+    is_many = (rows["method"] == random) & (rows["chains"] == most)
+    return rows[rows["method"].isin(["Full", "IP", "IPR"]) | is_many]
+
+
+recorded = in_figure_4(on_record("metrics").query("dataset == 'fmnist'"), "RLM(IPR)")
 viz.plot_against_sparsity(
     recorded, title="The paper's Figure 11; the NLL is its Figure 4"
 )
@@ -172,6 +176,9 @@ with it, for {memory:.0f} times its memory.
 # ## Recorded: ResNet20 on CIFAR
 
 # %% tags=["hide-input"]
+cifar = in_figure_4(
+    cifar_on_record("metrics").query("inference != 'OPT-long'"), "RLM(F)"
+)
 viz.say_scale(cifar)
 viz.plot_against_sparsity(cifar, title="The paper's Figure 11; the NLL is its Figure 4")
 viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))

@@ -23,8 +23,8 @@ def say_scale(results: pd.DataFrame) -> None:
         rows = results[results["dataset"] == dataset]
         if rows.empty:
             notices.setdefault("**Not tested:** nothing is on record here for {}.", []).append(dataset)
-        elif rows["profile"].iloc[0] != "paper":
-            notices.setdefault(_notice(rows.iloc[0]), []).append(dataset)
+        for _, row in rows[rows["profile"] != "paper"].drop_duplicates("profile").iterrows():
+            notices.setdefault(_notice(row), []).append(dataset)
     for notice, datasets in notices.items():
         say("> " + notice.format(" and ".join(DATASET_NAMES[dataset] for dataset in datasets)))
 
@@ -38,7 +38,7 @@ def _notice(row: pd.Series) -> str:
     )
     manual = "The manual lists [all that was cut, and what is on record](../book/manual/cifar.md)."
     if ours.cases is None:
-        return f"**Short schedules.** The runs on {{}} use every image, but {cuts}. {manual}"
+        return f"**Short schedules.** The `short` runs on {{}} use every image, but {cuts}. {manual}"
     return (
         f"**Reduced scale.** The runs on {{}} use {row['train_cases']:,} of the "
         f"{SOURCES[row['dataset']].cases[0]:,} training images, {cuts}. None has converged, so they are only "
