@@ -40,9 +40,12 @@ sphinx:
     katex_css_path: katex/katex.min.css  # the default is a CDN
     nb_ipywidgets_js: {}
     nb_mime_priority_overrides: [[html, text/html, 5]]  # an explorer's own page, not the widget that needs a kernel
+    nb_code_prompt_show: Show code
+    nb_code_prompt_hide: Hide code
     nb_render_markdown_format: myst
     nb_execution_raise_on_error: true
     myst_heading_anchors: 3
+    autodoc_inherit_docstrings: false
     autodoc_member_order: bysource
     autodoc_typehints: none
     bibtex_default_style: plain

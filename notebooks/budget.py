@@ -128,7 +128,7 @@ study
 
 # %%
 usual = study.profile.sgd
-TEAMS = {  # method, sparsity (for Narrow, of a network with as many weights), members, epochs
+TEAMS = {  # method, sparsity, members, epochs
     "dense": ("Full", 0, 1, usual.epochs // 2),
     "narrow ensemble": ("Narrow", 0.83, 5, usual.epochs // 2),
     "sparse ensemble": ("SET", 0.93, 5, usual.epochs * 2 // 3),
@@ -371,6 +371,8 @@ if "race" in parts:
     show_race(live)
 
 # %% [markdown]
+# The `quick` profile cuts the epochs to a few, and its times are mostly set-up, so it need not pick [the real winner](#recorded-the-race).
+#
 # The same recipe in ResNet20 takes an hour of one core, so it runs only if you add `"cifar10"` to `parts`. Nothing is tuned there: it
 # has the [short profile's](../book/manual/cifar.md) SGD, rate and prior.
 

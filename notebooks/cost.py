@@ -12,6 +12,7 @@
 # *A network with a twentieth of the weights could be twenty times smaller and faster. How much of that is real?*
 #
 # Nearly all of the size, and most of the speed, given kernels that skip the zeros. A convolutional network gains less.
+# [One table](#recorded-everything-at-full-size) has the speed-ups.
 #
 # The paper multiplies dense weights by a mask, so its sampling is no faster for being sparse. For prediction it
 # reports 3.25 to 4.5 times at 95% (its Table 4). This package has compiled kernels that touch only the active

@@ -176,8 +176,8 @@ colours = {
     "saturation": 1,
 }
 sns.barplot(by_layer, x="layer", y="kept", errorbar=("pi", 100), ax=axis, **colours)
-axis.set(ylabel=f"weights kept (%) at {sparsest['sparsity'].iloc[0]:.1%} sparsity")
-axis.legend(ncols=3, title=None)
+axis.set(ylabel="weights kept (%)", title=f"{sparsest['sparsity'].iloc[0]:.1%} sparse")
+axis.legend(ncols=2, title=None, loc="upper left", columnspacing=0.8)
 figure.suptitle(viz.source_of(sparsest), fontsize=9, color="0.35")
 plt.show()
 
@@ -201,4 +201,4 @@ viz.say(
 # 1. Raise the sparsity of `random_layerwise_mask` until it warns you. Which layer goes first, and why?
 # 2. In the `"layers.2.weight"` of the 95% `mask` above, count the units of the second hidden layer that have no weight to any class.
 # 3. Train `model` with `bs.train_sgd(model, study.data.train, epochs=10)`. `bs.magnitude_mask(model, 0.95)` then prunes it in one shot.
-#    Draw that mask with `plt.matshow(m["layers.0.weight"].sum(dim=0).view(28, 28))`. How does it differ from IP's?
+#    Draw that mask, `m`, with `plt.matshow(m["layers.0.weight"].sum(dim=0).view(28, 28))`. How does it differ from IP's?

@@ -207,7 +207,9 @@ results = pd.DataFrame(rows).assign(
 if data_dir:
     offer("uci", results)
 viz.show_table(
-    results.groupby("dataset")[["rmse", "log_likelihood", "coverage"]].mean(),
+    results.groupby("dataset")[["rmse", "log_likelihood", "coverage"]]
+    .mean()
+    .set_axis(["RMSE", "log-likelihood", "coverage"], axis="columns"),
     f"Live: {len(splits)} split{'s' * (len(splits) > 1)}, {results['settings'][0]}",
 )
 

@@ -461,7 +461,7 @@ table = split.pivot_table("cell", ["claim", "check"], "temperature", aggfunc="fi
 viz.show_table(table.add_prefix("T = "), "Recorded: Fashion-MNIST")
 
 # %% [markdown]
-# Claims 8 and 14, the headline and the gain from sampling the dense network, need a cold chain. That fits with the authors having used the library as published, but it is no proof: other
+# At the paper's prior, claims 8 and 14, the headline and the gain from sampling the dense network, need a cold chain. That fits with the authors having used the library as published, but it is no proof: other
 # checks side with the paper only at T = 1, and a setting that we read differently could have the same effect.
 #
 # ## What we learned

@@ -131,9 +131,9 @@ examples |= {
 examples |= {
     f"σ = {d}": x[0] for d, x in zip(shifts["noise"][1:], shifted["noise"], strict=True)
 }
-examples |= {f"digit {index}": foreign[index] for index in (3, 8)}
-figure, axes = plt.subplots(1, len(examples), figsize=(8, 1))
-for axis, (title, image) in zip(axes, examples.items(), strict=True):
+examples |= {f"digit {index}": foreign[index] for index in (3, 6, 8)}
+figure, axes = plt.subplots(2, len(examples) // 2, figsize=(6, 2.3))
+for axis, (title, image) in zip(axes.flat, examples.items(), strict=True):
     axis.imshow(image[0], cmap="gray", vmin=black, vmax=white)
     axis.set(title=title, xticks=[], yticks=[])
 plt.show()

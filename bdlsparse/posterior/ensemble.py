@@ -82,7 +82,7 @@ class Ensemble:
 
     @property
     def num_parameters(self) -> int:
-        """The active parameters of all samples: what the paper's Table 1 counts."""
+        """The active parameters of all samples, which is what the paper's Table 1 counts."""
         return sum(chain.values.numel() for chain in self.chains)
 
     @property
@@ -97,8 +97,7 @@ class Ensemble:
 
         For regression it is the mean of their predictions, shaped (cases,).
         `backend` is "sparse" for the compiled kernels, "torch" for plain PyTorch, or "auto" for the faster.
-        On an H100, "resident" computes ResNet20 in bfloat16.
-        Either uses `torch.get_num_threads()` cores.
+        Either uses `torch.get_num_threads()` cores. On an H100, "resident" computes ResNet20 in bfloat16.
         """
         x = self._as_inputs(x)
         return self._in_own_units(self._path(x, backend)[1](x))

@@ -45,7 +45,7 @@ class Predictive:
 
     @property
     def epistemic(self) -> Tensor:
-        """Ignorance: how far the samples disagree."""
+        """Ignorance, or how far the samples disagree."""
         return (self.means - self.mean).square().mean(dim=0).sqrt()
 
     @property

@@ -25,7 +25,7 @@ class SGHMC(torch.optim.Optimizer):
         num_data: N, the size of the whole training set.
         friction: η, above 0 and at most 1.
         prior_precision: λ. Leave the prior out of the loss.
-        temperature: T.
+        temperature: T, which is 1 for the posterior.
         mask: the weights to keep. The others are set to zero at once.
         generator: the source of the noise; by default PyTorch's global one.
     """

@@ -116,7 +116,7 @@ class Run:
 
     @property
     def sparsity(self) -> float:
-        """Nominal: whole weights are pruned, so the true fraction differs in the sixth digit."""
+        """The nominal one. Whole weights are pruned, so the true fraction differs in the sixth digit."""
         return 1 - (1 - self.fraction) ** self.rounds
 
     @property

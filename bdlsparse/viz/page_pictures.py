@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 METADATA = "bdlsparse"
-PHONE_INCHES, PANEL_INCHES = 3.8, 2.1
+PHONE_INCHES, PANEL_INCHES, GRID_INCHES = 3.8, 2.1, 4.8
 
 
 def describe(figure: Figure) -> str:
@@ -30,11 +30,14 @@ def describe(figure: Figure) -> str:
     return ". ".join(str(part) for part in parts if part).translate(str.maketrans("", "", "$↑↓"))
 
 
-def stack(figure: Figure) -> bool:
-    """Put its panels under each other, in place. Grids of images are legible as they are."""
+def narrow(figure: Figure) -> None:
+    """Fit it to a phone, in place. Plots go under each other; a grid of images shrinks, but not its words."""
     axes = figure.axes
     if any(axis.images or not axis.get_subplotspec() for axis in axes):
-        return False
+        figure.set_size_inches(
+            GRID_INCHES, 0.4 + figure.get_figheight() * GRID_INCHES / figure.get_figwidth()
+        )
+        return
     grid = figure.add_gridspec(len(axes), 1)
     for place, axis in enumerate(axes):
         axis.set_subplotspec(grid[place])
@@ -54,7 +57,6 @@ def stack(figure: Figure) -> bool:
         text.set_wrap(True)
     height = PANEL_INCHES if len(axes) > 2 else max(PANEL_INCHES, figure.get_figheight() - 1)
     figure.set_size_inches(PHONE_INCHES, 0.5 + height * len(axes) + 0.18 * lines)
-    return True
 
 
 def _png(figure: Figure, colours: int | None = None) -> str:
@@ -72,8 +74,8 @@ def _png(figure: Figure, colours: int | None = None) -> str:
 def bundle(figure: Figure) -> tuple[dict[str, str], dict[str, Any]]:
     """A notebook's output for it. This leaves the figure stacked."""
     data, notes = {"image/png": _png(figure), "text/plain": repr(figure)}, {"alt": describe(figure)}
-    if stack(figure):
-        notes["narrow"] = _png(figure, colours=256)
+    narrow(figure)
+    notes["narrow"] = _png(figure, colours=256)
     return data, {METADATA: notes}
 
 

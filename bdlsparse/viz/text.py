@@ -1,6 +1,7 @@
 """Computed prose and tables."""
 
 import html
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,13 @@ class Links:
 
 def _escaped(cell: Any) -> str:
     return html.escape(str(cell), quote=False)
+
+
+def _cell_html(cell: Any) -> str:
+    """A line may break before an interval in brackets, but not within it."""
+    if isinstance(cell, Links):
+        return cell.to_html()
+    return re.sub(r"\([-+\d.]+(–| to )[-+\d.]+\)", r'<span class="interval">\g<0></span>', _escaped(cell))
 
 
 def _named(anchor: str) -> str:
@@ -63,10 +71,7 @@ def show_table(
     cells = cells.where(table.notna(), "–")
     if any(cells.index.names):
         cells = cells.reset_index()
-    text, marked = (
-        cells.map(str),
-        cells.map(lambda cell: cell.to_html() if isinstance(cell, Links) else _escaped(cell)),
-    )
+    text, marked = cells.map(str), cells.map(_cell_html)
     marked = marked.rename(columns=_escaped).rename_axis(columns=[None] * cells.columns.nlevels)
     body = marked.to_html(index=False, border=0, classes="results", justify="left", escape=False)
     for word in mark.split():

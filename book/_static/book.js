@@ -6,18 +6,19 @@ try {
   // Where storage is blocked, Sphinx has stored nothing either.
 }
 
-// A phone draws no scroll bar, so a table that is cut off says so.
+// A phone draws no scroll bar, so a table or a listing that is cut off says so.
 addEventListener("load", () => {
   const scrolls = (box) => ["auto", "scroll"].includes(getComputedStyle(box).overflowX);
-  for (const table of document.querySelectorAll("article table")) {
-    let box = table;
+  for (const wide of document.querySelectorAll("article table, article .highlight pre")) {
+    let box = wide;
     while (box && !scrolls(box)) box = box.parentElement;
     if (!box) continue;
     const hint = Object.assign(document.createElement("p"), {
       className: "scroll-hint",
-      textContent: "The table scrolls sideways →",
+      textContent: "scrolls sideways →",
+      hidden: true,
     });
-    table.before(hint);
+    wide.before(hint);
     new ResizeObserver(() => (hint.hidden = box.scrollWidth <= box.clientWidth + 2)).observe(box);
   }
 });
