@@ -44,7 +44,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--methods", choices=PAPERS_METHODS, nargs="+", default=["Full", "IPR", "RLM(F)"])
     parser.add_argument("--levels", type=int, choices=LEVELS, nargs="+", default=[83])
-    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
+    parser.add_argument("--precision", default="float32")
     parser.add_argument("--controls", action="store_true", help="also run SGD for as long as its rival")
     given = parser.parse_args()
     for seed in given.seeds:

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..backends.select import Task, choose_backend, images_at_once
+from ..backends.select import Task, choose_backend
 from ..common.active_weights import Support
 from ..common.checks import check_choice, check_count
 from ..common.files import default_folder
@@ -35,6 +35,7 @@ from .runs import Run, Setup, in_words, with_ancestors
 from .scores import METRICS, held_out_scores, score
 
 Pooled = Run | Sequence[Run]
+HALF_PRECISIONS = {"bfloat16": "mixed", "resident": "resident"}  # and the backend of each
 
 
 class Study(Planner):
@@ -51,6 +52,7 @@ class Study(Planner):
         device: "cpu", "cuda", or "auto", which takes a GPU for ResNet20 if there is one. With a
             scheduler it is the workers' device, and this process uses only its CPU.
         precision: "float32" or, for ResNet20, "bfloat16" activations; weights and noise stay float32.
+            "resident" is bfloat16 in our own kernels, for an H100 or H200.
         data: your own `Data`, of the data set's shape, instead of the profile's.
         hold_out: the share of the training cases to keep from training, as `held_out`, the same for every
             seed. Rows then also have the `held_out_nll`, to choose by, and the test set's `recalibrated_nll`.
@@ -97,16 +99,12 @@ class Study(Planner):
             train_cases=len(self.data.train),
             architecture=architecture,
             device=torch.device(runs_on).type,
-            backend=_backend(architecture, runs_on, precision, self._kernels_fit()),
+            backend=_backend(architecture, runs_on, precision),
         )
         folder = Path(str(cache_dir)).expanduser() if cache_dir else default_folder("runs")
         self._cache = Cache(folder.absolute())
         self._worker = Worker(self._cache, self.device, checkpoint_seconds, self.data)
         self._scheduler = Scheduler(replace(self._worker, device=runs_on), self.workers, scheduler or None)
-
-    def _kernels_fit(self) -> bool:
-        batch_size = max(self.profile.sgd.batch_size, self.profile.sghmc.batch_size)
-        return batch_size < images_at_once(torch.device(self.device))
 
     def __repr__(self) -> str:
         return (
@@ -203,7 +201,8 @@ class Study(Planner):
         variants = dict.fromkeys(self._variant(run, chain) for run in members)
         settings = [
             in_words(first.settings if first.is_control else profile.sgd),
-            f"prune({profile.fraction})" + " bfloat16" * (self._setup.backend in ("mixed", "resident")),
+            f"prune({profile.fraction})",
+            *(name for name, backend in HALF_PRECISIONS.items() if backend == self._setup.backend),
             *([in_words(chain)] if chain else []),
             *dict.fromkeys(f"code({run.code})" for run in first.lineage() if run.code),
         ]
@@ -296,13 +295,13 @@ def _whole(name: str, value: Any, minimum: int = 1) -> int:
     return int(number)
 
 
-def _backend(architecture: dict[str, Any], device: str, precision: str, kernels_fit: bool) -> str:
+def _backend(architecture: dict[str, Any], device: str, precision: str) -> str:
     """What the study asks for. It is part of each run's name."""
-    check_choice("precision", precision, ["float32", "bfloat16"])
-    if precision == "bfloat16":
+    check_choice("precision", precision, ["float32", *HALF_PRECISIONS])
+    if precision in HALF_PRECISIONS:
         if architecture["name"] != "ResNet20":
-            raise ValueError("precision 'bfloat16' is for ResNet20. Leave it at 'float32' for 'fmnist'.")
-        return "resident" if kernels_fit else "mixed"
+            raise ValueError(f"precision {precision!r} is for ResNet20. Leave it at 'float32' for 'fmnist'.")
+        return HALF_PRECISIONS[precision]
     if device == "cpu":
         return "sparse"  # for the dense network too, so that all training times come from one implementation
     model = build_model(architecture, seed=0)

@@ -20,6 +20,7 @@ from bdlsparse.common.devices import convolving_on
 from bdlsparse.common.seeding import seeded
 from bdlsparse.samplers import SGHMCSettings
 from bdlsparse.samplers.update import Update
+from bdlsparse.study import Study
 from bdlsparse.training.trajectory import DivergenceError, Trajectory
 
 pytestmark = pytest.mark.xdist_group("resident")
@@ -185,6 +186,28 @@ def test_a_resumed_run_equals_an_unbroken_one_and_tracks_float32():
         trajectory(network(3), plain, None, b, temperature=0).run(False) for b in ("resident", "fused")
     )
     assert ours.trace["loss"].tolist() == pytest.approx(exact.trace["loss"].tolist(), rel=0.02)
+
+
+def test_a_study_trains_and_predicts_with_them_only_if_asked_and_its_rows_say_so(kernels, tmp_path):
+    data = bs.Data(images(2, 10), replace(images(20, 10), crop_fill=None), tuple("0123456789"))
+    study, usual = (
+        Study("cifar10", "smoke", data=data, cache_dir=tmp_path, workers=1, device=DEVICE, precision=name)
+        for name in ("resident", "bfloat16")
+    )
+    (row,) = study.evaluate([study.sgd()]).itertuples()
+    ensemble = study.ensemble(study.sgd())
+    assert (ensemble.chains[0].backend.name, usual.sgd().setup.backend) == ("resident", "mixed")
+    assert row.settings.endswith(" resident")
+    exact = bs.nll(ensemble.predict(data.test.x, backend="torch"), data.test.y)
+    assert row.nll != exact
+    assert row.nll == pytest.approx(exact, rel=0.03)
+
+
+def test_the_source_compiles_for_the_h100_once(monkeypatch):
+    pytest.importorskip("cuda.bindings.nvrtc")
+    assert launching.compiled().startswith(b"\x7fELF")
+    monkeypatch.delattr(launching, "_compile")
+    assert all(name.encode() in launching.compiled() for name in launching.KERNELS)
 
 
 def test_sums_too_large_for_fixed_point_are_a_divergence(kernels):
