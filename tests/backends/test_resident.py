@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import os
 import re
 import shutil
 import subprocess
@@ -33,7 +34,7 @@ ENTRIES = (
 @pytest.fixture(scope="module")
 def emulator(tmp_path_factory):
     if not shutil.which("g++"):
-        pytest.skip("the emulator needs g++")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the emulator needs g++")
     library = tmp_path_factory.mktemp("emulator") / "kernels.so"
     header = Path(__file__).with_name("emulator") / "instructions.h"
     flags = ["-std=c++17", "-O2", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE", "-shared", "-fPIC", "-w"]
