@@ -363,7 +363,7 @@ if "resnet_sparse" in benchmarks:
     races.append(race("ResNet20 SGD", fused, kernels, rounds=rounds, units=epochs))
 
 # %% [markdown]
-# On a GPU ResNet20 trains in PyTorch, where a mask saves nothing. What counts is the overhead around the convolutions,
+# On a GPU a mask saves ResNet20 nothing. What counts is the overhead around the convolutions,
 # so the baseline is the loop of most tutorials: a `DataLoader` that augments each image with torchvision. This is the
 # one benchmark that takes a GPU if there is one. It then runs on as many images as CIFAR has, and the loader gets up to
 # four processes.
@@ -717,7 +717,7 @@ show_resnet_epochs(every_machine)
 # %% [markdown]
 # Within PyTorch on a CPU, the convolutions take most of the time either way, so there is little to win. The fused path is written for
 # a GPU, where the loader and the launching of small kernels take most. The paper's epoch takes 11.32 s on its GPU.
-# **We have not run this path on one**; to add yours to the table, run
+# **We have run neither it nor [our kernels for the H100](../book/manual/library.md#gpus) on one**; to add yours to the table, run
 # `bdlsparse record cost --profile paper -p benchmarks resnet_training`.
 #
 # ## What we learned

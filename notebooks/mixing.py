@@ -71,6 +71,7 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
+from bdlsparse.study.lookup import cifar_on_record
 from bdlsparse.study.mixing import mixing_row, trace_row
 
 viz.use_style()
@@ -331,18 +332,16 @@ not tried chains from different starts.
 # chain keeps changing until it freezes at its end. Ten samples give only a rough ESS, and Pyro's mean is wild.
 
 # %% tags=["hide-input"]
-cifar = every_trace.query("dataset in @CIFAR")
+cifar = cifar_on_record("traces")
 viz.say_scale(cifar)
 
 
 def plot_levels(dataset: str, title: str) -> None:
     own = cifar[cifar["dataset"] == dataset]
-    for rounds, level in (
-        own.query("rounds > 0").groupby("rounds")["sparsity"].first().items()
-    ):
-        viz.plot_traces(
-            own[own["rounds"].isin([0, rounds])], title=f"{title}: {level:.1%} sparse"
-        )
+    for _, rows in own.groupby("profile"):
+        for rounds, sparse in rows.query("rounds > 0").groupby("rounds"):
+            level = f"{title}: {sparse['sparsity'].iloc[0]:.1%} sparse"
+            viz.plot_traces(rows[rows["rounds"].isin([0, rounds])], title=level)
 
 
 plot_levels("cifar10", "The paper's Figures 3, 8 and 9")

@@ -12,7 +12,7 @@
 # *Pruning takes nine to fifteen training runs, one after another. Can random masks, which are free, do as well
 # if we use several?*
 #
-# At 83% sparsity they can, with the right sampler settings. At 95% they cannot.
+# On Fashion-MNIST at 83% sparsity they can, with the right sampler settings. At 95% they cannot.
 #
 # This is the paper's headline. It splits a budget of 50 samples over 1, 5 or 10 chains, each with its own random
 # mask, initial weights and SGD run. It reports that ten such chains match or beat one IPR chain in NLL at low
@@ -51,7 +51,7 @@ from itertools import product
 
 import pandas as pd
 
-from bdlsparse import viz
+from bdlsparse import recorded_results, viz
 from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import (
     CIFAR,
@@ -198,6 +198,20 @@ with ten. Calibration moves the other way, from an ECE of {fixed("ece", chains=1
 cifar = in_figure_2(cifar_on_record("metrics"))
 viz.say_scale(cifar)
 viz.plot_against_sparsity(cifar, title="The paper's Figures 2 and 5 to 7")
+
+# %% tags=["remove-input"]
+short = recorded_results().query("profile == 'short' and rounds == 4")
+on_cifar10 = partial(viz.mean_of, short, dataset="cifar10")
+five = partial(on_cifar10, method="RLM(F)", chains=5)
+ipr = partial(on_cifar10, method="IPR")
+viz.say(f"""
+**On CIFAR-10's short schedules, the headline does not appear.** At 83% and T = 1/N, five random masks have an NLL of {five("nll", T="1/N"):.3f},
+and the pruned one {ipr("nll", T="1/N"):.3f}. At T = 1 they have {five("nll"):.3f} and {ipr("nll"):.3f}. The gap is there before any sampling:
+the five SGD networks together score {five("nll", inference="OPT"):.3f}, and the pruned one alone {ipr("nll", inference="OPT"):.3f}.
+
+That does not refute the paper. Both sides train for about as many epochs in all, {five("train_epochs"):.0f} and {ipr("train_epochs"):.0f}, but no random network
+gets more than a fifth of them, and the paper gives each ten times as many.
+""")
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
 
 # %% [markdown]
@@ -272,7 +286,7 @@ checked by counting. Its schedule gives {epochs_free:,} epochs against {epochs_p
 # ## What we learned
 #
 # - At the paper's prior, ten free masks beat one pruned mask at 83% if the chains are cold, and lose to it if they are not.
-# - At 95%, pruning wins either way.
+# - At 95%, pruning wins either way. So it does at 83% in a briefly trained ResNet20.
 # - Random masks are much quicker to train, above all in parallel.
 #
 # ## Exercises

@@ -181,6 +181,14 @@ cifar = in_figure_4(
 )
 viz.say_scale(cifar)
 viz.plot_against_sparsity(cifar, title="The paper's Figure 11; the NLL is its Figure 4")
+
+# %% tags=["remove-input"]
+short = cifar.query("profile == 'short'")
+pruned = partial(viz.mean_of, short, "nll", dataset="cifar10", method="IPR", level=83)
+viz.say(f"""
+On CIFAR-10's short schedules, the pruned network at 83% has an NLL of {pruned(inference="OPT"):.3f}. The cold chain lowers it to {pruned(T="1/N"):.3f}, though it also trains
+for longer. At T = 1 it stays at {pruned():.3f}; mind that the two chains have [very different rates](../book/manual/cifar.md#how-the-rates-were-chosen).
+""")
 viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))
 
 # %% [markdown]

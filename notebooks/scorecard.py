@@ -11,7 +11,8 @@
 #
 # *Does the paper hold?*
 #
-# On Fashion-MNIST many of its claims do, and its headline depends on the sampler's settings. On CIFAR we cannot say yet.
+# On Fashion-MNIST many of its claims do, and its headline depends on the sampler's settings. On CIFAR-10, one seed on short schedules
+# points against the headline, which is too little for a verdict.
 #
 # We list 17 claims from the paper, and let code decide each from the recorded runs. No verdict on this page is
 # typed in by hand, and the ranges in the [rules](#the-rules) were fixed before any run at the paper's scale. Each claim gets a
@@ -103,7 +104,8 @@ show_card(CIFAR)
 #   truth at least 95 times in 100, which a test checks by simulation. It is very wide for few seeds, and unbounded for one.
 # - ESS (the median bulk ESS) and the drift of a trace have only the part for seeds. Counts of parameters and epochs are exact. The
 #   interval of a speed-up is the range of the benchmark's rounds.
-# - CIFAR is judged by runs on all of its images, and never by the `reduced` profile. At the `short` profile five chains
+# - CIFAR is judged by runs on all of its images, and never by the `reduced` profile. If several profiles are on record, a claim takes the
+#   one in which most of its checks have an interval, and of equals the largest. At the `short` profile five chains
 #   stand in for ten. Claim 11 is about the paper's own schedule, so it is not tested there;
 #   [Experiment 2](random_masks.ipynb#recorded-the-cost-of-training-table-2) counts it out.
 # - We do not correct for making many comparisons. Read a verdict that only just clears its range with care.

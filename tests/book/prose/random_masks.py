@@ -33,3 +33,10 @@ def the_first_chains_gain_most(fixed):
 def random_masks_take_more_epochs_and_less_time(free, pruned):
     assert free("train_epochs") > pruned("train_epochs")
     assert free("train_seconds") < pruned("train_seconds")
+
+
+@after("the headline does not appear")
+def pruning_wins_on_short_schedules(five, ipr):
+    assert all(five("nll", T=T) > 1.1 * ipr("nll", T=T) for T in (1, "1/N"))
+    assert five("nll", inference="OPT") > 1.1 * ipr("nll", inference="OPT")
+    assert 0.8 < five("train_epochs") / ipr("train_epochs") < 1.25

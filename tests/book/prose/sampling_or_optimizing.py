@@ -17,3 +17,8 @@ def one_dense_network_is_hard_to_beat(dense_point, nll, ten_cold):
     )
     assert dense_point < min(nll(method="IPR", rounds=r, T="1/N") for r in paper_levels)
     assert abs(ten_cold / dense_point - 1) < 0.02
+
+
+@after("The cold chain lowers it")
+def only_the_cold_chain_gains_on_cifar(pruned):
+    assert pruned(T="1/N") < 0.98 * pruned(inference="OPT") < pruned() < 1.02 * pruned(inference="OPT")
