@@ -472,8 +472,9 @@ def show_speed_ups(table: pd.DataFrame, works: list[str], caption: str = "") -> 
     if rows.empty:
         return
     rows = rows.assign(cell=with_spread(rows), level=rows["level"].map("{:g}%".format))
+    differ = [name for name in ("work", "implementation") if rows[name].nunique() > 1]
     wide = rows.pivot_table(
-        "cell", ["work", "implementation", "mask"], "level", aggfunc="first", sort=False
+        "cell", [*(differ or ["work"]), "mask"], "level", aggfunc="first", sort=False
     )
     viz.show_table(
         wide,

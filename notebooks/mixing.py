@@ -176,14 +176,14 @@ def show_mixing(table: pd.DataFrame, chains: int, title: str = "") -> None:
         )
         kinds = {
             "bulk_ess": "ESS",
-            "tail_ess": "tail",
-            "ess": "Pyro's",
             "rank_rhat": "R-hat",
+            "tail_ess": "tail ESS",
+            "ess": "Pyro's ESS",
         }
         columns = {
-            f"{kind}_{of}": f"{of}: {label}"
-            for of in ("weights", "predictions")
+            f"{kind}_{of}": f"{label} of {of}"
             for kind, label in kinds.items()
+            for of in ("weights", "predictions")
         } | {"kinetic_temperature": "kinetic T"}
         means = (
             rows.groupby(["T", "level", "method"])[rows.columns.intersection(columns)]
@@ -201,13 +201,15 @@ def show_mixing(table: pd.DataFrame, chains: int, title: str = "") -> None:
 show_mixing(mixing, chains=repeats)
 
 # %% [markdown]
-# The two columns to compare are *weights: ESS* and *predictions: ESS*. On short chains Pyro gives a few quantities a huge or even negative ESS, which can drag the mean with them, so no
+# The two columns to compare are *ESS of weights* and *ESS of predictions*. On short chains Pyro gives a few quantities a huge or even negative ESS, which can drag the mean with them, so no
 # verdict rests on it. The *kinetic temperature* is
 # $\text{mean}(r^2)\, N / \ell$ for momenta $r$ and the rate $\ell$: a thermometer for the chain. With exact gradients and small steps it reads
 # $T / (1 - \eta/2)$ at friction $\eta$: 1.05 $T$ on Fashion-MNIST, and 1.33 $T$ on CIFAR. Only what exceeds that is extra heat.
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: traces at 89% (the paper's Figures 3 and 8)
+# ## Recorded: the traces
+#
+# ### At 89% (the paper's Figures 3 and 8)
 
 # %% tags=["hide-input"]
 every_trace = on_record("traces", having="rounds > 0")
@@ -245,7 +247,7 @@ the noise of an estimate from 50 samples.
 """)
 
 # %% [markdown]
-# ## Recorded: traces at 83%
+# ### At 83%
 #
 # The paper shows none at the level of its headline. Here they are, for one seed.
 
@@ -258,7 +260,7 @@ viz.say(
 )
 
 # %% [markdown]
-# ## Recorded: traces at 95% (Figure 9)
+# ### At 95% (Figure 9)
 #
 # At 95% the gap between IPR and the random masks is plain, and the random masks take longer to settle. Pick a
 # chain below, and drag the burn-in to zero: a trend that is left in the samples shows up as autocorrelation.
@@ -312,7 +314,7 @@ papers = pd.DataFrame(
 viz.show_table(
     papers, "The paper's Table 5: mean ESS of five chains in one mask, on Fashion-MNIST"
 )
-show_mixing(recorded, chains=5, title="Our Table 5. ")
+show_mixing(recorded, chains=5, title="Our version of Table 5. ")
 
 five = recorded.query("dataset == 'fmnist' and chains == 5 and temperature == 1")
 pooled = partial(viz.mean_of, five, "ess_weights", chains=5)
@@ -357,7 +359,9 @@ plot_levels("cifar100", "The paper's Figure 10")
 
 # %% tags=["hide-input"]
 show_mixing(
-    every_ess.query("dataset == 'cifar10'"), chains=1, title="The paper's Table 3. "
+    every_ess.query("dataset == 'cifar10'"),
+    chains=1,
+    title="Our version of the paper's Table 3. ",
 )
 viz.show_verdicts(judge(claims=(12, 13), datasets=CIFAR))
 

@@ -130,7 +130,7 @@ offer("metrics", results)
 viz.plot_against_sparsity(results)
 
 # %% [markdown]
-# Dashed lines are SGD and solid lines SGHMC, in one colour for each mask. In so short a run
+# Dashed lines with hollow marks are SGD and solid lines SGHMC, in one colour for each mask. In so short a run
 # a chain can gain simply by training for longer. To see how much, set `controls = ["Full"]`:
 # that adds an SGD run with as many epochs as the chain and its start together, **-OPT-long**.
 
@@ -165,8 +165,8 @@ The chain has {nll(method="Full", T="1/N"):.3f} at T = 1/N, but {nll(method="Ful
 
 **In pruned networks, sampling repairs overconfidence.** IP-OPT at 83% is about as accurate as the dense network, yet
 its NLL is {nll(method="IP", rounds=8, inference="OPT"):.3f} and its ECE {ece(method="IP", rounds=8, inference="OPT"):.1%}.
-At T = 1 the chain brings these to {nll(method="IP", rounds=8):.3f} and {ece(method="IP", rounds=8):.1%}. In the top
-middle panel, each coloured solid line for IP and IPR lies below its dashed one.
+At T = 1 the chain brings these to {nll(method="IP", rounds=8):.3f} and {ece(method="IP", rounds=8):.1%}. In the panel
+of NLL at T = 1, each coloured solid line for IP and IPR lies below its dashed one.
 
 **One dense network is hard to beat.** The best that ten random chains do, at 83% and T = 1/N, is {ten_cold:.3f}: level
 with it, for {memory:.0f} times its memory.

@@ -66,6 +66,8 @@ def _series(table: pd.DataFrame, looks: Looks) -> Iterator[tuple[str, pd.DataFra
             has_twin = chains == 1 and sum(kind[:2] == (inference, variant) for kind in groups.groups) > 1
             dashes = dashes_of.get((inference, variant)) or _DASHES.get(inference, ":" if has_twin else "-")
             style = {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.4}
+            # A single level has no line, whose dashes would tell SGD from a chain.
+            style |= {"markerfacecolor": "white", "markeredgecolor": colour} if inference in _DASHES else {}
             times = "" if chains == 1 else f" ×{chains}"
             label = f"{method}-{inference}{times}{f' ({variant})' * bool(variant)}"
             yield label, rows, style
@@ -209,7 +211,7 @@ def plot_kept_pixels(masks: pd.DataFrame) -> None:
                     pixels[method], cmap=sns.color_palette("mako", as_cmap=True), vmin=0, vmax=most
                 )
                 axis.set(xticks=[], yticks=[], title=method if axis.get_subplotspec().is_first_row() else "")
-            row[0].set_ylabel(f"{level['sparsity'].iloc[0]:.1%} sparse")
+            row[0].set_ylabel(f"{level['sparsity'].iloc[0]:.1%}\nsparse")
             figure.colorbar(image, ax=row, label="weights", aspect=10, pad=0.01, shrink=0.9)
         plt.show()
 

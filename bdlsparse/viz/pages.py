@@ -24,6 +24,7 @@ def setup(app: Any) -> dict[str, bool]:
     os.environ[PAGES_VARIABLE] = "1"  # for the kernels of the prose pages
     app.connect("doctree-read", adapt_figures, priority=400)  # before the images are collected
     app.connect("doctree-read", link_terms)
+    app.connect("doctree-read", keep_temperatures_whole)
     app.connect("html-page-context", mend_buttons, priority=600)  # after the theme has made them
     app.connect("autodoc-process-signature", explorer_signature)
     app.connect("autodoc-process-docstring", explorer_traits)
@@ -74,6 +75,12 @@ def link_terms(app: Any, doctree: nodes.document) -> None:
                     text, [nodes.Text(text[: found.start()]), link, nodes.Text(text[found.end() :])]
                 )
                 break
+
+
+def keep_temperatures_whole(app: Any, doctree: nodes.document) -> None:
+    for text in list(doctree.findall(nodes.Text)):
+        if _is_prose(text) and "T = " in text:
+            text.parent.replace(text, nodes.Text(text.replace("T = ", "T\N{NBSP}=\N{NBSP}")))
 
 
 def _is_prose(text: nodes.Node) -> bool:

@@ -63,9 +63,13 @@ def show_verdicts(
         cell=checks["claim_verdict"].replace("not run", _UNTESTED) + _scale_of(checks),
     )
     run = checks.groupby("column").filter(lambda rows: (rows["verdict"] != "not run").any())
-    if untested := sorted({*checks["column"]} - {*run["column"]}):
+    places = checks["column"].where(
+        checks["dataset"].isin(run["dataset"]), checks["dataset"].map(DATASET_NAMES)
+    )
+    if untested := sorted({*places} - {*run["column"]}):
         first, last = checks["claim"].agg(["min", "max"])
-        say(f"**Claims {first} to {last} are {_UNTESTED}** on {'; '.join(untested)}.")
+        span = f"{first} {'and' if last == first + 1 else 'to'} {last}"
+        say(f"**Claims {span} are {_UNTESTED}** on {'; '.join(untested)}.")
     if run.empty:
         return
     card = run.pivot_table("cell", "claim", "column", aggfunc="first").rename_axis("#")
