@@ -13,7 +13,8 @@
 #
 # That is the paper's promise, and its own recipe does not keep it: pruning trains the network many times over, and fifty
 # samples outweigh one network even at 95% sparsity. So we change the recipe, and race it against everything else that
-# the same budget buys. On Fashion-MNIST it wins. The credit goes to cheap masks and to having several, and not to the sampling.
+# the same budget buys. On Fashion-MNIST it wins, with five sparse networks whose masks regrow. But they do as well without the sampling, and
+# recalibrating the dense network nearly closes the gap.
 
 # %% tags=["remove-cell"]
 # Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
@@ -479,7 +480,7 @@ costs = (
     / theirs[["bytes", "train_seconds", "batch_time"]]
 )
 viz.say(f"""
-**The posterior wins:** an NLL of {ours["nll"]:.3f} against the dense network's {theirs["nll"]:.3f}, with {costs["bytes"]:.0%} of its bytes,
+**The sampled ensemble wins:** an NLL of {ours["nll"]:.3f} against the dense network's {theirs["nll"]:.3f}, with {costs["bytes"]:.0%} of its bytes,
 {costs["train_seconds"]:.0%} of its training time and {costs["batch_time"]:.0%} of its time for a batch. It misses the budget in one place: a lone image
 takes {ours["image_time"]:.1f} times as long. Against the recalibrated network the gap shrinks to {in_brackets(gap(raced, "posterior", "recalibrated"))}, too little to be sure of.
 

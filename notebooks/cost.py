@@ -363,7 +363,7 @@ if "resnet_sparse" in benchmarks:
     races.append(race("ResNet20 SGD", fused, kernels, rounds=rounds, units=epochs))
 
 # %% [markdown]
-# On a GPU a mask saves ResNet20 nothing. What counts is the overhead around the convolutions,
+# Our GPU paths multiply the masked zeros too. What they try to save is the overhead around the convolutions,
 # so the baseline is the loop of most tutorials: a `DataLoader` that augments each image with torchvision. This is the
 # one benchmark that takes a GPU if there is one. It then runs on as many images as CIFAR has, and the loader gets up to
 # four processes.
@@ -608,10 +608,10 @@ viz.show_table(
 ratio = recorded.set_index(["work", "implementation", "mask", "level"])["speed_up"]
 latency = single["speed_up"]
 viz.say(f"""
-One prediction reads every weight once, so it runs at the speed of memory, and a sparse ensemble fits the processor's
-cache where the dense one does not. Off-the-shelf sparse matrices gain a few times, as in the paper: SciPy's give
-{latency["scipy CSR", 95]:.1f}× at 95%. Our kernel reaches {latency["bdlsparse", 95]:.0f}× because the samples of a chain
-share their mask, so that it reads each index once for all fifty.
+Off-the-shelf sparse matrices gain a few times, as in the paper: SciPy's give
+{latency["scipy CSR", 95]:.1f}× at 95%. Our kernel reaches {latency["bdlsparse", 95]:.0f}×, more than the weights shrink.
+Two things may help, which we have not timed apart: a chain's samples share their mask, so the kernel reads each index once for all
+fifty, and a sparse ensemble can fit into the processor's cache.
 """)
 
 # %% [markdown]

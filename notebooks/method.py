@@ -9,8 +9,8 @@
 # %% [markdown]
 # # Sampling a posterior with SGHMC
 #
-# *Why keep fifty networks instead of the best one, and how do you get fifty for little more than the
-# price of training one?*
+# *Why keep fifty networks instead of the best one, and how do you get fifty without training
+# fifty times?*
 #
 # Where they disagree, you learn that the data do not settle the answer. And SGD gives them to you, if you add the right noise.
 

@@ -291,8 +291,8 @@ hot, cold = (ess("kinetic_temperature", T=T) * correction for T in (1, "1/N"))
 viz.say(f"""
 **It matters what the ESS is of.** At T = 1, IPR's 50 samples at 95% are worth {weights():.0f} independent draws of
 the weights, but {predictions():.0f} of the predictions. R-hat agrees: the weights are far from converged
-({ess("rank_rhat_weights"):.2f}), and the function that they compute is nearer ({ess("rank_rhat_predictions"):.2f}). The
-mask hardly matters: the sparse chains' predictions have an ESS of {sparse.min():.0f} to {sparse.max():.0f}, and the dense one's {dense:.0f}.
+({ess("rank_rhat_weights"):.2f}), and the function that they compute is nearer ({ess("rank_rhat_predictions"):.2f}). For one
+such chain the mask hardly matters: the sparse chains' predictions have an ESS of {sparse.min():.0f} to {sparse.max():.0f}, and the dense one's {dense:.0f}.
 
 **A high ESS need not mean that a chain explores.** At T = 1/N the same chain's predictions have an ESS of
 {predictions(T="1/N"):.0f}, while that of its weights falls to {weights(T="1/N"):.1f}. The ESS says how soon a chain forgets, and not

@@ -367,7 +367,7 @@ that this is one random mask, where the paper's headline has ten.
 # ## What we learned
 #
 # - Sparsity makes HMC affordable, but 150 trajectories do not make it converge. Run two chains, and compare their predictions.
-# - Where the yardstick is good enough to tell, SGHMC at T = 1 comes close to it, and closer than the cold chain.
+# - Where the yardstick is good enough to tell, a long SGHMC chain at T = 1 comes close to it, and closer than the cold one. That is one seed.
 # - A good test score and a faithful posterior are different aims.
 #
 # All this is at 95% sparsity and on 6,000 images. We have not checked the chains of the other chapters, on all 60,000.

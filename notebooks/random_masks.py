@@ -287,7 +287,7 @@ checked by counting. Its schedule gives {epochs_free:,} epochs against {epochs_p
 #
 # - At the paper's prior, ten free masks beat one pruned mask at 83% if the chains are cold, and lose to it if they are not.
 # - At 95%, pruning wins either way. So it does at 83% in a briefly trained ResNet20.
-# - Random masks are much quicker to train, above all in parallel.
+# - At 83% random masks save little compute, and at 95% most of it. Unlike rounds of pruning, they can train side by side.
 #
 # ## Exercises
 #

@@ -11,7 +11,7 @@
 #
 # *Can a sparse posterior say how far off its prediction may be?*
 #
-# Yes: on six standard tables its 90% intervals hold that share of the true values, or a little more.
+# Yes: on six standard tables its 90% intervals hold at least that share of the true values. On three they are too wide.
 #
 # The paper only classifies. But most people who want a Bayesian network want this: a number, with a range around it
 # that is wide when the network cannot know.

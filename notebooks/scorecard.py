@@ -67,7 +67,7 @@ def show_card(datasets: tuple[str, ...]) -> None:
 # ## In short
 #
 # A number leads to the claim's verdicts, and from there to its evidence. Claims 6 and 11 are arithmetic, and claim 7 is a benchmark,
-# so they are left out here. The others are not independent either: several read the same runs.
+# so they are left out here. The others are not independent either: several read the same runs. Claim 3 is about CIFAR-100 alone: that it loses more accuracy than CIFAR-10.
 
 # %% tags=["hide-input"]
 viz.show_tally(checks[~checks["claim"].isin([*claims.COUNTED, 7])])

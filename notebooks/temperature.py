@@ -279,7 +279,8 @@ if ensembles and "sweep" in parts:
 # %% [markdown] tags=["recorded"]
 # ## Recorded: who wins where
 #
-# Each cell is the headline at one prior and one temperature, on full Fashion-MNIST. The paper's prior is 60, and a lower one is looser.
+# Each cell is the headline at one prior and one temperature, trained on the 54,000 images that are not held out. So the scores
+# differ a little from those of Experiment 2, which has all 60,000. The paper's prior is 60, and a lower one is looser.
 # The pruned mask also ran at 180, to see that its best is not at the edge.
 
 # %% tags=["hide-input"]
@@ -331,8 +332,8 @@ cold, recalibrated = (
 )
 viz.say(f"""
 **At 83%, the random masks lose only where the prior is tight and the chain is hot,** and the paper's printed settings are in that corner.
-Loosen the prior to 20, and they win at T = 1 too. Both dials hold a network back from fitting its training images. The random masks
-do better with less of that, and the pruned mask with more.
+Loosen the prior to 20, and they win at T = 1 too. Our guess, which we have not tested, is that both dials hold a network back from fitting
+its training images, and that the pruned mask needs more of that than the random ones.
 
 **Calibration explains a part of the cold win.** To *recalibrate* a prediction, we raise its probabilities to the power that suits the
 held-out images best (Guo et al., 2017). At λ = 60 and T = 1/N that power is {pruned:.2f} for the pruned mask, which is

@@ -297,7 +297,7 @@ their NLL is {ten("turned", rounds=14):.2f}, against the dense chain's {full("tu
 and the pruned chain {pruned("noisy", rounds=14):.2f}.
 
 Part of that may be plain timidity: under mild noise their ECE is {ten("noisy_ece", rounds=14):.0%} against one network's
-{network("noisy_ece"):.0%}. Its dip at σ = 2 may be only where their accuracy falls past their confidence. And nothing here is safe. At 60° every ensemble has an ECE of at least
+{network("noisy_ece"):.0%}. Their ECE dips at σ = 2, perhaps only because they turn from too timid to too sure there. And nothing here is safe. At 60° every ensemble has an ECE of at least
 {recorded["turned_ece"].min():.0%}; [the next page](predictions.ipynb) shows such images one by one. Here is one strength of each shift, σ = 2 and 30°, at all three sparsities:
 """)
 viz.plot_against_sparsity(
@@ -308,13 +308,13 @@ viz.plot_against_sparsity(
 )
 
 # %% [markdown]
-# The kind of mask matters more than the sparsity: in NLL, the green line lies below the blue one throughout.
+# In NLL, ten random chains (green) beat one pruned chain (blue) at every sparsity. These runs do not tell the kind of mask from the number of chains.
 #
 # ## What we learned
 #
 # - To catch ordinary mistakes, one network's confidence is as good as any posterior here.
 # - To catch foreign inputs, use the epistemic part, from chains at T = 1 or from many masks. One cold chain has little.
-# - Pruned masks win on clean data, and random masks under shift.
+# - At 95%, one pruned chain wins on clean images, and ten random chains under a strong shift.
 # - This is one data set, one kind of foreign image, and an MLP. The [explorer](trade_offs.ipynb) sets these measures
 #   against cost.
 #

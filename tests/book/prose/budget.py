@@ -6,7 +6,7 @@ from bdlsparse.study.runs import in_words
 BOTH = (1, "1/N")
 
 
-@after("The posterior wins:")
+@after("The sampled ensemble wins:")
 def the_posterior_wins_and_sampling_adds_nothing(costs, gap, ours, raced):
     assert gap(raced, "posterior").high < 0
     assert (costs < 1).all()

@@ -8,4 +8,5 @@ def the_sparsest_band_is_too_sure(densest, profile, seed, sparsest):
 
 @after("they are too wide")
 def no_interval_is_too_narrow(ours):
-    assert ours["coverage"].min() > 0.86
+    assert ours["coverage"].min() > 0.9
+    assert (ours["coverage"] > 0.94).sum() == 3
