@@ -172,6 +172,18 @@ training set fits it closely, and a chain without noise does nothing to temper t
 cifar = in_figure_1(cifar_on_record("metrics"))
 viz.say_scale(cifar)
 viz.plot_against_sparsity(cifar, title="The paper's Figure 1")
+
+# %% tags=["remove-input"]
+short = cifar.query("profile == 'short' and dataset == 'cifar10'")
+right = partial(viz.mean_of, short, "accuracy", dataset="cifar10", T="1/N")
+full, at_83, at_95 = (
+    right(method="Full"),
+    *(right(method="IPR", level=n) for n in (83, 95)),
+)
+viz.say(f"""
+**On CIFAR-10 pruning costs little too.** At T = 1/N the dense chain is right on {full:.1%} of the test images, and IPR on {at_83:.1%} at 83% sparsity and
+{at_95:.1%} at 95%. Do not read the first as a gain from pruning: on so short a schedule the dense network is not fully trained, and IPR's mask comes from several trainings.
+""")
 viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR))
 
 # %% [markdown]

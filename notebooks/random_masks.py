@@ -200,16 +200,17 @@ viz.say_scale(cifar)
 viz.plot_against_sparsity(cifar, title="The paper's Figures 2 and 5 to 7")
 
 # %% tags=["remove-input"]
-short = recorded_results().query("profile == 'short' and rounds == 4")
-on_cifar10 = partial(viz.mean_of, short, dataset="cifar10")
+short = recorded_results().query("profile == 'short'")
+on_cifar10 = partial(viz.mean_of, short, dataset="cifar10", level=83)
 five = partial(on_cifar10, method="RLM(F)", chains=5)
 ipr = partial(on_cifar10, method="IPR")
 viz.say(f"""
 **On CIFAR-10's short schedules, the headline does not appear.** At 83% and T = 1/N, five random masks have an NLL of {five("nll", T="1/N"):.3f},
 and the pruned one {ipr("nll", T="1/N"):.3f}. At T = 1 they have {five("nll"):.3f} and {ipr("nll"):.3f}. The gap is there before any sampling:
 the five SGD networks together score {five("nll", inference="OPT"):.3f}, and the pruned one alone {ipr("nll", inference="OPT"):.3f}.
+At 95% it is wider still, as the paper says: {five("nll", T="1/N", level=95):.3f} against {ipr("nll", T="1/N", level=95):.3f} when cold.
 
-That does not refute the paper. Both sides train for about as many epochs in all, {five("train_epochs"):.0f} and {ipr("train_epochs"):.0f}, but no random network
+That does not refute the headline. At 83% both sides train for about as many epochs in all, {five("train_epochs"):.0f} and {ipr("train_epochs"):.0f}, but no random network
 gets more than a fifth of them, and the paper gives each ten times as many.
 """)
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))

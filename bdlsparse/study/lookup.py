@@ -30,11 +30,15 @@ def on_record(name: str, having: str | None = None) -> pd.DataFrame:
 
 
 def cifar_on_record(name: str) -> pd.DataFrame:
-    """CIFAR's rows on all images, the paper's scale first; for a data set that has none, its rehearsal."""
-    table, parts = recorded_table(name), []
+    """CIFAR's rows on all images, the paper's scale first; for a data set that has none, its rehearsal.
+
+    A profile counts once it has a sparse chain: the dense network, which is recorded first, makes no figure.
+    """
+    table, parts, sparse_chain = recorded_table(name), [], "rounds > 0 and inference == 'SGHMC'"
     for dataset in CIFAR:
         whole = [find_rows(table, dataset=dataset, profile=profile) for profile in ("paper", "short")]
-        parts += [rows for rows in whole if len(rows)] or [largest_profile(table, dataset)]
+        drawable = [rows for rows in whole if len(rows.query(sparse_chain))]
+        parts += drawable or [largest_profile(table, dataset, sparse_chain)]
     return pd.concat(parts)
 
 

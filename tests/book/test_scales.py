@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from toys import ROOT
 
-from bdlsparse.study import on_record, records
+from bdlsparse.study import cifar_on_record, records
 
 CHAPTERS = ["optimized_masks", "random_masks", "mixing", "sampling_or_optimizing", "scorecard"]
 NEEDED = re.compile(r"cifar|CIFAR(?!-)|on_record|papers_seconds")  # the cells on CIFAR, and what they use
@@ -55,7 +55,7 @@ def shown_about_cifar(chapter, monkeypatch):
 @pytest.mark.parametrize("chapter", CHAPTERS[:-1])  # the scorecard draws on no reduced record
 def test_reduced_records_are_shown_as_such(chapter):
     cells = jupytext.read(ROOT / "notebooks" / f"{chapter}.ipynb").cells
-    is_reduced = "reduced" in set(on_record("metrics")["profile"])
+    is_reduced = "reduced" in set(cifar_on_record("metrics")["profile"])
     assert ("**Reduced scale.**" in str([cell.get("outputs") for cell in cells])) == is_reduced
 
 
@@ -66,3 +66,12 @@ def test_records_at_the_papers_scale_replace_the_reduced_ones(chapter, monkeypat
     assert "CIFAR-10, paper profile" in shown
     assert "CIFAR-10, at reduced scale" not in shown
     assert "The runs on CIFAR-10 " not in shown
+
+
+def test_a_dense_network_alone_does_not_displace_the_figures(tmp_path, monkeypatch):
+    table = pd.read_csv(records.RECORDS_FOLDER / "metrics.csv", dtype=str)
+    rehearsal = table.query("dataset == 'cifar100' and profile == 'reduced'")
+    dense = rehearsal.query("method == 'Full'").assign(profile="paper")
+    pd.concat([rehearsal, dense]).to_csv(tmp_path / "metrics.csv", index=False)
+    monkeypatch.setattr(records, "RECORDS_FOLDER", tmp_path)
+    assert cifar_on_record("metrics")["profile"].tolist() == ["reduced"] * len(rehearsal)

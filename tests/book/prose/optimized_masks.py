@@ -17,3 +17,8 @@ def accuracy_barely_moves_and_nll_depends_on_temperature(ece, lost_83, lost_95, 
         for r in (8, 10, 14)
     )
     assert ece(method="IP", rounds=8) < ece(method="Full") < ece(method="IP", rounds=8, T="1/N")
+
+
+@after("On CIFAR-10 pruning costs little")
+def pruning_costs_little_on_cifar(at_83, at_95, full):
+    assert full - 0.04 < at_95 < full < at_83

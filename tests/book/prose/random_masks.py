@@ -40,3 +40,6 @@ def pruning_wins_on_short_schedules(five, ipr):
     assert all(five("nll", T=T) > 1.1 * ipr("nll", T=T) for T in (1, "1/N"))
     assert five("nll", inference="OPT") > 1.1 * ipr("nll", inference="OPT")
     assert 0.8 < five("train_epochs") / ipr("train_epochs") < 1.25
+    assert five("nll", T="1/N", level=95) / ipr("nll", T="1/N", level=95) > five("nll", T="1/N") / ipr(
+        "nll", T="1/N"
+    )
