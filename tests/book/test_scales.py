@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 from toys import ROOT
 
-from bdlsparse.study import cifar_on_record, records
+from bdlsparse.study import records
+from bdlsparse.study.lookup import cifar_on_record
 
 CHAPTERS = ["optimized_masks", "random_masks", "mixing", "sampling_or_optimizing", "scorecard"]
 NEEDED = re.compile(r"cifar|CIFAR(?!-)|on_record|papers_seconds")  # the cells on CIFAR, and what they use
