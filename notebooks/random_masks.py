@@ -288,7 +288,7 @@ checked by counting. Its schedule gives {epochs_free:,} epochs against {epochs_p
 #
 # - At the paper's prior, ten free masks beat one pruned mask at 83% if the chains are cold, and lose to it if they are not.
 # - At 95%, pruning wins either way. So it does at 83% in a briefly trained ResNet20.
-# - At 83% random masks save little compute, and at 95% most of it. Unlike rounds of pruning, they can train side by side.
+# - On Fashion-MNIST, random masks save little compute at 83%, and most of it at 95%. Unlike rounds of pruning, they can train side by side.
 #
 # ## Exercises
 #

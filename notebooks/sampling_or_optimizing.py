@@ -11,7 +11,7 @@
 #
 # *Is a sparse posterior better than just training one network well?*
 #
-# At the paper's settings, hardly. One chain improves a pruned network, but at best brings it level with one dense network.
+# On Fashion-MNIST at the paper's settings, hardly. One chain improves a pruned network, but at best brings it level with one dense network.
 #
 # Sampling costs 100 more epochs and 50 times the prediction time, so it should buy something. We compare each
 # SGD solution (**-OPT**) with the chain in the same mask (**-SGHMC**). The paper reports that SGHMC always wins

@@ -6,9 +6,10 @@ def the_counts_are_the_papers(stored):
     assert all((abs(each.num_parameters / paper - 1) < 0.07 for each, paper in stored.values() if paper))
 
 
-@after("One prediction reads every weight")
+@after("Off-the-shelf sparse matrices")
 def our_kernel_beats_scipys(latency):
     assert latency["bdlsparse", 95] > latency["scipy CSR", 95] > 1
+    assert latency["bdlsparse", 95] > 1 / (1 - 0.956)
 
 
 @after("The mark to aim for")
