@@ -137,7 +137,7 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
 
 
 def test_another_data_set_brings_its_own_temperature_and_burn_in(explorer_on):
-    results = on_record("metrics")
+    results = on_record("metrics", having="rounds > 0 and inference == 'SGHMC'")
     results = results[results["dataset"] == max(set(results["dataset"]) - {"fmnist"})]
     explorer, label = explorer_on("notebooks/trade_offs"), dataset_labels(results).iloc[0]
     choose(explorer, "metric", "finding foreign images")
