@@ -48,4 +48,5 @@ sphinx:
     autodoc_inherit_docstrings: false
     autodoc_member_order: bysource
     autodoc_typehints: none
+    napoleon_use_ivar: true
     bibtex_default_style: plain

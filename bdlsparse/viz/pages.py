@@ -28,7 +28,7 @@ def setup(app: Any) -> dict[str, bool]:
     app.connect("html-page-context", mend_buttons, priority=600)  # after the theme has made them
     app.connect("autodoc-process-signature", explorer_signature)
     app.connect("autodoc-process-docstring", explorer_traits)
-    app.connect("autodoc-skip-member", lambda *given: isinstance(given[3], traitlets.TraitType) or None)
+    app.connect("autodoc-skip-member", skip_described_member)
     return {"parallel_read_safe": True}
 
 
@@ -111,6 +111,12 @@ def mend_buttons(app: Any, page: str, template: str, context: dict[str, Any], do
 
 def _is_widget(thing: Any) -> bool:
     return isinstance(thing, type) and issubclass(thing, traitlets.HasTraits)
+
+
+def skip_described_member(app: Any, what: str, name: str, member: Any, *_: Any) -> bool | None:
+    """An explorer's traits and a named tuple's fields are described with their class."""
+    is_field = (getattr(member, "__doc__", None) or "").startswith("Alias for field number")
+    return is_field or isinstance(member, traitlets.TraitType) or None
 
 
 def explorer_signature(app: Any, what: str, name: str, thing: Any, *_: Any) -> tuple[str, None] | None:

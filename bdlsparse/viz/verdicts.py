@@ -82,9 +82,9 @@ def show_verdicts(
     lone = run.query("seeds == 1 and verdict == 'inconclusive'")["dataset"].map(DATASET_NAMES).unique()
     if len(lone):
         say(
-            f"On {' and '.join(lone)}, comparisons rest on only one seed. That gives no interval, so they "
-            "are *inconclusive* however large the difference. The scorecard's tables of evidence show which "
-            "way each points."
+            f"On {' and '.join(lone)}, a comparison that rests on one seed has no interval, so it is "
+            "*inconclusive* however large the difference. The scorecard's tables of evidence show each one's "
+            "seeds, and which way it points."
         )
 
 

@@ -99,3 +99,4 @@ def test_the_reference_has_an_explorers_arguments_and_traits(page, served):
     expect(entry).to_contain_text(
         re.compile(r"\(grid=None, \*\*settings\).*sparsity \(in percent\), metric", re.DOTALL)
     )
+    expect(page.locator("article").first).not_to_contain_text("Alias for field")

@@ -10,8 +10,8 @@ const METRICS = {
 };
 const COSTS = {
   megabytes: { label: "memory (MB)", unit: "MB" },
-  milliseconds: { label: "prediction (ms an image)", unit: "ms an image" },
-  minutes: { label: "training (core-minutes)", unit: "core-minutes to train" },
+  milliseconds: { label: "prediction (ms a case)", unit: "ms a case" },
+  minutes: { label: "training (minutes of compute)", unit: "minutes of compute to train" },
 };
 
 const shortNumber = (value) => String(Number(value.toPrecision(3)));
@@ -37,7 +37,7 @@ function controls({ rows, costs, metrics, colours }) {
   return {
     max_megabytes: limit("Budget: MB"),
     metric: { ...select("Quality", metrics, (metric) => METRICS[metric].name), allows: has((row, metric) => row[metric] !== null) },
-    max_milliseconds: folded(limit("Budget: ms an image")),
+    max_milliseconds: folded(limit("Budget: ms a case")),
     dataset: folded({ ...select("Data", distinct(rows.map((row) => row.dataset))), brings }),
     temperature: folded({
       ...select("Temperature", distinct(sampled.map((row) => row.temperature))),
