@@ -83,8 +83,8 @@ def show_verdicts(
     if len(lone):
         say(
             f"On {' and '.join(lone)}, a comparison that rests on one seed has no interval, so it is "
-            "*inconclusive* however large the difference. The scorecard's tables of evidence show each one's "
-            "seeds, and which way it points."
+            "*inconclusive* however large the difference. The scorecard's tables of evidence mark those, "
+            "and show which way each points."
         )
 
 
