@@ -12,7 +12,7 @@
 # *Pruning takes nine to fifteen training runs, one after another. Can random masks, which are free, do as well
 # if we use several?*
 #
-# On Fashion-MNIST at 83% sparsity they can, with the right sampler settings. At 95% they cannot.
+# On Fashion-MNIST at 83% sparsity they can, with the right sampler settings. At 95% they cannot, nor at 83% in a briefly trained ResNet20.
 #
 # This is the paper's headline. It splits a budget of 50 samples over 1, 5 or 10 chains, each with its own random
 # mask, initial weights and SGD run. It reports that ten such chains match or beat one IPR chain in NLL at low
@@ -205,12 +205,12 @@ on_cifar10 = partial(viz.mean_of, short, dataset="cifar10", level=83)
 five = partial(on_cifar10, method="RLM(F)", chains=5)
 ipr = partial(on_cifar10, method="IPR")
 viz.say(f"""
-**On CIFAR-10's short schedules, the headline does not appear.** At 83% and T = 1/N, five random masks have an NLL of {five("nll", T="1/N"):.3f},
+**On CIFAR-10's short schedules, the headline fails.** At 83% and T = 1/N, five random masks have an NLL of {five("nll", T="1/N"):.3f},
 and the pruned one {ipr("nll", T="1/N"):.3f}. At T = 1 they have {five("nll"):.3f} and {ipr("nll"):.3f}. The gap is there before any sampling:
 the five SGD networks together score {five("nll", inference="OPT"):.3f}, and the pruned one alone {ipr("nll", inference="OPT"):.3f}.
-At 95% it is wider still, as the paper says: {five("nll", T="1/N", level=95):.3f} against {ipr("nll", T="1/N", level=95):.3f} when cold.
+At 95%, where we have one seed, it is wider still, as the paper says: {five("nll", T="1/N", level=95):.3f} against {ipr("nll", T="1/N", level=95):.3f} when cold.
 
-That does not refute the headline. At 83% both sides train for about as many epochs in all, {five("train_epochs"):.0f} and {ipr("train_epochs"):.0f}, but no random network
+That is a verdict on these schedules, and not on the paper's. At 83% both sides train for about as many epochs in all, {five("train_epochs"):.0f} and {ipr("train_epochs"):.0f}, but no random network
 gets more than a fifth of them, and the paper gives each ten times as many.
 """)
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))

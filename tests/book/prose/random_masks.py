@@ -35,8 +35,10 @@ def random_masks_take_more_epochs_and_less_time(free, pruned):
     assert free("train_seconds") < pruned("train_seconds")
 
 
-@after("the headline does not appear")
-def pruning_wins_on_short_schedules(five, ipr):
+@after("the headline fails.**")
+def pruning_wins_on_short_schedules(five, ipr, judge, short):
+    assert set(judge(claims=[8], datasets=["cifar10"], profile="short")["claim_verdict"]) == {"fails"}
+    assert short.query("dataset == 'cifar10' and sparsity > 0.95")["seed"].nunique() == 1
     assert all(five("nll", T=T) > 1.1 * ipr("nll", T=T) for T in (1, "1/N"))
     assert five("nll", inference="OPT") > 1.1 * ipr("nll", inference="OPT")
     assert 0.8 < five("train_epochs") / ipr("train_epochs") < 1.25

@@ -13,3 +13,11 @@ def the_headline_holds_only_when_cold(checks):
         ("1", "fails"),
         ("1/N", "holds"),
     }
+
+
+@after("the headline fails at both temperatures")
+def the_headline_fails_on_short_schedules(checks):
+    headline = checks.query("dataset == 'cifar10' and claim == 8 and verdict != 'not run'")
+    assert set(headline["profile"]) == {"short"}
+    assert headline["verdict"].tolist() == ["fails", "fails"]
+    assert headline["check"].str.contains("5 RLM(F)", regex=False).all()
