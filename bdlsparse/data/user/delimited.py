@@ -122,12 +122,12 @@ def _long_table(
     texts = file.checked(body.drop(columns=list(numeric)))
     if odd := [place for place in numeric if place not in parsed]:
         texts = texts.join(file.texts(names.name, usecols=odd))
-    filled = body[parsed].notna().any(axis=1)
+    filled = body[parsed].notna().any(axis=1).to_numpy(bool, copy=True)
     if not filled.all():
         filled[~filled] = (texts[~filled] != "").any(axis=1)
     if doubtful := set(body.index[~filled] - 1):  # they may hold nothing but NA
-        filled[~filled] = (file.texts(skiprows=lambda row: row not in doubtful) != "").any(axis=1).to_numpy()
-    keep = slice(None) if filled.all() else filled.to_numpy()
+        filled[~filled] = (file.texts(skiprows=lambda row: row not in doubtful) != "").any(axis=1)
+    keep = slice(None) if filled.all() else filled
 
     def text_of(place: int) -> pd.Series:
         return file.texts(names.name, usecols=[place])[place].iloc[keep]
