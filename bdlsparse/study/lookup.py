@@ -10,6 +10,7 @@ from .profiles import CIFAR, PROFILES
 from .records import recorded_table
 
 LEVELS = {83: 0.832, 89: 0.893, 95: 0.956}  # the paper's name for a level, and its true sparsity
+SPARSE_CHAIN = "rounds > 0 and inference == 'SGHMC'"  # a profile is drawn once it has such a row
 
 
 def largest_profile(table: pd.DataFrame, dataset: str, having: str | None = None) -> pd.DataFrame:
@@ -34,11 +35,11 @@ def cifar_on_record(name: str) -> pd.DataFrame:
 
     A profile counts once it has a sparse chain: the dense network, which is recorded first, makes no figure.
     """
-    table, parts, sparse_chain = recorded_table(name), [], "rounds > 0 and inference == 'SGHMC'"
+    table, parts = recorded_table(name), []
     for dataset in CIFAR:
         whole = [find_rows(table, dataset=dataset, profile=profile) for profile in ("paper", "short")]
-        drawable = [rows for rows in whole if len(rows.query(sparse_chain))]
-        parts += drawable or [largest_profile(table, dataset, sparse_chain)]
+        drawable = [rows for rows in whole if len(rows.query(SPARSE_CHAIN))]
+        parts += drawable or [largest_profile(table, dataset, SPARSE_CHAIN)]
     return pd.concat(parts)
 
 

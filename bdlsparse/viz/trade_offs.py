@@ -8,6 +8,7 @@ import pandas as pd
 import traitlets
 
 from ..study import on_record
+from ..study.lookup import SPARSE_CHAIN
 from ..study.methods import METHODS
 from ..study.profiles import DATASETS, PROFILES
 from ..study.records import IDENTITY
@@ -78,7 +79,7 @@ class TradeOffExplorer(Explorer):
 
 def _recorded() -> pd.DataFrame:
     """The paper's ensembles with their uncertainty, and the alternatives of the chapter on budgets."""
-    results = on_record("metrics", having="rounds > 0 and inference == 'SGHMC'")
+    results = on_record("metrics", having=SPARSE_CHAIN)
     alternatives, run = on_record("budget"), list(IDENTITY["metrics"])
     if len(uncertainty := on_record("uncertainty")):
         results = results.merge(uncertainty[[*run, *_MORE_METRICS]], how="left")

@@ -15,6 +15,7 @@ from toys import wait_until
 import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.study import on_record
+from bdlsparse.study.lookup import SPARSE_CHAIN
 from bdlsparse.viz.style import dataset_labels
 
 CHAPTERS = ["masks", "mixing", "temperature", "regression", "predictions"]
@@ -137,7 +138,7 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
 
 
 def test_another_data_set_brings_its_own_temperature_and_burn_in(explorer_on):
-    results = on_record("metrics", having="rounds > 0 and inference == 'SGHMC'")
+    results = on_record("metrics", having=SPARSE_CHAIN)
     results = results[results["dataset"] == max(set(results["dataset"]) - {"fmnist"})]
     explorer, label = explorer_on("notebooks/trade_offs"), dataset_labels(results).iloc[0]
     choose(explorer, "metric", "finding foreign images")
