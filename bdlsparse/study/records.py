@@ -151,9 +151,9 @@ def _read_text(path: Path, name: str) -> pd.DataFrame:
 def _upgraded(table: pd.DataFrame) -> pd.DataFrame:
     """Format 1 has no variants, and states the rate and the prior only within `settings`."""
     if "inference" in table and "settings" in table and "prior_precision" not in table:
-        chain = table["settings"].str.extract(r"SGHMC\(\d+, \d+, ([^,]+), [^,]+, ([^,]+),")
-        lr = chain[0].fillna(table["settings"].str.extract(r"SGD\(\d+, ([^,]+),")[0])
-        table = table.assign(lr=lr.fillna(""), prior_precision=chain[1].fillna(""))
+        chain = table["settings"].str.extract(r"SGHMC\(\d+, \d+, ([^,]+), [^,]+, ([^,]+),").fillna("")
+        sgd = table["settings"].str.extract(r"SGD\(\d+, ([^,]+),").fillna("")
+        table = table.assign(lr=chain[0].where(chain[0] != "", sgd[0]), prior_precision=chain[1])
     return table if "variant" in table else table.assign(variant="")
 
 
