@@ -184,12 +184,20 @@ viz.say(f"""
 **On CIFAR-10 pruning costs little too.** At T = 1/N the dense chain is right on {full:.1%} of the test images, and IPR on {at_83:.1%} at 83% sparsity and
 {at_95:.1%} at 95%. Do not read the first as a gain from pruning: on so short a schedule the dense network is not fully trained, and IPR's mask comes from several trainings.
 """)
+
+# %% tags=["remove-input"]
+short_100 = cifar.query("profile == 'short' and dataset == 'cifar100'")
+right_100 = partial(viz.mean_of, short_100, "accuracy", dataset="cifar100", T="1/N")
+viz.say(f"""
+**On CIFAR-100 it costs much more at 95%,** as the paper says. The cold dense chain is right on {right_100(method="Full"):.1%}, and IPR on
+{right_100(method="IPR", level=83):.1%} at 83% sparsity, but on only {right_100(method="IPR", level=95):.1%} at 95%. That is one seed.
+""")
 viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR))
 
 # %% [markdown]
 # ## What we learned
 #
-# - On Fashion-MNIST, 95% of the weights can go for about a point of accuracy.
+# - On Fashion-MNIST, 95% of the weights can go for about a point of accuracy. On CIFAR-100, briefly trained, that costs over ten.
 # - Whether pruning costs NLL and calibration, and whether rewinding helps, depends on the temperature.
 # - The [scorecard](scorecard.ipynb) says how firm these statements are (claims 1 to 5).
 #

@@ -192,7 +192,7 @@ with ten. Calibration moves the other way, from an ECE of {fixed("ece", chains=1
 # %% [markdown]
 # ## Recorded: ResNet20 on CIFAR
 #
-# Each figure has the most chains that its profile runs. A dotted line is a single chain in the same kind of mask.
+# Each figure has the most chains that its profile runs. Crosses, on a dotted line, are a single chain in the same kind of mask.
 
 # %% tags=["hide-input"]
 cifar = in_figure_2(cifar_on_record("metrics"))
@@ -212,6 +212,15 @@ At 95%, where we have one seed, it is wider still, as the paper says: {five("nll
 
 That is a verdict on these schedules, and not on the paper's. At 83% both sides train for about as many epochs in all, {five("train_epochs"):.0f} and {ipr("train_epochs"):.0f}, but no random network
 gets more than a fifth of them, and the paper gives each ten times as many.
+""")
+
+# %% tags=["remove-input"]
+on_cifar100 = partial(viz.mean_of, short, "nll", dataset="cifar100", level=83)
+five_100 = partial(on_cifar100, method="RLM(F)", chains=5)
+ipr_100 = partial(on_cifar100, method="IPR")
+viz.say(f"""
+**CIFAR-100 points the same way.** At 83% the five random masks have an NLL of {five_100(T="1/N"):.2f} when cold, and the pruned one {ipr_100(T="1/N"):.2f}.
+At T = 1 they have {five_100():.2f} and {ipr_100():.2f}. That is one seed, and the random masks have not been run at 95%.
 """)
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
 

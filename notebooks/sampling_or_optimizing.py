@@ -185,9 +185,11 @@ viz.plot_against_sparsity(cifar, title="The paper's Figure 11; the NLL is its Fi
 # %% tags=["remove-input"]
 short = cifar.query("profile == 'short'")
 pruned = partial(viz.mean_of, short, "nll", dataset="cifar10", method="IPR", level=83)
+pruned_100 = partial(pruned, dataset="cifar100")
 viz.say(f"""
 On CIFAR-10's short schedules, the pruned network at 83% has an NLL of {pruned(inference="OPT"):.3f}. The cold chain lowers it to {pruned(T="1/N"):.3f}, though it also trains
 for longer. At T = 1 it stays at {pruned():.3f}; mind that the two chains have [very different rates](../book/manual/cifar.md#how-the-rates-were-chosen).
+CIFAR-100's one seed has the same pattern: {pruned_100(inference="OPT"):.3f} for SGD, {pruned_100(T="1/N"):.3f} for the cold chain, and {pruned_100():.3f} at T = 1.
 """)
 viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))
 

@@ -12,7 +12,7 @@
 # *Does the paper hold?*
 #
 # On Fashion-MNIST many of its claims do, and its headline depends on the sampler's settings. On CIFAR-10 we have only short schedules
-# and two seeds. There the headline fails, and most other claims stay open.
+# and two seeds. There the headline fails, and most other claims stay open. CIFAR-100 has one seed, which decides none.
 #
 # We list 17 claims from the paper, and let code decide each from the recorded runs. No verdict on this page is
 # typed in by hand, and the ranges in the [rules](#the-rules) were fixed before any run at the paper's scale. Each claim gets a
@@ -91,7 +91,8 @@ viz.say_scale(recorded)
 show_card(CIFAR)
 viz.say(
     "On CIFAR-10's short schedules **the headline fails at both temperatures**. That is for five chains in one "
-    "kind of random mask, RLM(F); the paper's other two kinds are not tested."
+    "kind of random mask, RLM(F); the paper's other two kinds are not tested. On CIFAR-100 the pruned mask is "
+    "ahead too, but one seed gives no interval."
 )
 
 # %% [markdown]

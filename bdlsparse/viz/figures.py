@@ -66,8 +66,9 @@ def _series(table: pd.DataFrame, looks: Looks) -> Iterator[tuple[str, pd.DataFra
             has_twin = chains == 1 and sum(kind[:2] == (inference, variant) for kind in groups.groups) > 1
             dashes = dashes_of.get((inference, variant)) or _DASHES.get(inference, ":" if has_twin else "-")
             style = {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.4}
-            # A single level has no line, whose dashes would tell SGD from a chain.
+            # A single level has no line, whose dashes would tell SGD from a chain, and one chain from many.
             style |= {"markerfacecolor": "white", "markeredgecolor": colour} if inference in _DASHES else {}
+            style |= {"marker": "x", "markeredgecolor": colour} if dashes == ":" else {}
             times = "" if chains == 1 else f" ×{chains}"
             label = f"{method}-{inference}{times}{f' ({variant})' * bool(variant)}"
             yield label, rows, style

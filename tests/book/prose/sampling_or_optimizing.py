@@ -20,5 +20,6 @@ def one_dense_network_is_hard_to_beat(dense_point, nll, ten_cold):
 
 
 @after("The cold chain lowers it")
-def only_the_cold_chain_gains_on_cifar(pruned):
-    assert pruned(T="1/N") < 0.98 * pruned(inference="OPT") < pruned() < 1.02 * pruned(inference="OPT")
+def only_the_cold_chain_gains_on_cifar(pruned, pruned_100):
+    for nll in (pruned, pruned_100):
+        assert nll(T="1/N") < 0.98 * nll(inference="OPT") < nll() < 1.02 * nll(inference="OPT")

@@ -21,3 +21,10 @@ def the_headline_fails_on_short_schedules(checks):
     assert set(headline["profile"]) == {"short"}
     assert headline["verdict"].tolist() == ["fails", "fails"]
     assert headline["check"].str.contains("5 RLM(F)", regex=False).all()
+
+
+@after("On CIFAR-100 the pruned mask is")
+def cifar100_leans_the_same_way_and_decides_nothing(checks):
+    measured = checks.query("dataset == 'cifar100' and verdict != 'not run'")
+    assert set(measured["verdict"]) == {"inconclusive"}
+    assert measured.query("claim == 8")["estimate"].gt(1).tolist() == [True, True]

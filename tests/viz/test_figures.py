@@ -1,0 +1,14 @@
+import matplotlib.pyplot as plt
+
+from bdlsparse import recorded_results, viz
+from bdlsparse.study.lookup import find_rows
+
+
+def test_one_chain_and_five_look_different_at_a_single_level(monkeypatch):
+    monkeypatch.setattr(plt, "show", lambda: None)
+    rows = find_rows(recorded_results(), dataset="cifar10", profile="short", method="RLM(F)", level=83, T=1)
+    viz.plot_against_sparsity(rows.query("inference == 'SGHMC'"), ["nll"])
+    one, five = plt.gca().lines
+    plt.close()
+    assert len(one.get_xdata()) == len(five.get_xdata()) == 1
+    assert one.get_marker() != five.get_marker()
