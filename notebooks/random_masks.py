@@ -220,7 +220,7 @@ five_100 = partial(on_cifar100, method="RLM(F)", chains=5)
 ipr_100 = partial(on_cifar100, method="IPR")
 viz.say(f"""
 **CIFAR-100 points the same way.** At 83% the five random masks have an NLL of {five_100(T="1/N"):.2f} when cold, and the pruned one {ipr_100(T="1/N"):.2f}.
-At T = 1 they have {five_100():.2f} and {ipr_100():.2f}. That is one seed, and the random masks have not been run at 95%.
+At T = 1 they have {five_100():.2f} and {ipr_100():.2f}. That is one seed, and it has no chain in a random mask at 95% yet.
 """)
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
 

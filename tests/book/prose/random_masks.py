@@ -50,6 +50,7 @@ def pruning_wins_on_short_schedules(five, ipr, judge, short):
 @after("CIFAR-100 points the same way")
 def pruning_is_ahead_on_cifar100(five_100, ipr_100, judge, short):
     assert short.query("dataset == 'cifar100'")["seed"].nunique() == 1
-    assert short.query("dataset == 'cifar100' and method == 'RLM(F)'")["sparsity"].lt(0.9).all()
+    chains = short.query("dataset == 'cifar100' and method == 'RLM(F)' and inference == 'SGHMC'")
+    assert chains["sparsity"].lt(0.9).all()
     assert all(five_100(T=T) > 1.1 * ipr_100(T=T) for T in (1, "1/N"))
     assert set(judge(claims=[8], datasets=["cifar100"], profile="short")["claim_verdict"]) == {"inconclusive"}
