@@ -63,7 +63,7 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
-from bdlsparse.study.lookup import cifar_on_record, largest_profile
+from bdlsparse.study.lookup import cifar_on_record, find_rows, largest_profile
 
 viz.use_style()
 
@@ -215,14 +215,46 @@ gets more than a fifth of them, and the paper gives each ten times as many.
 """)
 
 # %% tags=["remove-input"]
-on_cifar100 = partial(viz.mean_of, short, "nll", dataset="cifar100", level=83)
-five_100 = partial(on_cifar100, method="RLM(F)", chains=5)
-ipr_100 = partial(on_cifar100, method="IPR")
+five_100, ipr_100 = (partial(mask, "nll", dataset="cifar100") for mask in (five, ipr))
 viz.say(f"""
 **CIFAR-100 points the same way.** At 83% the five random masks have an NLL of {five_100(T="1/N"):.2f} when cold, and the pruned one {ipr_100(T="1/N"):.2f}.
-At T = 1 they have {five_100():.2f} and {ipr_100():.2f}. That is one seed, and it has no chain in a random mask at 95% yet.
+At T = 1 they have {five_100():.2f} and {ipr_100():.2f}. At 95% the cold chains are further apart, {five_100(T="1/N", level=95):.2f} against {ipr_100(T="1/N", level=95):.2f}. That is one seed.
 """)
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
+
+# %% [markdown]
+# ### A better mask, or more training?
+#
+# Pruning gets five trainings in a row, and a random mask one. So here is a control: one random mask with all those epochs in a single SGD run.
+# No row of this table is sampled.
+
+# %% tags=["hide-input"]
+controlled = find_rows(short, dataset="cifar10", level=83)
+control = find_rows(controlled, method="RLM(F)", inference="OPT-long")
+points = controlled[controlled["seed"].isin(control["seed"])].query(
+    "inference == 'OPT'"
+)
+networks = {
+    "one random mask": find_rows(points, method="RLM(F)", chains=1),
+    "five random masks": find_rows(points, method="RLM(F)", chains=5),
+    "one random mask, for longer": control,
+    "the pruned mask": find_rows(points, method="IPR"),
+}
+means = pd.concat(networks, names=["SGD in"]).groupby(level=0, sort=False)
+means = means[["train_epochs", "nll", "accuracy"]].mean()
+table = {
+    "epochs in all": means["train_epochs"].astype(int),
+    "NLL": means["nll"],
+    "accuracy": means["accuracy"].map("{:.1%}".format),
+}
+viz.show_table(pd.DataFrame(table), f"At 83%. {viz.source_of(control)}", digits=3)
+
+# %% tags=["remove-input"]
+brief, pooled, longer, found = means["nll"]
+viz.say(f"""
+**Mostly more training.** The longer run closes {(brief - longer) / (brief - found):.0%} of the gap in NLL between one random mask and the pruned one, and is a
+better use of the epochs than five brief runs. Pruning is still ahead. This is one seed, and it does not tell how five masks would do if each trained for so long.
+""")
 
 # %% [markdown]
 # ## Recorded: the cost of training (Table 2)
@@ -296,7 +328,7 @@ checked by counting. Its schedule gives {epochs_free:,} epochs against {epochs_p
 # ## What we learned
 #
 # - At the paper's prior, ten free masks beat one pruned mask at 83% if the chains are cold, and lose to it if they are not.
-# - At 95%, pruning wins either way. So it does at 83% in a briefly trained ResNet20.
+# - At 95%, pruning wins either way. So it does at 83% in a briefly trained ResNet20, where equal training takes away most of its lead over one random mask.
 # - On Fashion-MNIST, random masks save little compute at 83%, and most of it at 95%. Unlike rounds of pruning, they can train side by side.
 #
 # ## Exercises

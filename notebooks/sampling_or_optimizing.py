@@ -51,7 +51,7 @@ from itertools import product
 
 import pandas as pd
 
-from bdlsparse import viz
+from bdlsparse import recorded_results, viz
 from bdlsparse.scorecard.verdicts import judge
 from bdlsparse.study import (
     CIFAR,
@@ -62,7 +62,7 @@ from bdlsparse.study import (
     offer,
     on_record,
 )
-from bdlsparse.study.lookup import cifar_on_record
+from bdlsparse.study.lookup import cifar_on_record, find_rows
 
 viz.use_style()
 
@@ -187,9 +187,22 @@ short = cifar.query("profile == 'short'")
 pruned = partial(viz.mean_of, short, "nll", dataset="cifar10", method="IPR", level=83)
 pruned_100 = partial(pruned, dataset="cifar100")
 viz.say(f"""
-On CIFAR-10's short schedules, the pruned network at 83% has an NLL of {pruned(inference="OPT"):.3f}. The cold chain lowers it to {pruned(T="1/N"):.3f}, though it also trains
-for longer. At T = 1 it stays at {pruned():.3f}; mind that the two chains have [very different rates](../book/manual/cifar.md#how-the-rates-were-chosen).
+On CIFAR-10's short schedules, the pruned network at 83% has an NLL of {pruned(inference="OPT"):.3f}. The cold chain lowers it to {pruned(T="1/N"):.3f}.
+At T = 1 it stays at {pruned():.3f}; mind that the two chains have [very different rates](../book/manual/cifar.md#how-the-rates-were-chosen).
 CIFAR-100's one seed has the same pattern: {pruned_100(inference="OPT"):.3f} for SGD, {pruned_100(T="1/N"):.3f} for the cold chain, and {pruned_100():.3f} at T = 1.
+""")
+
+# %% tags=["remove-input"]
+same_mask = find_rows(
+    recorded_results(), dataset="cifar10", profile="short", method="IPR", level=83
+)
+(control,) = find_rows(same_mask, inference="OPT-long").itertuples()
+same_seed = partial(viz.mean_of, same_mask, dataset="cifar10", seed=control.seed)
+viz.say(f"""
+**The cold chain's gain is not just more training.** In one seed of CIFAR-10, we gave SGD the chain's epochs on top of its own, in the same mask. Its NLL
+goes from {same_seed("nll", inference="OPT"):.3f} to {control.nll:.3f}, where the cold chain reaches {same_seed("nll", T="1/N"):.3f}. The two are about as accurate,
+{control.accuracy:.1%} and {same_seed("accuracy", T="1/N"):.1%}, but the chain is better calibrated, with an ECE of {same_seed("ece", T="1/N"):.1%} against {control.ece:.1%}.
+The dense network has no such control.
 """)
 viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))
 

@@ -12,7 +12,7 @@
 # *Does the paper hold?*
 #
 # On Fashion-MNIST many of its claims do, and its headline depends on the sampler's settings. On CIFAR-10 we have only short schedules
-# and two seeds. There the headline fails, and most other claims stay open. CIFAR-100 has one seed, which decides none.
+# and one to three seeds. There the headline fails, and most other claims stay open. CIFAR-100 has one seed, which decides none.
 #
 # We list 17 claims from the paper, and let code decide each from the recorded runs. No verdict on this page is
 # typed in by hand, and the ranges in the [rules](#the-rules) were fixed before any run at the paper's scale. Each claim gets a

@@ -61,6 +61,24 @@ def test_the_chapters_past_the_paper_have_every_row_for_three_seeds(name):
     assert table.groupby(alike, dropna=False)["seed"].agg(lambda seeds: sorted(seeds) == COMPLETE_SEEDS).all()
 
 
+@pytest.mark.parametrize("temperature", [1, "1/N"])
+@pytest.mark.parametrize(
+    ("dataset", "level", "seeds"),
+    [("cifar10", 83, {0, 1, 2}), ("cifar10", 95, {0}), ("cifar100", 83, {0}), ("cifar100", 95, {0})],
+)
+def test_the_headline_is_on_record_for_all_of_cifars_images(dataset, level, seeds, temperature):
+    wanted = {"dataset": dataset, "profile": "short", "level": level, "T": temperature}
+    metrics, *watched = (
+        find_rows(recorded_table(name), **wanted) for name in ("metrics", "traces", "mixing")
+    )
+    assert set(metrics[["train_cases", "test_cases", "diverged"]].itertuples(index=False)) == {
+        (50_000, 10_000, 0)
+    }
+    for (method, chains), inference in product([("IPR", 1), ("RLM(F)", 5)], ["OPT", "SGHMC"]):
+        assert set(find_rows(metrics, method=method, chains=chains, inference=inference)["seed"]) >= seeds
+    assert all(set(rows["method"]) >= {"IPR", "RLM(F)"} for rows in watched)
+
+
 @pytest.mark.parametrize(("dataset", "seeds"), [("cifar10", {0, 1}), ("cifar100", {0})])
 def test_every_recorded_seed_of_cifar_has_the_reduced_profiles_whole_grid(dataset, seeds):
     profile = get_profile("reduced", dataset)

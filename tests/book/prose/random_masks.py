@@ -50,7 +50,13 @@ def pruning_wins_on_short_schedules(five, ipr, judge, short):
 @after("CIFAR-100 points the same way")
 def pruning_is_ahead_on_cifar100(five_100, ipr_100, judge, short):
     assert short.query("dataset == 'cifar100'")["seed"].nunique() == 1
-    chains = short.query("dataset == 'cifar100' and method == 'RLM(F)' and inference == 'SGHMC'")
-    assert chains["sparsity"].lt(0.9).all()
+    assert five_100(T="1/N", level=95) / ipr_100(T="1/N", level=95) > five_100(T="1/N") / ipr_100(T="1/N")
     assert all(five_100(T=T) > 1.1 * ipr_100(T=T) for T in (1, "1/N"))
     assert set(judge(claims=[8], datasets=["cifar100"], profile="short")["claim_verdict"]) == {"inconclusive"}
+
+
+@after("Mostly more training")
+def longer_training_closes_most_of_the_gap(brief, pooled, longer, found, means, control):
+    assert found < longer < min(pooled, (brief + found) / 2)
+    assert (means["train_epochs"] / means["train_epochs"].min()).tolist() == [1, 5, 5, 5]
+    assert control["seed"].nunique() == 1
