@@ -76,7 +76,7 @@ def test_the_headline_is_on_record_for_all_of_cifars_images(dataset, level, seed
     }
     for (method, chains), inference in product([("IPR", 1), ("RLM(F)", 5)], ["OPT", "SGHMC"]):
         assert set(find_rows(metrics, method=method, chains=chains, inference=inference)["seed"]) >= seeds
-    assert all("IPR" in set(rows["method"]) for rows in watched)
+    assert all(set(rows["method"]) >= {"IPR", "RLM(F)"} for rows in watched)
 
 
 @pytest.mark.parametrize(("dataset", "seeds"), [("cifar10", {0, 1}), ("cifar100", {0})])
