@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from .data.split import Split, Target, check_labels
 
-# A Gamma prior on the noise's precision, worth two cases whose errors are a hundredth of the target's spread.
+# A Gamma prior on the noise's precision. It is worth two cases whose squared error is its rate.
 NOISE_SHAPE, NOISE_RATE = 1.0, 1e-4
 
 
@@ -48,6 +48,7 @@ class Gaussian:
     """
 
     target: Target
+    noise_rate: float = NOISE_RATE
 
     def check(self, outputs: Tensor, y: Tensor) -> None:
         """Any numbers fit."""
@@ -63,14 +64,14 @@ class Gaussian:
 
     def energy(self, loss: Tensor, cases: int) -> Tensor:
         """−log p(data | weights) for their mean `loss`, with σ integrated out."""
-        return (NOISE_SHAPE + cases / 2) * (NOISE_RATE + cases * loss).log()
+        return (NOISE_SHAPE + cases / 2) * (self.noise_rate + cases * loss).log()
 
     def draw_noise(self, loss: float, cases: int, temperature: float) -> float:
         """σ given weights of this mean `loss`. At T = 0 it is, in effect, their root mean squared error."""
         shape = torch.tensor(NOISE_SHAPE + cases / 2, dtype=torch.float64)
         if temperature > 0:
             shape = torch.distributions.Gamma(shape / temperature, 1 / temperature, False).sample()
-        return math.sqrt((NOISE_RATE + cases * loss) / float(shape))
+        return math.sqrt((self.noise_rate + cases * loss) / float(shape))
 
     def nll(self, loss: float, noise: float) -> float:
         """In the target's own units."""
@@ -80,6 +81,6 @@ class Gaussian:
 Likelihood = Categorical | Gaussian
 
 
-def likelihood_of(data: Split | Target | None) -> Likelihood:
+def likelihood_of(data: Split | Target | None, noise_rate: float = NOISE_RATE) -> Likelihood:
     target = data.target if isinstance(data, Split) else data
-    return Gaussian(target) if target else Categorical()
+    return Gaussian(target, noise_rate) if target else Categorical()

@@ -1,13 +1,14 @@
 """Masks: which weights a sparse network keeps.
 
 A mask maps parameter names to boolean tensors, True where the weight is kept. The functions here mask
-the weights of linear, convolutional, recurrent and attention layers, never biases or BatchNorm, and a
-sparsity is the fraction of those weights that is removed.
+the weights of linear, convolutional, recurrent and attention layers, never biases, BatchNorm or what is
+frozen, and a sparsity is the fraction of those weights that is removed.
 """
 
 import re
 import warnings
 from collections.abc import Mapping
+from itertools import pairwise
 from numbers import Real
 
 import torch
@@ -24,16 +25,19 @@ _MASKABLE_LAYERS = (
 )  # fmt: skip
 # Not weight_v, weight_orig and their kin, from which a layer computes its weight.
 _WEIGHT = re.compile(r"(\w+_proj_)?weight(_(ih|hh|hr)\w*)?(?<!_orig)(?<!_v)(?<!_g)")
+_FEWEST_ZEROS = 0.01  # as a share of the weights. Rounding leaves fewer in a dense network
 
 
 class EmptyLayerWarning(UserWarning):
-    """A mask keeps no weight of some layer."""
+    """A mask keeps no weight of some layer, or no path from some input to the output."""
 
 
 def maskable_weights(model: nn.Module) -> dict[str, nn.Parameter]:
     layers = (module for module in model.modules() if isinstance(module, _MASKABLE_LAYERS))
     own = (entry for layer in layers for entry in layer.named_parameters(recurse=False))
-    weights = {id(parameter) for name, parameter in own if _WEIGHT.fullmatch(name)}
+    weights = {
+        id(parameter) for name, parameter in own if _WEIGHT.fullmatch(name) and parameter.requires_grad
+    }
     return {name: parameter for name, parameter in model.named_parameters() if id(parameter) in weights}
 
 
@@ -41,8 +45,14 @@ def full_mask(model: nn.Module) -> Mask:
     """The mask that keeps everything."""
     weights = maskable_weights(model)
     if not weights:
-        raise ValueError("The model has no plain linear or convolutional weights. Write its mask by hand.")
-    others = {n: p.numel() for n, p in model.named_parameters() if n not in weights and p.squeeze().ndim > 1}
+        raise ValueError(
+            "The model has no plain linear or convolutional weights that are not frozen. Unfreeze some, or "
+            "write its mask by hand."
+        )
+    trainable = {name: p for name, p in model.named_parameters() if p.requires_grad}
+    others = {
+        name: p.numel() for name, p in trainable.items() if name not in weights and p.squeeze().ndim > 1
+    }
     if others:
         covered = sum(weight.numel() for weight in weights.values())
         share = covered / (covered + sum(others.values()))
@@ -52,6 +62,21 @@ def full_mask(model: nn.Module) -> Mask:
             stacklevel=3,
         )
     return {name: torch.ones(weight.shape, dtype=torch.bool) for name, weight in weights.items()}
+
+
+def mask_of_zeros(weights: Mapping[str, Tensor]) -> Mask:
+    """The mask in which these weights were trained, as their zeros show it. Empty if they are dense."""
+    mask = {name: weight.detach() != 0 for name, weight in weights.items()}
+    in_use = {name: keep for name, keep in mask.items() if keep.any()}  # a dense layer may start at zero
+    return mask if mask_sparsity(in_use) >= _FEWEST_ZEROS else {}
+
+
+def without_frozen(mask: Mask, parameters: Mapping[str, Tensor]) -> Mask:
+    """A mask may be older than the freezing, or written by hand."""
+    frozen = [name for name in mask if not parameters[name].requires_grad]
+    if spared := [name for name in frozen if parameters[name][~mask[name]].any()]:
+        warnings.warn(f"The mask is not applied to what is frozen: {', '.join(spared)}.", stacklevel=4)
+    return {name: keep for name, keep in mask.items() if name not in frozen}
 
 
 def mask_sparsity(mask: Mapping[str, Tensor]) -> float:
@@ -84,7 +109,7 @@ def random_layerwise_mask(
         counts = _apportion(_kept(sum(sizes.values()), sparsity), sizes)
     with seeded(seed, "layerwise mask"):
         mask = {name: (torch.randperm(sizes[name]) < counts[name]).view_as(mask[name]) for name in mask}
-    return warn_of_empty_layers(mask)
+    return _warn_of_lost_inputs(model, warn_of_empty_layers(mask))
 
 
 def erdos_renyi_mask(model: nn.Module, sparsity: float, *, seed: int | None = None) -> Mask:
@@ -114,7 +139,7 @@ def random_global_mask(model: nn.Module, sparsity: float, *, seed: int | None = 
     total = sum(keep.numel() for keep in mask.values())
     with seeded(seed, "global mask"):
         flat = torch.randperm(total) < _kept(total, sparsity)
-    return warn_of_empty_layers(_unflatten(flat, mask))
+    return _warn_of_lost_inputs(model, warn_of_empty_layers(_unflatten(flat, mask)))
 
 
 def magnitude_mask(model: nn.Module, fraction: float, *, mask: Mapping[str, Tensor] | None = None) -> Mask:
@@ -123,7 +148,8 @@ def magnitude_mask(model: nn.Module, fraction: float, *, mask: Mapping[str, Tens
     Among equal magnitudes the earlier weight stays, so the count is always exact.
     """
     parameters = dict(model.named_parameters())
-    current = full_mask(model) | {name: keep.cpu() for name, keep in check_mask(mask, parameters).items()}
+    given = without_frozen(check_mask(mask, parameters), parameters)
+    current = full_mask(model) | {name: keep.cpu() for name, keep in given.items()}
     active = torch.cat([keep.flatten() for keep in current.values()])
     magnitudes = torch.cat([parameters[name].detach().abs().flatten().cpu() for name in current])
     if not magnitudes[active].isfinite().all():
@@ -144,19 +170,24 @@ def take_pruning_mask(model: nn.Module) -> Mask:
     """
     from torch.nn.utils import prune
 
-    mask = {}
-    for prefix, module in model.named_modules():
+    kept: dict[Tensor, Tensor] = {}  # by parameter, since a tied one has several names
+    for module in model.modules():
         own = dict(module.named_parameters(recurse=False))
         for buffer_name, keep in list(module.named_buffers(recurse=False)):
             name = buffer_name.removesuffix("_mask")
             if name != buffer_name and f"{name}_orig" in own:
-                mask[f"{prefix}.{name}".lstrip(".")] = keep.bool().cpu()
+                parameter = own[f"{name}_orig"]
+                kept[parameter] = keep.bool().cpu() & kept.get(parameter, True)
                 prune.remove(module, name)
                 # Pruning moves a parameter to the end, and with it the noise that a seed gives it.
                 if name == "weight" and "bias" in module._parameters:
                     module._parameters["bias"] = module._parameters.pop("bias")
-    if not mask:
+    if not kept:
         raise ValueError("Nothing in the model is pruned. Apply torch.nn.utils.prune first.")
+    mask = {name: kept[parameter] for name, parameter in model.named_parameters() if parameter in kept}
+    for name, keep in mask.items():  # where two uses were pruned, the last one's zeros replaced the first's
+        weight = model.get_parameter(name).detach()
+        weight.masked_fill_(~keep.to(weight.device), 0)
     return mask
 
 
@@ -193,6 +224,30 @@ def warn_of_empty_layers(mask: Mask) -> Mask:
     if empty := [name for name, keep in mask.items() if not keep.any()]:
         warnings.warn(
             f"The mask keeps no weight of {', '.join(empty)}, so no signal passes there. Lower the sparsity.",
+            EmptyLayerWarning,
+            stacklevel=3,
+        )
+    return mask
+
+
+def _warn_of_lost_inputs(model: nn.Module, mask: Mask) -> Mask:
+    """For a model whose matrices follow one another, as an MLP's do."""
+    matrices = [
+        mask.get(name, torch.ones(p.shape, dtype=torch.bool))
+        for name, p in model.named_parameters()
+        if p.ndim > 1
+    ]
+    are_chained = all(below.shape[0] == above.shape[1] for below, above in pairwise(matrices))
+    if not (are_chained and all(keep.ndim == 2 and keep.any() for keep in matrices)):
+        return mask
+    reaches = torch.ones(len(matrices[-1]), dtype=torch.bool)
+    for keep in reversed(matrices):
+        reaches = keep[reaches].any(dim=0)
+    if lost := int((~reaches).sum()):
+        warnings.warn(
+            f"The mask leaves {lost:,} of the {len(reaches):,} inputs with no path to the output, so the "
+            "model cannot use them. Lower the sparsity, or widen the model; erdos_renyi_mask loses the "
+            "fewest.",
             EmptyLayerWarning,
             stacklevel=3,
         )

@@ -106,6 +106,7 @@ def fit(
     thin = max(1, steps // batches // 40)  # a small table needs more epochs
     sgd = {"epochs": 10 * thin, "weight_decay": 1e-4, "schedule": "one-cycle"}
     sghmc = {"burn_in": 20 * thin, "samples": 20, "thin": thin, "friction": 0.03}
+    sghmc["noise_prior"] = 1e-4
     members = []
     for draw in range(seed * chains, (seed + 1) * chains):
         model = bs.MLP([train.x.shape[1], 100, 100, 1], seed=draw)

@@ -129,6 +129,7 @@ def _dense_samples(
     model, support = chain.architecture, chain.support
     constants = {name: b for name, b in model.named_buffers() if name not in chain.buffers}
     constants = {name: buffer.to(device, copy=True) for name, buffer in constants.items()}
+    frozen = {name: p.to(device, model.get_parameter(name).dtype) for name, p in chain.frozen.items()}
     positions = {name: kept.to(device, torch.long) for name, kept in support.positions.items()}
     for name in positions:
         dense[name].zero_()
@@ -138,4 +139,4 @@ def _dense_samples(
             flat, own = dense[name].view(-1), values[place].to(dense[name].dtype)
             flat.scatter_(0, positions[name], own) if name in positions else flat.copy_(own)
         buffers = copied_to(device, {name: kept[sample] for name, kept in chain.buffers.items()})
-        yield constants | chain.under_every_name(dense | buffers)
+        yield constants | chain.under_every_name(dense | frozen | buffers)

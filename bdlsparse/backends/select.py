@@ -22,6 +22,7 @@ from .plain_torch import TorchEngine, TorchPredictor
 from .resident.engine import ResidentEngine
 from .resident.layout import MOST_IMAGES, THREADS
 from .resident.prediction import ResidentPredictor
+from .resident.self_check import check_kernels
 from .sparse_mlp.recognition import Layers, recognise_mlp
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ class Task:
 
 def choose_backend(requested: str, task: Task) -> Backend:
     """The path to take and the reason, or an error if the one that is asked for cannot serve."""
-    check_choice("backend", requested, BACKENDS + FUSED_BACKENDS * bool(task.batch_size))
+    check_choice("backend", requested, BACKENDS + FUSED_BACKENDS if task.batch_size else BACKENDS)
     if requested != "auto":
         if requested != "torch" and (obstacle := _obstacle(requested, task)):
             raise ValueError(
@@ -183,6 +184,7 @@ def make_engine(backend: Backend, task: Task, data: Split, sizes: list[int]) -> 
     """`sizes` are those of an epoch's batches. The engine may change the task's model."""
     model, support = task.models[0], task.support
     if backend.name == "resident":  # it takes over the parameters' memory, as the next does
+        check_kernels(task.device, max(2, *sizes))
         return ResidentEngine(clone(model), data, support, sizes)
     if backend.name in FUSED_BACKENDS:
         return FusedEngine(clone(model), data, support, sizes, mixed=backend.name == "mixed")
@@ -202,7 +204,9 @@ def make_predictor(backend: Backend, task: Task, chains: Sequence["Chain"]) -> A
     """Calling it gives the mean probabilities, and its `each_sample` each sample's own."""
     if backend.name == "torch":
         return TorchPredictor(chains)
+    chains = [chain.unshared() for chain in chains]
     if backend.name == "resident":
+        check_kernels(task.device, 2)
         return ResidentPredictor(chains)
     from .sparse_prediction import SparsePredictor
 

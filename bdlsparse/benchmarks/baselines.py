@@ -14,7 +14,9 @@ from torch import Tensor, nn
 from ..data import Split
 from ..masks import Mask
 from ..posterior.ensemble import Ensemble
-from ..samplers import SGDSettings, SGHMCSettings
+from ..samplers import SGDSettings
+from ..samplers.defaults import PAPERS
+from ..study.profiles import get_profile
 
 Predictor = Callable[[Tensor], Tensor]
 
@@ -105,7 +107,7 @@ def posteriors_sghmc(model: nn.Module, data: Split, mask: Mask, epochs: int) -> 
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from its own dependencies
         import posteriors
 
-    settings, cases = SGHMCSettings(), len(data)
+    settings, cases = get_profile("paper").sghmc, len(data)
 
     def log_posterior(parameters: dict[str, Tensor], batch: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         loss = nn.functional.cross_entropy(torch.func.functional_call(model, parameters, batch[0]), batch[1])
@@ -138,7 +140,7 @@ def masked_potential(model: nn.Module, data: Split, mask: Mask) -> Callable[[dic
             for x, y in batches
         )
         squares = torch.stack([parameter.square().sum() for parameter in masked.values()]).sum()
-        return misfit + SGHMCSettings.prior_precision / 2 * squares
+        return misfit + PAPERS["prior_precision"] / 2 * squares
 
     return potential
 
@@ -170,7 +172,7 @@ def dataloader_sgd(model: nn.Module, images: np.ndarray, labels: Tensor, epochs:
         persistent_workers=workers > 0,
         pin_memory=device.type == "cuda",
     )
-    optimizer = torch.optim.SGD(model.parameters(), SGDSettings.lr, SGDSettings.momentum, weight_decay=1e-4)
+    optimizer = torch.optim.SGD(model.parameters(), PAPERS["lr"], SGDSettings.momentum, weight_decay=1e-4)
     for _ in range(epochs):
         for x, y in loader:
             optimizer.zero_grad()

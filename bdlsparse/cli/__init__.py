@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -12,7 +13,7 @@ FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options = _parser().parse_args(arguments, argparse.Namespace(started=time.monotonic()))
     try:
         return _execute(options)
     except KeyboardInterrupt:
@@ -23,7 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _execute(options: argparse.Namespace) -> int:
     from .chapters import ChapterError, UsageError  # only now, since PyTorch takes seconds to load
 
-    command = getattr(import_module(f".{options.module}", __name__), options.command)
+    module = options.module if getattr(options, "minutes", None) is None else "timed_record"
+    command = getattr(import_module(f".{module}", __name__), options.command)
     try:
         return 0 if command(options) else FAILED
     except (ChapterError, ValueError, OSError, ImportError) as error:
@@ -90,6 +92,14 @@ def _parser() -> argparse.ArgumentParser:
     added["record"].add_argument(
         "--replace", action="store_true", help="overwrite rows that are already there"
     )
+    added["record"].add_argument(
+        "--minutes",
+        type=float,
+        help="work down the four experiments, without notebooks, and stop in this time",
+    )
+    added["record"].add_argument(
+        "--networks", type=Path, metavar="FOLDER", help="with --minutes: trained networks (default: networks)"
+    )
     added["verify"].add_argument("row", help="the id of a row of recorded_results()")
     added["verify"].add_argument("--data-dir", help="where the data set is")
     added["cache"].add_argument(
@@ -99,7 +109,9 @@ def _parser() -> argparse.ArgumentParser:
     predict = added["predict"].add_argument
     predict("ensemble", type=Path, help="a file from Ensemble.save")
     predict("input", type=Path, help="raw cases of the kind that it was trained on")
-    predict("--out", type=Path, help="the CSV file to write (default: standard output)")
+    predict(
+        "--out", type=Path, help="a .csv, .tsv, .xlsx or .parquet to write (default: CSV on standard output)"
+    )
     predict(
         "--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark, if it is ambiguous"
     )
@@ -109,4 +121,5 @@ def _parser() -> argparse.ArgumentParser:
     )
     added["export"].add_argument("ensemble", type=Path, help="a file from Ensemble.save")
     added["export"].add_argument("out", type=Path, help="the file to write: .onnx or, for an MLP, .c")
+    added["export"].add_argument("--prefix", default="bdlsparse", help="of every name in a C file")
     return parser

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,8 +21,8 @@ class Support:
     positions: dict[str, Tensor]
 
     @classmethod
-    def of(cls, model: nn.Module, mask: Mapping[str, Tensor]) -> "Support":
-        shapes = {name: tuple(parameter.shape) for name, parameter in model.named_parameters()}
+    def of(cls, model: nn.Module, mask: Mapping[str, Tensor], without: Container[str] = ()) -> "Support":
+        shapes = {name: tuple(p.shape) for name, p in model.named_parameters() if name not in without}
         return cls.from_positions(
             shapes, {name: keep.flatten().nonzero()[:, 0] for name, keep in mask.items()}
         )

@@ -1,21 +1,35 @@
 """Writing a file so that it is either whole or untouched."""
 
 import errno
+import glob
 import os
+import shutil
+import sys
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 
 def write_atomically(path: Path, content: bytes | bytearray) -> None:
     """Replace `path` in one step, so that a crash or a full disk leaves its old content in place."""
-    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.part")
+    if path.exists() and not (path.is_file() or path.is_dir()):  # such as /dev/stdout
+        path.write_bytes(content)
+        return
+    target = path.resolve()  # a link stays a link
+    draft = target.with_name(f"{target.name}.{uuid.uuid4().hex[:8]}.part")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _clear_drafts(target)
         with draft.open("wb") as file:
+            _lock(file)
+            if target.exists():
+                shutil.copymode(target, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             cause = f"the disk is full ({len(content):,} bytes needed). Free some space or"
@@ -26,6 +40,41 @@ def write_atomically(path: Path, content: bytes | bytearray) -> None:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _clear_drafts(target: Path) -> None:
+    """Those of writers that were killed. A living one holds its lock."""
+    for draft in target.parent.glob(f"{glob.escape(target.name)}.{'[0-9a-f]' * 8}.part"):
+        with suppress(OSError):
+            with draft.open("ab") as file:
+                is_abandoned = _lock(file)
+            if is_abandoned:
+                draft.unlink()
+
+
+def _lock(file: IO[bytes]) -> bool:
+    """False if another process has it. Windows needs no lock, since it deletes no open file."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return False
+    return True
+
+
+def check_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
+    """An output may take the place of an earlier one of its kind, and of nothing else."""
+    if path.is_file() and path.stat().st_size and not is_of_kind(path):
+        raise ValueError(
+            f"{path} exists and is not {kind}, so it was left alone. Choose another name, or delete it."
+        )
+
+
+def head_of(path: Path, size: int = 4096) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
 
 
 def check_apart(option: str, output: str | os.PathLike[str], *inputs: str | os.PathLike[str]) -> None:

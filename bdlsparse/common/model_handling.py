@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+NORM = nn.modules.batchnorm._NormBase  # BatchNorm and InstanceNorm, which may keep running statistics
+
 
 def clone(model: nn.Module, *, weights: bool = True) -> nn.Module:
     """A deep copy. Without `weights` its parameters keep their shapes and take no memory."""
@@ -66,13 +68,17 @@ def first_parameter(model: nn.Module) -> nn.Parameter:
     raise ValueError("The model has no parameters to train.")
 
 
+def frozen_parameters(model: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: parameter for name, parameter in model.named_parameters() if not parameter.requires_grad}
+
+
 def frozen_modules(model: nn.Module) -> list[nn.Module]:
-    """Those that the user has put in evaluation mode by themselves, or with their parameters frozen."""
-
-    def has_only_frozen(module: nn.Module) -> bool:
-        return {parameter.requires_grad for parameter in module.parameters(recurse=False)} == {False}
-
-    return [m for m in model.modules() if not m.training and (model.training or has_only_frozen(m))]
+    """Those that stay in evaluation mode: put there by themselves, or norms within a frozen part."""
+    frozen = [module for module in model.modules() if model.training and not module.training]
+    for part in model.modules():
+        if {parameter.requires_grad for parameter in part.parameters()} == {False}:
+            frozen += [module for module in part.modules() if isinstance(module, NORM)]
+    return frozen
 
 
 @torch.no_grad()
@@ -136,6 +142,19 @@ def in_mode(model: nn.Module, *, training: bool) -> Iterator[None]:
     finally:
         for module, was_training in previous:
             module.training = was_training
+
+
+@contextmanager
+def buffers_replaced(model: nn.Module, buffers: Mapping[str, Tensor]) -> Iterator[None]:
+    """In place, since kernels hold views of them."""
+    before = {name: model.get_buffer(name).clone() for name in buffers}
+    for name, values in buffers.items():
+        model.get_buffer(name).copy_(values)
+    try:
+        yield
+    finally:
+        for name, values in before.items():
+            model.get_buffer(name).copy_(values)
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from ..common.checks import check_choice
 from .published import NAMES, load_published
 from .split import Data
 from .user import datasets
-from .user.table_sources import PARQUET, SPREADSHEETS
+from .user.spreadsheets import SPREADSHEETS
+from .user.table_sources import is_parquet
 
 TASKS = ("classification", "regression")
 _FRAME_OPTIONS = ("task", "label", "categorical", "ignore", "decimal")
@@ -97,11 +98,13 @@ def _reader_of(name: Any) -> tuple[Any, Callable[..., Data], Sequence[str]]:
             check_choice("data set", name, NAMES)
         raise FileNotFoundError(f"There is no file or folder at {path}. Check the path.")
     suffix = path.suffix.lower()
+    if is_parquet(path):
+        return path, datasets.load_table, _FRAME_OPTIONS
     if path.is_dir():
         return path, datasets.load_folders, ("image_size",)
     if suffix in (".npz", ".npy"):
         return path, datasets.load_arrays, _ARRAY_OPTIONS
-    more = () if suffix in PARQUET else ("header",) if suffix in SPREADSHEETS else ("header", "encoding")
+    more = ("header",) if suffix in SPREADSHEETS else ("header", "encoding")
     return path, datasets.load_table, (*_FRAME_OPTIONS, *more)
 
 

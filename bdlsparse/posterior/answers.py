@@ -12,13 +12,13 @@ _UNCERTAINTIES = Uncertainty._fields[1:]
 
 
 def as_table(
-    prediction: Uncertainty | Predictive, cases: pd.Index, classes: Sequence[str] | None, level: float
+    prediction: Uncertainty | Predictive, classes: Sequence[str] | None, level: float
 ) -> pd.DataFrame:
     if isinstance(prediction, Predictive):
         low, high = prediction.interval(level)
         parts = {"mean": prediction.mean, "low": low, "high": high}
         parts |= {name: getattr(prediction, name) for name in _UNCERTAINTIES}
-        return pd.DataFrame({name: part.numpy() for name, part in parts.items()}, index=cases)
+        return pd.DataFrame({name: part.numpy() for name, part in parts.items()})
     probs, *entropies = (part.float().numpy() for part in prediction)
     if classes is None or probs.shape[1] != len(classes):
         raise ValueError(
@@ -28,4 +28,4 @@ def as_table(
     columns: dict[str, Any] = {"label": [classes[index] for index in probs.argmax(axis=1)]}
     columns |= zip(_UNCERTAINTIES, entropies, strict=True)
     columns |= {f"p({name})": column for name, column in zip(classes, probs.T, strict=True)}
-    return pd.DataFrame(columns, index=cases)
+    return pd.DataFrame(columns)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..backends.select import Backend
 from ..common.active_weights import Support
 from ..common.checks import check_count
-from ..common.model_handling import clone, saved_buffers
+from ..common.model_handling import clone, frozen_parameters, saved_buffers
 from ..data.split import Target
 from ..masks import Mask, check_mask, maskable_weights
 
@@ -26,10 +26,11 @@ class Chain:
     A slice, such as `chain[10::5]`, is a chain too, with a copy of those samples.
 
     Attributes:
-        values: the active parameters, shaped (samples, active).
+        values: the active parameters that are not frozen, shaped (samples, active).
+        frozen: the frozen parameters, which all samples share.
         buffers: each sample's own BatchNorm statistics and other buffers, with the samples first.
         backend: the path that computed the chain, and why it was taken.
-        report: what the sampler says of the whole run, such as the `acceptance` of `sample_hmc`.
+        report: the settings that the run took, such as its `prior_precision`, and the `acceptance` of HMC.
         target: for regression, how the network's output turns into the target's own units.
         noise: for regression, each sample's deviation of the noise, in those units.
     """
@@ -44,6 +45,7 @@ class Chain:
     report: dict[str, float] | None = None
     target: Target | None = None
     noise: Tensor | None = None
+    frozen: dict[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def from_state_dicts(
@@ -73,7 +75,14 @@ class Chain:
         deviations = None if noise is None else torch.as_tensor(noise, dtype=torch.float64)
         if deviations is not None and not is_noise(deviations, len(states)):
             raise ValueError(f"noise needs one finite number above 0 for each of {len(states)} states.")
-        support = Support.of(model, mask)
+        frozen = {
+            name: states[0][name].to("cpu", copy=True)
+            for name in frozen_parameters(model)
+            if name not in mask and all(state[name].equal(states[0][name]) for state in states)
+        }
+        if len(frozen) == len(list(model.parameters())):
+            frozen = {}  # a single state of a model that was frozen to predict
+        support = Support.of(model, mask, without=frozen)
         return cls(
             clone(model, weights=False).eval(),
             support,
@@ -83,6 +92,7 @@ class Chain:
             Backend("torch", "from your own loop"),
             target=None if noise is None else Target(),
             noise=deviations,
+            frozen=frozen,
         )
 
     def __len__(self) -> int:
@@ -100,7 +110,7 @@ class Chain:
     @property
     def sparsity(self) -> float:
         """The fraction of the maskable weights that the mask removes."""
-        names = {*maskable_weights(self.architecture), *self.support.positions}
+        names = {*maskable_weights(self.architecture), *self.support.positions} - {*self.frozen}
         total = sum(math.prod(self.support.shapes[name]) for name in names)
         active = sum(self.support.slices[name].stop - self.support.slices[name].start for name in names)
         return 1 - active / total if total else 0.0
@@ -129,8 +139,31 @@ class Chain:
     def state_dict(self, sample: int = -1) -> dict[str, Tensor]:
         """One sample as dense tensors, for `model.load_state_dict`."""
         own = self.support.scatter(self.values[sample])
+        own |= {name: parameter.clone() for name, parameter in self.frozen.items()}
         own |= {name: buffer[sample].clone() for name, buffer in self.buffers.items()}
         return self.under_every_name(own)
+
+    def unshared(self) -> "Chain":
+        """With a copy of the frozen parameters among each sample's values, as compiled code reads them.
+
+        :meta private:
+        """
+        if not self.frozen:
+            return self
+        copies = [
+            parameter.flatten().to(self.values).expand(len(self), -1) for parameter in self.frozen.values()
+        ]
+        values = torch.cat([self.values, *copies], dim=1)
+        return replace(self, support=self.whole_support, values=values, frozen={})
+
+    @property
+    def whole_support(self) -> Support:
+        """That of the frozen parameters too.
+
+        :meta private:
+        """
+        frozen = {name: tuple(parameter.shape) for name, parameter in self.frozen.items()}
+        return Support(self.support.shapes | frozen, self.support.positions)
 
     def under_every_name(self, own: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """A tied parameter is stored once, but a state dict lists it under each of its names.

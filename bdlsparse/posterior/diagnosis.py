@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +15,18 @@ MOST_CASES = 200
 FEWEST_SAMPLES = 10
 # Laxer than Stan's 1.01 and 100 a chain, which are for the quantiles of a few parameters.
 HIGHEST_RHAT, LOWEST_ESS = 1.1, 20
+
+
+class _Remedies(NamedTuple):
+    """In the names of the sampler's own arguments."""
+
+    stuck: str
+    burn_in: str
+    spacing: str
+
+
+_FOR_MINIBATCHES = _Remedies("Raise lr or temperature", "burn_in", "thin")
+_FOR_HMC = _Remedies("Lower step_size, raise warmup", "warmup", "length")
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,10 +47,12 @@ class Diagnosis:
     has_replicates: bool
 
     def __repr__(self) -> str:
-        figures = [f"The predictions have an R-hat of {self.rhat:.2f} and an ESS of {self.ess:.0f}."]
-        limit = "No mask has a second chain, so this cannot show what a chain has missed."
-        lines = [*figures * (not math.isnan(self.rhat)), *(self.problems or ["No problem was found."])]
-        return "\n".join(lines + [limit] * (not self.has_replicates))
+        lines = list(self.problems) or ["No problem was found."]
+        if not math.isnan(self.rhat):
+            lines.insert(0, f"The predictions have an R-hat of {self.rhat:.2f} and an ESS of {self.ess:.0f}.")
+        if not self.has_replicates:
+            lines.append("No mask has a second chain, so this cannot show what a chain has missed.")
+        return "\n".join(lines)
 
 
 def diagnose(chains: Sequence[Chain], predictions: Tensor) -> Diagnosis:
@@ -45,41 +60,60 @@ def diagnose(chains: Sequence[Chain], predictions: Tensor) -> Diagnosis:
     if predictions.ndim == 3:
         predictions = predictions[:, range(predictions.shape[1]), predictions.mean(dim=0).argmax(dim=1)]
     by_mask: dict[str, list[Tensor]] = {}
-    for chain, draws in zip(chains, predictions.split([len(chain) for chain in chains]), strict=True):
+    for draws, chain in _without_copies(predictions.split([len(chain) for chain in chains]), chains):
         by_mask.setdefault(chain.support.digest, []).append(draws)
-    has_replicates, shortest = len(by_mask) < len(chains), min(map(len, chains))
+    lengths = [len(draws) for group in by_mask.values() for draws in group]
+    has_replicates = len(by_mask) < len(lengths)
+    reports = [chain.report or {} for chain in chains]
+    remedies = _FOR_HMC if any("acceptance" in report for report in reports) else _FOR_MINIBATCHES
     problems = []
-    if divergences := sum((chain.report or {}).get("divergences", 0) for chain in chains):
-        problems.append(f"{divergences:.0f} trajectories of HMC diverged. Raise warmup.")
-    if shortest < FEWEST_SAMPLES:
+    if copies := len(chains) - len(lengths):
         problems.append(
-            f"A chain of {shortest} sample{'s' * (shortest > 1)} is too short to judge. Draw at least "
-            f"{FEWEST_SAMPLES} in each."
+            f"{copies} of the {len(chains)} chains repeat another's samples, and add nothing. Give each "
+            "chain its own seed."
+        )
+    if divergences := sum(report.get("divergences", 0) for report in reports):
+        problems.append(f"{divergences:.0f} trajectories of HMC diverged. Raise warmup.")
+    if min(lengths) < FEWEST_SAMPLES:
+        samples = "1 sample" if min(lengths) == 1 else f"{min(lengths)} samples"
+        problems.append(
+            f"A chain of {samples} is too short to judge. Draw at least {FEWEST_SAMPLES} in each."
         )
         return Diagnosis(math.nan, math.nan, tuple(problems), has_replicates)
-    groups = [torch.stack([own[-min(map(len, group)) :] for own in group]) for group in by_mask.values()]
+    groups = [torch.stack([draws[-min(map(len, group)) :] for draws in group]) for group in by_mask.values()]
     together = _median([rhat(group) for group in groups])
-    alone = _median([rhat(own[None]) for group in groups for own in group])
+    alone = _median([rhat(draws[None]) for group in groups for draws in group])
     worth = _median([sum((ess(group) for group in groups), torch.zeros(()))])
     if not math.isfinite(together):
-        problems.append("The samples all predict alike. Raise lr or temperature, or lower the sparsity.")
+        problems.append(f"The samples all predict alike. {remedies.stuck}, or lower the sparsity.")
     elif alone > HIGHEST_RHAT:
         problems.append(
             "A chain predicts differently in its first and its second half, so it is still moving. Raise "
-            "burn_in, and thin so that the samples span more epochs."
+            f"{remedies.burn_in}, and {remedies.spacing} so that the samples lie further apart."
         )
     elif together > HIGHEST_RHAT:
         problems.append(
             "Chains in one mask disagree more than each does with itself, so each has seen only a part "
-            "of the posterior. Keep them all, add more, or raise thin."
+            f"of the posterior. Keep them all, add more, or raise {remedies.spacing}."
         )
     if worth < LOWEST_ESS:
-        remedy = "samples" if worth > len(predictions) / 2 else "thin"
+        remedy = "samples" if worth > sum(lengths) / 2 else remedies.spacing
         problems.append(
             f"The {len(predictions)} samples are worth about {worth:.0f} independent ones, so the "
             f"uncertainties are rough. Raise {remedy}, or add chains."
         )
     return Diagnosis(together, worth, tuple(problems), has_replicates)
+
+
+def _without_copies(predictions: Sequence[Tensor], chains: Sequence[Chain]) -> list[tuple[Tensor, Chain]]:
+    """One seed gives one chain, however long it runs. Most of a copy's samples are in a longer chain too."""
+    originals, seen = [], set[int]()
+    for draws, chain in sorted(zip(predictions, chains, strict=True), key=lambda pair: -len(pair[1])):
+        samples = {hash((chain.support.digest, values.double().numpy().tobytes())) for values in chain.values}
+        if 2 * len(samples & seen) <= len(samples):
+            originals.append((draws, chain))
+        seen |= samples
+    return originals
 
 
 def _median(parts: list[Tensor]) -> float:

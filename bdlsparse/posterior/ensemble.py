@@ -1,8 +1,10 @@
 """The posterior predictive distribution, approximated by the samples of any number of chains."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +15,27 @@ from torch import Tensor, nn
 from ..backends.select import Backend, Task, choose_backend, make_predictor
 from ..common.active_weights import Support
 from ..common.checks import check_choice
+from ..common.files import check_replaceable
 from ..common.model_handling import first_parameter
 from ..data.split import Data, Target, as_tensor
 from ..data.user.preprocessing import Preprocessing, describe_preprocessing, warn_if_raw
-from . import storage
+from . import storage, tensor_files
 from .answers import as_table
 from .chain import Chain
 from .diagnosis import MOST_CASES, Diagnosis, diagnose
 from .predictive import Predictive, check_level
 from .uncertainty import Uncertainty, decompose
 
+VALUES_AT_ONCE = 2**24
+
 
 class Ensemble:
     """Samples from chains of one architecture, each chain in its own mask, all samples weighted equally.
 
-    It holds the active values only, each distinct mask once, and every sample's BatchNorm statistics.
-    Given the `data` that it was trained on, it also keeps their `classes` and `preprocessing`, and can
-    then predict from raw input. For regression it has a `target`, and predicts in that one's own units.
+    It holds the active values only, each distinct mask and what is frozen once, and every sample's BatchNorm
+    statistics. Given the `data` that it was trained on, it also keeps their `classes` and `preprocessing`,
+    and can then predict from raw input. For regression it has a `target`, and predicts in that one's own
+    units.
     """
 
     target: Target | None = None
@@ -38,6 +44,7 @@ class Ensemble:
         chains = [chains] if isinstance(chains, Chain) else list(chains)
         if not chains or not all(isinstance(chain, Chain) for chain in chains):
             raise ValueError("An ensemble needs a list of at least one chain from sample_sghmc or train_sgd.")
+        chains = _sharing_frozen(chains)
         first = chains[0].architecture
         for chain in chains[1:]:
             same_code = type(chain.architecture).__name__ == type(first).__name__
@@ -83,12 +90,13 @@ class Ensemble:
     @property
     def num_parameters(self) -> int:
         """The active parameters of all samples, which is what the paper's Table 1 counts."""
-        return sum(chain.values.numel() for chain in self.chains)
+        return sum(tensor.numel() for tensor in self._parameters())
 
     @property
     def nbytes(self) -> int:
         """The bytes of the values, the masks' indices and the buffers."""
-        tensors = [tensor for chain in self.chains for tensor in (chain.values, *chain.buffers.values())]
+        tensors = self._parameters()
+        tensors += [buffer for chain in self.chains for buffer in chain.buffers.values()]
         tensors += [positions for support in self._supports for positions in support.positions.values()]
         return sum(tensor.nbytes for tensor in tensors)
 
@@ -124,7 +132,7 @@ class Ensemble:
         interval that holds `level` of the probability, and the uncertainties.
         """
         check_level(level)
-        return self._answers(*self._inputs().take(x), level)
+        return self._answers(*self._inputs().take(x, self._rows_at_once()), level)
 
     def predict_file(
         self,
@@ -143,7 +151,7 @@ class Ensemble:
         preprocessing, path = self._inputs(), Path(path).expanduser()
         if not path.exists():
             raise FileNotFoundError(f"There is no file or folder at {path}. Check the path.")
-        return self._answers(*preprocessing.read(path, decimal, encoding), level)
+        return self._answers(*preprocessing.read(path, decimal, encoding, self._rows_at_once()), level)
 
     def diagnose(self, x: Tensor) -> Diagnosis:
         """Whether the chains have mixed, judged by their predictions for up to 200 cases spread over `x`.
@@ -160,7 +168,7 @@ class Ensemble:
         return self._path(self._as_inputs(x), "auto")[0]
 
     def save(self, path: str | os.PathLike[str], *, precision: str = "full") -> None:
-        """Write one safetensors file. An existing file is replaced only once the new one is whole.
+        """Write one safetensors file. It replaces only another ensemble, and only once it is whole.
 
         With `precision="float16"` the weights are rounded to three digits, which about halves the file. They
         load in the type that they had. "full", or "float32" if that is their type, keeps every bit.
@@ -169,18 +177,22 @@ class Ensemble:
         check_choice("precision", precision, dict.fromkeys(["full", own, "float16"]))
         inputs = self.preprocessing and describe_preprocessing(self.preprocessing)
         notes = {"classes": self.classes, "preprocessing": inputs}
-        storage.save_chains(Path(path).expanduser(), self.chains, notes=notes, halve=precision == "float16")
+        path = Path(path).expanduser()
+        check_replaceable(path, "a saved ensemble", partial(tensor_files.holds, "ensemble"))
+        storage.save_chains(path, self.chains, notes=notes, halve=precision == "float16")
 
-    def export(self, path: str | os.PathLike[str], *, example: Tensor | None = None) -> None:
+    def export(
+        self, path: str | os.PathLike[str], *, example: Tensor | None = None, prefix: str = "bdlsparse"
+    ) -> None:
         """Write one file that predicts without this package: ".onnx", or ".c" for a ReLU MLP.
 
         It takes raw numbers if the ensemble has its `preprocessing`. If it has none and the model is your
-        own, ONNX needs an `example` of the inputs, such as `data.test.x`. The manual's page on deploying
-        describes both files.
+        own, ONNX needs an `example` of the inputs, such as `data.test.x`. Every name in a C file starts
+        with `prefix`, so that one program can hold several. The manual's page on deploying has the rest.
         """
         from .export.writing import export
 
-        export(self, Path(path).expanduser(), example)
+        export(self, Path(path).expanduser(), example, prefix)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: nn.Module | None = None) -> "Ensemble":
@@ -194,14 +206,23 @@ class Ensemble:
         ensemble.classes, ensemble.preprocessing = stored.classes, stored.preprocessing
         return ensemble
 
+    def _parameters(self) -> list[Tensor]:
+        frozen = {id(tensor): tensor for chain in self.chains for tensor in chain.frozen.values()}
+        return [*(chain.values for chain in self.chains), *frozen.values()]
+
     def _uncertainty(self, x: Tensor, backend: str) -> Uncertainty | Predictive:
         if not self.target:
             return decompose(self._each_sample(x, backend))
         means = torch.stack(list(self._each_sample(x, backend)))
         return Predictive(means, torch.cat([c.noise for c in self.chains if c.noise is not None]).to(means))
 
-    def _answers(self, cases: pd.Index, inputs: Tensor, level: float) -> pd.DataFrame:
-        return as_table(self._uncertainty(inputs.to(self._dtype), "auto"), cases, self.classes, level)
+    def _answers(self, cases: pd.Index, pieces: Iterable[Tensor], level: float) -> pd.DataFrame:
+        tables = [as_table(self._uncertainty(x.to(self._dtype), "auto"), self.classes, level) for x in pieces]
+        return pd.concat(tables).set_axis(cases)
+
+    def _rows_at_once(self) -> int:
+        """A row takes a value for each input and, in a regression, several for each sample."""
+        return max(256, VALUES_AT_ONCE // (math.prod(self._inputs().shape) + 8 * len(self)))
 
     def _each_sample(self, x: Tensor, backend: str) -> Iterator[Tensor]:
         return map(self._in_own_units, self._path(x, backend)[1].each_sample(x))
@@ -230,14 +251,28 @@ class Ensemble:
         """The backend for such inputs, and its predictor."""
         key = (requested, x.shape[1:], x.dtype, x.device)
         if key not in self._paths:
-            largest = max(self._supports, key=lambda support: support.size)
-            density = sum(chain.support.density * len(chain) for chain in self.chains) / len(self)
+            supports = [chain.whole_support for chain in self.chains]
+            largest = max(supports, key=lambda support: support.size)
+            density = sum(
+                s.density * len(chain) for s, chain in zip(supports, self.chains, strict=True)
+            ) / len(self)
             task = Task([chain.architecture for chain in self.chains], largest, density, x.device, [x])
             task = replace(task, is_regression=self.target is not None)
             backend = choose_backend(requested, task)
             alike = [predictor for other, predictor in self._paths.values() if other.name == backend.name]
             self._paths[key] = backend, alike[0] if alike else make_predictor(backend, task, self.chains)
         return self._paths[key]
+
+
+def _sharing_frozen(chains: list[Chain]) -> list[Chain]:
+    """Chains whose frozen parameters are equal get one copy of them."""
+    if any(chain.frozen.keys() != chains[0].frozen.keys() for chain in chains):
+        return [chain.unshared() for chain in chains]
+    shared: list[Chain] = []
+    for chain in chains:
+        alike = (o.frozen for o in shared if all(p.equal(o.frozen[name]) for name, p in chain.frozen.items()))
+        shared.append(replace(chain, frozen=next(alike, chain.frozen)))
+    return shared
 
 
 def _in_order_of(first: Support, chain: Chain) -> Chain:

@@ -6,6 +6,7 @@ from torch import Tensor
 from ..common.active_weights import Support
 
 SKIP = 255  # a byte that passes over so many entries, and keeps none
+HALF_ROUNDING = 2**-11  # the largest relative error of a float16
 _HALF_EXPONENT = 15  # float16 ends just below 2¹⁶
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,29 +45,66 @@ def save_chains(
     for index, support in enumerate(supports.values()):
         for name, positions in support.positions.items():
             tensors[f"mask{index}/{name}/gaps"] = packing.gaps_between(positions)
+    frozen = Support({name: tuple(p.shape) for name, p in chains[0].frozen.items()}, {})
     entries = []
     for index, chain in enumerate(chains):
-        mask, values = list(supports).index(chain.support.digest), chain.values
+        mask = list(supports).index(chain.support.digest)
         entries.append({"mask": mask, "backend": chain.backend, "epochs": chain.sample_epochs})
         if chain.report:
             entries[-1]["report"] = chain.report
         if chain.target and chain.noise is not None:
             entries[-1]["target"], tensors[f"chain{index}/noise"] = asdict(chain.target), chain.noise
-        if halve and str(values.dtype) in _HALVABLE:
-            entries[-1]["halved"] = str(values.dtype)
-            values, tensors[f"chain{index}/exponents"] = packing.halved(values, chain.support)
-        tensors[f"chain{index}/values"] = values
+        if halve and str(chain.values.dtype) in _HALVABLE:
+            _check_rounding(chain)
+            entries[-1]["halved"] = str(chain.values.dtype)
+        tensors |= _packed(f"chain{index}", chain.values, chain.support, entries[-1])
+        if chain.frozen:
+            owner = next(place for place, other in enumerate(chains) if other.frozen is chain.frozen)
+            entries[-1]["frozen"] = owner
+            if owner == index:
+                values = frozen.gather(chain.frozen)[None]
+                tensors |= _packed(f"frozen{index}", values, frozen, entries[-1])
         tensors[f"chain{index}/trace"] = torch.tensor(chain.history)
         tensors |= {f"chain{index}/buffer/{name}": buffer for name, buffer in chain.buffers.items()}
     header = {
         "architecture": describe_model(chains[0].architecture),
         "class": type(chains[0].architecture).__name__,
         "shapes": chains[0].support.shapes,
+        "frozen": frozen.shapes,
         "masks": [list(support.positions) for support in supports.values()],
         "chains": entries,
         "notes": notes or {},
     }
     write_tensors(path, kind, tensors, header)
+
+
+def _check_rounding(chain: Chain) -> None:
+    """Three digits are too few for an output that is far larger than its noise, as an unscaled target is."""
+    if chain.target and chain.noise is not None:
+        largest = max(float(tensor.abs().max()) for tensor in (chain.values, *chain.frozen.values()))
+        if packing.HALF_ROUNDING * largest > float(chain.noise.min()) / chain.target.deviation / 2:
+            raise ValueError(
+                f"float16 keeps three digits, so a weight of {largest:g} would move the predictions by much "
+                "of their noise. Save with precision='full'."
+            )
+
+
+def _packed(prefix: str, values: Tensor, support: Support, entry: Mapping[str, Any]) -> dict[str, Tensor]:
+    if "halved" not in entry:
+        return {f"{prefix}/values": values}
+    halves, exponents = packing.halved(values, support)
+    return {f"{prefix}/values": halves, f"{prefix}/exponents": exponents}
+
+
+def _unpacked(file: Any, prefix: str, support: Support, entry: Mapping[str, Any]) -> Tensor:
+    values = read_tensor(file, f"{prefix}/values")
+    _require(values.shape[1:] == (support.size,), f"{prefix} has values for another mask")
+    if "halved" in entry:
+        exponents = read_tensor(file, f"{prefix}/exponents")
+        _require(exponents.shape == (len(support.shapes),), f"{prefix} has exponents for another model")
+        values = packing.rescaled(values, exponents, support, _HALVABLE[entry["halved"]])
+    _require(values.is_floating_point() and bool(values.isfinite().all()), f"{prefix} has non-finite values")
+    return values
 
 
 def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensemble") -> Stored:
@@ -76,7 +113,9 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
     with open_tensors(path, kind) as (file, header):
         architecture = _architecture(path, header) if given is None else given
         shapes = {name: tuple(parameter.shape) for name, parameter in architecture.named_parameters()}
-        stored = {name: tuple(shape) for name, shape in header["shapes"].items()}
+        moving = {name: tuple(shape) for name, shape in header["shapes"].items()}
+        frozen = Support({name: tuple(shape) for name, shape in header.get("frozen", {}).items()}, {})
+        stored = moving | frozen.shapes
         for differing in (name for name in stored | shapes if stored.get(name) != shapes.get(name)):
             raise FileFormatError(
                 f"{path} does not fit the model: the parameters differ in {differing} (stored "
@@ -87,7 +126,7 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
         read_positions = _positions_by_row if by_row else _positions
         supports = [  # in the stored order, which need not be the model's
             Support.from_positions(
-                stored, {n: read_positions(file, f"mask{index}/{n}", shapes[n]) for n in names}
+                moving, {n: read_positions(file, f"mask{index}/{n}", shapes[n]) for n in names}
             )
             for index, names in enumerate(header["masks"])
         ]
@@ -95,6 +134,8 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
             _chain(file, f"chain{index}", architecture, supports[entry["mask"]], entry)
             for index, entry in enumerate(header["chains"])
         ]
+        if frozen.shapes:
+            chains = _with_frozen(file, chains, frozen, header["chains"])
         _require(len(chains) > 0 and (kind != "ensemble" or all(map(len, chains))), "it holds no samples")
         names = [name for name in keys if name.startswith("extra/")]
         extras = {name.removeprefix("extra/"): read_tensor(file, name) for name in names}
@@ -104,6 +145,18 @@ def load_chains(path: Path, model: nn.Module | None = None, kind: str = "ensembl
             "its class names are not a list of text",
         )
         return Stored(chains, extras, classes and tuple(classes), inputs and build_preprocessing(inputs))
+
+
+def _with_frozen(
+    file: Any, chains: list[Chain], frozen: Support, entries: Sequence[Mapping[str, Any]]
+) -> list[Chain]:
+    shared = {}
+    for owner in {entry["frozen"] for entry in entries}:
+        (values,) = _unpacked(file, f"frozen{owner}", frozen, entries[owner])
+        shared[owner] = frozen.scatter(values)
+    return [
+        replace(chain, frozen=shared[entry["frozen"]]) for chain, entry in zip(chains, entries, strict=True)
+    ]
 
 
 def _architecture(path: Path, header: dict[str, Any]) -> nn.Module:
@@ -148,13 +201,8 @@ def _positions_by_row(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
 
 
 def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, entry: dict[str, Any]) -> Chain:
-    values, history = read_tensor(file, f"{prefix}/values"), read_tensor(file, f"{prefix}/trace")
-    _require(values.shape[1:] == (support.size,), f"{prefix} has values for another mask")
-    if "halved" in entry:
-        exponents = read_tensor(file, f"{prefix}/exponents")
-        _require(exponents.shape == (len(support.shapes),), f"{prefix} has exponents for another model")
-        values = packing.rescaled(values, exponents, support, _HALVABLE[entry["halved"]])
-    _require(values.is_floating_point() and bool(values.isfinite().all()), f"{prefix} has non-finite values")
+    values = _unpacked(file, prefix, support, entry)
+    history = read_tensor(file, f"{prefix}/trace")
     _require(
         history.shape[1:] == (len(TRACE_COLUMNS),) and len(history) >= len(values), "a trace is malformed"
     )

@@ -13,12 +13,13 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ..common.files import write_atomically
+from ..common.files import head_of, write_atomically
 
-FORMAT_VERSIONS = {"ensemble": 4, "run": 2, "prediction": 2, "data": 2}
+FORMAT_VERSIONS = {"ensemble": 5, "run": 3, "prediction": 2, "data": 2}
 _FIRST_WITH_CHECKSUMS = {"ensemble": 3, "run": 2, "prediction": 2, "data": 2}
 _CHECKSUMS = re.compile(rb'"checksums":"[0-9]+:([0-9a-f]{16})"')
 _BLANK = b"0" * 16
+_LARGEST_HEAD = 10**8  # that safetensors reads
 
 
 class FileFormatError(ValueError):
@@ -41,6 +42,14 @@ def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], header: 
     assert field
     view[field.start(1) : field.end(1)] = b"%08x%08x" % (zlib.crc32(view[:end]), zlib.crc32(view[end:]))
     write_atomically(path, content)
+
+
+def holds(kind: str, path: Path) -> bool:
+    """Whether the file began as one of this kind, even if it is damaged now."""
+    size = int.from_bytes(head_of(path, 8), "little")
+    head = head_of(path, 8 + min(size, _LARGEST_HEAD))[8:]
+    is_cut_short = len(head) < size
+    return head.startswith(b'{"__metadata__"') and (is_cut_short or f'"bdlsparse-{kind}"'.encode() in head)
 
 
 def _check_sums(path: Path, with_tensors: bool) -> None:

@@ -1,10 +1,12 @@
 """What the loop over epochs asks of SGD and of any sampler."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..common.checks import check_choice, check_count, check_number
-from .schedules import cosine, place_in_cycle
+from .defaults import LEAST_STEPS_APART, OPEN, PAPERS
+from .schedules import Place, cosine, place_in_cycle
 from .update import Update
 
 
@@ -12,7 +14,7 @@ from .update import Update
 class Settings:
     name: ClassVar[str]
     is_exact: ClassVar[bool] = False  # needs a fixed likelihood: no dropout, batch statistics or augmentation
-    lr: float = 0.01
+    lr: float = OPEN
     batch_size: int = 128
 
     if TYPE_CHECKING:
@@ -21,8 +23,24 @@ class Settings:
         def epochs(self) -> int: ...
 
     def __post_init__(self) -> None:
-        check_number("lr", self.lr, positive=True)
+        if self.lr is not OPEN:
+            check_number("lr", self.lr, positive=True)
         check_count("batch_size", self.batch_size)
+
+    def filled(self, **values: Any) -> Self:
+        """With these values for those of its settings that are still open.
+
+        :meta private:
+        """
+        is_open = {name for name, value in vars(self).items() if value is OPEN}
+        return replace(self, **{name: value for name, value in values.items() if name in is_open})
+
+    def with_length(self, steps: int) -> Self:
+        """With a length, if that is open, that suits epochs of so many steps.
+
+        :meta private:
+        """
+        return self
 
     def rate(self, epoch: int, within: float = 0.0) -> float:
         """The learning rate after `epoch` finished epochs, and the share `within` of the next."""
@@ -44,21 +62,30 @@ class Settings:
 class Sampler(Settings):
     """The settings that all samplers share; see `sample_sghmc`. A subclass gives a `name` and an `update`."""
 
-    burn_in: int = 50
+    burn_in: int = OPEN
     samples: int = 50
-    prior_precision: float = 60.0
+    prior_precision: float = OPEN
     temperature: float = 1.0
     schedule: str = "constant"
-    thin: int = 1
+    thin: int = OPEN
     cycles: int | None = None
+    batch_norm: str = OPEN
+    noise_prior: float = OPEN
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("burn_in", self.burn_in, minimum=0)
+        if self.burn_in is not OPEN:
+            check_count("burn_in", self.burn_in, minimum=0)
+        if self.thin is not OPEN:
+            check_count("thin", self.thin)
+        if self.prior_precision is not OPEN:
+            check_number("prior_precision", self.prior_precision)
+        if self.noise_prior is not OPEN:
+            check_number("noise_prior", self.noise_prior, positive=True)
+        if self.batch_norm is not OPEN:
+            check_choice("batch_norm", self.batch_norm, ["fitted", "running"])
         check_count("samples", self.samples)
-        check_number("prior_precision", self.prior_precision)
         check_number("temperature", self.temperature)
-        check_count("thin", self.thin)
         check_choice("schedule", self.schedule, ["constant", "cosine", "cyclical"])
         if (self.schedule == "cyclical") != (self.cycles is not None):
             raise ValueError("schedule='cyclical' and cycles go together. Pass both, or neither.")
@@ -69,24 +96,35 @@ class Sampler(Settings):
                     f"Each of {self.cycles} cycles needs a sample. Raise samples from {self.samples}."
                 )
 
+    def with_length(self, steps: int) -> Self:
+        stretch = math.ceil(LEAST_STEPS_APART / steps)
+        burn_in = self.filled(burn_in=stretch * PAPERS["burn_in"]).burn_in
+        # Whoever asks for a brief burn-in wants a brief run.
+        thin = max(1, min(stretch, burn_in // PAPERS["burn_in"]))
+        return self.filled(burn_in=burn_in, thin=thin)
+
     @property
     def epochs(self) -> int:
         return self.burn_in + self.samples * self.thin
 
-    def _place(self, epoch: int) -> tuple[int, int, int]:
+    def _place(self, epoch: int) -> Place:
         return place_in_cycle(epoch, self.burn_in, self.samples, self.thin, self.cycles or 1)
 
     def rate(self, epoch: int, within: float = 0.0) -> float:
         if self.schedule == "constant":
             return self.lr
-        done, _, length = self._place(epoch)
-        return self.lr * cosine((done + within if self.cycles else done) / length)
+        place = self._place(epoch)
+        done = place.epoch + within if self.cycles else place.epoch
+        return self.lr * cosine(done / place.length)
 
     def updates(self, epoch: int, steps: int, num_data: int) -> list[Update]:
-        updates, (done, burn_in, _) = super().updates(epoch, steps, num_data), self._place(epoch)
-        explores = self.cycles and done < burn_in  # Zhang et al. (2020) look for the next mode without noise
-        return [update._replace(noise=0.0) for update in updates] if explores else updates
+        updates = super().updates(epoch, steps, num_data)
+        place = self._place(epoch)
+        if self.cycles and place.epoch < place.burn_in:
+            # Zhang et al. (2020) look for the next mode without noise.
+            return [update._replace(noise=0.0) for update in updates]
+        return updates
 
     def keeps(self, epoch: int) -> bool:
-        done, burn_in, _ = self._place(epoch)
-        return done >= burn_in and (done - burn_in + 1) % self.thin == 0
+        place = self._place(epoch)
+        return place.epoch >= place.burn_in and (place.epoch - place.burn_in + 1) % self.thin == 0

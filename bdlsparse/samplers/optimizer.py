@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ..common.checks import check_count
-from ..masks import check_mask
+from ..masks import check_mask, mask_of_zeros, without_frozen
+from .defaults import prior_precision_for
 from .sghmc import SGHMCSettings
 
 _SETTINGS = ("friction", "prior_precision", "temperature")
@@ -24,9 +25,9 @@ class SGHMC(torch.optim.Optimizer):
         lr: ℓ. PyTorch's schedulers can change it.
         num_data: N, the size of the whole training set.
         friction: η, above 0 and at most 1.
-        prior_precision: λ. Leave the prior out of the loss.
+        prior_precision: λ; by default as in `sample_sghmc`. Leave the prior out of the loss.
         temperature: T, which is 1 for the posterior.
-        mask: the weights to keep. The others are set to zero at once.
+        mask: the weights to keep. The others are set to zero at once. By default, those that are not zero.
         generator: the source of the noise; by default PyTorch's global one.
     """
 
@@ -37,23 +38,31 @@ class SGHMC(torch.optim.Optimizer):
         *,
         num_data: int,
         friction: float = 0.1,
-        prior_precision: float = 60.0,
+        prior_precision: float | None = None,
         temperature: float = 1.0,
         mask: Mapping[str, Tensor] | None = None,
         generator: torch.Generator | None = None,
     ) -> None:
-        settings = SGHMCSettings(
-            lr=lr, friction=friction, prior_precision=prior_precision, temperature=temperature
-        )
         check_count("num_data", num_data)
         params = list(params)
         named: dict[str, Tensor] = dict(entry for entry in params if isinstance(entry, tuple))
         if mask and not named:
             raise ValueError("A mask finds its parameters by name: pass model.named_parameters().")
-        mask = check_mask(mask, named)
-        defaults = {"lr": lr, "num_data": num_data} | {name: getattr(settings, name) for name in _SETTINGS}
+        defaults = {"lr": lr, "num_data": num_data, "friction": friction, "temperature": temperature}
         super().__init__(list(named.values()) or params, defaults)
         self.generator = generator
+        if not named:
+            named = {str(id(p)): p for group in self.param_groups for p in group["params"]}
+        if mask is None:
+            mask = mask_of_zeros({name: p for name, p in named.items() if p.ndim > 1 and p.requires_grad})
+        mask = without_frozen(check_mask(mask, named), named)
+        if prior_precision is None:
+            prior_precision = prior_precision_for(named, mask)
+        # This checks the settings, before any weight is changed.
+        SGHMCSettings(lr=lr, friction=friction, prior_precision=prior_precision, temperature=temperature)
+        self.defaults["prior_precision"] = prior_precision
+        for group in self.param_groups:
+            group.setdefault("prior_precision", prior_precision)
         for name, keep in mask.items():
             named[name].detach().masked_fill_(~keep, 0)
             self.state[named[name]]["mask"] = keep.to(named[name].dtype)

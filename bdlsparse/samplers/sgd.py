@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 from ..common.checks import check_choice, check_count, check_number
 from .base import Settings
+from .defaults import LEAST_SGD_STEPS, OPEN, PAPERS
 from .schedules import one_cycle
 from .update import Update
 
@@ -14,7 +16,7 @@ class SGDSettings(Settings):
     """See `train_sgd`."""
 
     name = "SGD"
-    epochs: int = 60
+    epochs: int = OPEN
     momentum: float = 0.9
     weight_decay: float = 1e-3
     schedule: str = "step"
@@ -22,7 +24,8 @@ class SGDSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("epochs", self.epochs)
+        if self.epochs is not OPEN:
+            check_count("epochs", self.epochs)
         check_number("momentum", self.momentum, at_most=1)
         check_number("weight_decay", self.weight_decay)
         check_choice("schedule", self.schedule, ["step", "one-cycle"])
@@ -30,6 +33,11 @@ class SGDSettings(Settings):
             check_count("Each milestone, an epoch,", milestone)
         if self.milestones and self.schedule != "step":
             raise ValueError("The one-cycle schedule has no milestones. Leave them out, or use 'step'.")
+
+    def with_length(self, steps: int) -> Self:
+        if self.milestones:  # they count in epochs of the usual run
+            return self.filled(epochs=PAPERS["epochs"])
+        return self.filled(epochs=max(PAPERS["epochs"], math.ceil(LEAST_SGD_STEPS / steps)))
 
     def rate(self, epoch: int, within: float = 0.0) -> float:
         if self.schedule == "one-cycle":

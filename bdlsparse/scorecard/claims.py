@@ -1,11 +1,11 @@
 """The paper's 17 claims, each as checks that code can decide.
 
-The margins were fixed before any run at the paper's scale. Where the paper gives a number it is
-used; where it says "about" or "very low", the constants below say what we take that to mean.
+The margins were fixed before any run at the paper's scale, except ABOUT_HALF. Where the paper gives a number
+it is used; where it says "about" or "very low", the constants below say what we take that to mean.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from .intervals import Interval, Quantity
 
 SAME_NLL = (0.98, 1.02)  # two NLLs match if their ratio is within 2%
 SIMILAR = (0.8, 1.25)  # "about as much", "differs little"
+ABOUT_HALF = (0.4, 0.7)  # the paper's own ratios run from 0.48 to 0.68
 LOW_ECE = 0.05
 BELOW_ONE, ABOVE_ONE, POSITIVE = (-inf, 1.0), (1.0, inf), (0.0, inf)
 
@@ -149,7 +150,7 @@ def _layer_rates_matter(e: Evidence) -> Checks:
 def _equal_training_cost(e: Evidence) -> Checks:
     # In epochs, since under the paper's masking an epoch costs the same at any sparsity.
     # The count is a property of the paper's schedule, so no other profile can stand in for it.
-    e = e.at("paper")
+    e = replace(e.at("paper"), where=" on the paper's schedule")
     ratio = e.measure("train_epochs", "RLM(F)", 89, chains=10) / e.measure("train_epochs", "IPR", 89)
     yield Check("epochs of 10 RLM(F) chains ÷ IPR, at 89%", ratio, SIMILAR)
 
@@ -169,8 +170,22 @@ def _stationary(e: Evidence) -> Checks:
             )
 
 
-@_claim("ESS does not fall with sparsity, and differs little between kinds of mask.", DATASETS[:2], "mixing")
+@_claim(
+    "On CIFAR-10, ESS does not fall with sparsity, and differs little between masks. On Fashion-MNIST it "
+    "rises with sparsity in pruned masks, and random masks have about half of it.",
+    DATASETS[:2],
+    "mixing",
+)
 def _ess_holds_up(e: Evidence) -> Checks:
+    if e.dataset == "fmnist":  # the paper's Table 5, which is of five chains, and looks to be of weights
+        pruned = e.ess("weights", "IPR", 95, chains=5)
+        yield Check(
+            "ESS of five chains, IPR at 95% ÷ Full", pruned / e.ess("weights", "Full", chains=5), ABOVE_ONE
+        )
+        for method in RANDOM:
+            ratio = e.ess("weights", method, 95, chains=5) / pruned
+            yield Check(f"ESS of five chains, {method} ÷ IPR, at 95%", ratio, ABOUT_HALF)
+        return
     for of in ("weights", "predictions"):
         pruned = e.ess(of, "IPR", 95)
         yield Check(f"ESS of {of}, IPR at 95% ÷ Full", pruned / e.ess(of, "Full"), (SIMILAR[0], inf))

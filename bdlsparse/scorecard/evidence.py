@@ -9,10 +9,11 @@ import pandas as pd
 
 from ..study.lookup import LEVELS, at_temperature, find_rows, largest_profile, on_record
 from ..study.profiles import get_profile
-from .intervals import Interval, Quantity
+from .intervals import Interval, Quantity, Source
 
 __all__ = ["LEVELS", "Evidence", "at_temperature", "on_record"]
 
+UNSETTLED_RHAT = 1.4
 _COUNTS = ("parameters", "samples", "train_epochs")
 
 
@@ -23,10 +24,11 @@ class Evidence:
     tables: Mapping[str, pd.DataFrame]
     dataset: str
     temperature: float | str
+    where: str = ""  # ends the name of what is lacking, if that is not at the claim's own data set and scale
 
     def on(self, dataset: str) -> "Evidence":
         """Another data set at the same scale, since no other compares."""
-        return replace(self.at(self.profile()), dataset=dataset)
+        return replace(self.at(self.profile()), dataset=dataset, where=f" on {dataset}")
 
     def at(self, profile: str) -> "Evidence":
         return replace(
@@ -60,20 +62,37 @@ class Evidence:
         self, column: str, method: str, level: int = 0, chains: int = 1, inference: str = "SGHMC"
     ) -> Quantity:
         """A column of the metrics table."""
-        return Quantity.of(self.rows("metrics", method, level, chains, inference), column, column in _COUNTS)
+        rows = self.rows("metrics", method, level, chains, inference)
+        source = self._source(rows, method, level, chains, inference)
+        return replace(Quantity.of(rows, column, column in _COUNTS), sources=(source,))
 
-    def ess(self, of: str, method: str, level: int = 0) -> Quantity:
-        """One chain's median bulk ESS `of` "weights" or "predictions"."""
-        rows = self.rows("mixing", method, level)
-        return Quantity(pd.DataFrame({0: rows.get(f"bulk_ess_{of}", [])}).dropna())
+    def ess(self, of: str, method: str, level: int = 0, chains: int = 1) -> Quantity:
+        """The median bulk ESS `of` "weights" or "predictions". A row without one shows Pyro's mean instead.
+
+        Chains that have not converged get an ESS near their number, whatever the mask. So that decides
+        nothing.
+        """
+        rows = self.rows("mixing", method, level, chains)
+        rows = rows.reindex(columns=[f"bulk_ess_{of}", f"ess_{of}", f"rank_rhat_{of}"])
+        bulk, pyros, rhat = (rows[column] for column in rows)
+        source = self._source(rows, method, level, chains)._replace(is_settled=(rhat < UNSETTLED_RHAT).all())
+        return Quantity(pd.DataFrame({0: bulk.fillna(pyros)}), sources=(source,))
+
+    def _source(
+        self, rows: pd.DataFrame, method: str, level: int, chains: int = 1, inference: str = "SGHMC"
+    ) -> Source:
+        name = f"{method}-OPT" if inference == "OPT" else method
+        name += f" ×{chains}" if chains > 1 else ""
+        name += f" at {level}%" if level else ""
+        return Source(name + self.where, frozenset(rows.index))
 
     def inll(self, method: str, level: int, start: float, end: float) -> Quantity:
         """The mean iNLL over a stretch of a chain: −1 is its start, 0 the end of burn-in, and 1 its end."""
-        means = {}
-        for seed, row in self.rows("traces", method, level).iterrows():
+        means, rows = {}, self.rows("traces", method, level)
+        for seed, row in rows.iterrows():
             first, last = np.interp([start, end], [-1, 0, 1], [0, row["burn_in"], len(row["inll"])])
             means[seed] = np.mean(row["inll"][math.floor(first) : max(math.ceil(last), 1)])
-        return Quantity(pd.DataFrame({0: means}))
+        return Quantity(pd.DataFrame({0: means}), sources=(self._source(rows, method, level),))
 
     def speed_up(self, level: int) -> Interval:
         """Of one prediction in a pruned mask: the median and the range of the benchmark's rounds."""

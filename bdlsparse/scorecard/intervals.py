@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,14 @@ class Interval(NamedTuple):
     seeds: int
 
 
+class Source(NamedTuple):
+    """One kind of row from which a quantity is computed."""
+
+    name: str
+    seeds: frozenset[int]
+    is_settled: bool = True  # if not, its value is shown, and decides nothing
+
+
 @dataclass(frozen=True)
 class Quantity:
     """One row a seed. Column 0 is the value, and any others leave out one block of the test set each.
@@ -28,6 +36,7 @@ class Quantity:
 
     table: pd.DataFrame
     exact: bool = False  # a count, the same for every seed
+    sources: tuple[Source, ...] = ()
 
     @classmethod
     def of(cls, rows: pd.DataFrame, column: str, exact: bool = False) -> "Quantity":
@@ -39,9 +48,20 @@ class Quantity:
 
     def _combined(self, other: "Quantity | float", operation: Callable[[Any, Any], Any]) -> "Quantity":
         if not isinstance(other, Quantity):
-            return Quantity(operation(self.table, other), self.exact)
+            return replace(self, table=operation(self.table, other))
         seeds = self.table.index.intersection(other.table.index)
-        return Quantity(operation(self.table.loc[seeds], other.table.loc[seeds]), self.exact and other.exact)
+        table = operation(self.table.loc[seeds], other.table.loc[seeds])
+        return Quantity(table, self.exact and other.exact, self.sources + other.sources)
+
+    def lacks(self) -> list[str]:
+        """What would have to be recorded before it can have an interval."""
+        if absent := [source.name for source in self.sources if not source.seeds]:
+            return absent
+        if unsettled := [source for source in self.sources if not source.is_settled]:
+            return [f"converged chains of {source.name}" for source in unsettled]
+        if self.exact or len(self.table) > 1:
+            return []
+        return [f"a second seed of {source.name}" for source in self.sources if len(source.seeds) < 2]
 
     def __add__(self, other: "Quantity | float") -> "Quantity":
         return self._combined(other, operator.add)
@@ -70,7 +90,7 @@ class Quantity:
         estimate = float(values[:, 0].mean())
         if self.exact:
             return Interval(estimate, estimate, estimate, seeds)
-        if seeds == 1 or not np.isfinite(values).all():
+        if seeds == 1 or not np.isfinite(values).all() or not all(s.is_settled for s in self.sources):
             return Interval(estimate, -math.inf, math.inf, seeds)
         parts = [(values[:, 0].var(ddof=1) / seeds, seeds - 1)]
         if blocks:

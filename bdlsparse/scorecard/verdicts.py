@@ -14,6 +14,7 @@ from .evidence import Evidence
 from .intervals import Interval, Quantity
 
 TEMPERATURES = ("1", "1/N")
+UNDECIDED = ("inconclusive", "not run")
 
 
 def verdict_of(interval: Interval, accepted: tuple[float, float]) -> str:
@@ -70,9 +71,16 @@ def _checks_at(
         where = {"claim": claim.number, "dataset": dataset, "profile": profile, "temperature": temperature}
         for label, measured, accepted in claim.checks(Evidence(tables, dataset, temperature).at(profile)):
             interval = measured.interval() if isinstance(measured, Quantity) else measured
-            outcome = {"accepted": accepted, "verdict": verdict_of(interval, accepted)}
+            outcome: dict[str, Any] = {"accepted": accepted, "verdict": verdict_of(interval, accepted)}
+            outcome["lacks"] = _lacks(measured, interval) if outcome["verdict"] in UNDECIDED else ()
             rows.append(where | {"check": label} | interval._asdict() | outcome)
     return rows
+
+
+def _lacks(measured: Quantity | Interval, interval: Interval) -> tuple[str, ...]:
+    if isinstance(measured, Interval):
+        return ("more rounds of the benchmark" if interval.seeds else "the benchmark",)
+    return tuple(dict.fromkeys(measured.lacks())) or ("more seeds",)
 
 
 def _coverage(checks: list[dict[str, Any]]) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from ..common.checks import check_choice
 from ..data import Data, Split, load_data
 from ..data.published import SOURCES
 from ..samplers import SGDSettings, SGHMCSettings
+from ..samplers.defaults import PAPERS
 
 CIFAR = ("cifar10", "cifar100")
 DATASETS = ("fmnist", *CIFAR)
@@ -18,6 +19,8 @@ DATASETS = ("fmnist", *CIFAR)
 @dataclass(frozen=True)
 class Profile:
     """The scale of a study. `dataclasses.replace` makes a variant; give it a name of its own.
+
+    What `sgd` and `sghmc` leave open is the paper's for MLP200, and samples keep their running statistics.
 
     Attributes:
         sghmc: its `samples` is the budget that the chains of one ensemble share.
@@ -46,6 +49,11 @@ class Profile:
     repeats: int = 5
     retrain: bool = True
     cold_lr: float | None = None
+
+    def __post_init__(self) -> None:
+        # A run is named before its mask is known, so no setting may wait for that.
+        object.__setattr__(self, "sgd", self.sgd.filled(**PAPERS))
+        object.__setattr__(self, "sghmc", self.sghmc.filled(**PAPERS))
 
     def load(self, dataset: str, data_dir: str | None = None) -> Data:
         """The data that this profile trains and tests on."""

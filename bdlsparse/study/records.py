@@ -83,11 +83,24 @@ def offer(name: str, rows: pd.DataFrame) -> None:
     if missing := [column for column in (*IDENTITY[name], *_PROVENANCE) if column not in rows]:
         raise ValueError(f"Rows for the table {name!r} need the columns {missing}. See Study.describe.")
     if len(rows) and (folder := os.environ.get(OFFERS_VARIABLE)):
-        text = rows.assign(variant=rows["variant"].fillna("") if "variant" in rows else "").map(_format_cell)
-        identities = zip(text[list(IDENTITY[name])].to_numpy(), text["variant"], strict=True)
-        text.insert(0, "id", [hash_of([name, *row, *filter(None, [other])])[:8] for row, other in identities])
-        text.insert(1, "format", str(FORMAT_VERSION))
-        _write_text(Path(folder) / f"{name}-{uuid.uuid4().hex}.csv", text)
+        _write_text(Path(folder) / f"{name}-{uuid.uuid4().hex}.csv", _as_text(name, rows))
+
+
+def is_on_record(name: str, rows: pd.DataFrame, folder: Path) -> list[bool]:
+    """For each row, whether `add_offers` would find it there already."""
+    path = folder / f"{name}.csv"
+    if not path.exists():
+        return [False] * len(rows)
+    old, text = _read_text(path, name), _as_text(name, rows)
+    return _told_apart(text, pd.concat([old, text]))["id"].isin(old["id"]).tolist()
+
+
+def _as_text(name: str, rows: pd.DataFrame) -> pd.DataFrame:
+    text = rows.assign(variant=rows["variant"].fillna("") if "variant" in rows else "").map(_format_cell)
+    identities = zip(text[list(IDENTITY[name])].to_numpy(), text["variant"], strict=True)
+    text.insert(0, "id", [hash_of([name, *row, *filter(None, [variant])])[:8] for row, variant in identities])
+    text.insert(1, "format", str(FORMAT_VERSION))
+    return text
 
 
 def add_offers(offers: Path, folder: Path, *, replace: bool = False) -> dict[str, tuple[int, int]]:
@@ -97,7 +110,7 @@ def add_offers(offers: Path, folder: Path, *, replace: bool = False) -> dict[str
     counts = {}
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / ".lock"):
-        for name in IDENTITY:
+        for name in reversed(IDENTITY):  # the metrics last: if they are on record, so is the rest
             offered = [_read_text(path, name) for path in sorted(offers.glob(f"{name}-*.csv"))]
             if not offered:
                 continue

@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 from ..samplers import Sampler, SGDSettings
+from ..samplers.defaults import OPEN, PAPERS
 from .methods import MaskMethod
 
 CONTROL = "OPT-long"  # the inference of a row from `Study.control`
@@ -39,7 +40,8 @@ def stated(settings: SGDSettings | Sampler) -> dict[str, Any]:
     names = [
         name for name in _ALWAYS_STATED.get(settings.name, _ALWAYS_STATED["SGHMC"]) if hasattr(settings, name)
     ]
-    names += [f.name for f in fields(settings) if getattr(settings, f.name) != f.default]
+    usual = {f.name: PAPERS.get(f.name) if f.default is OPEN else f.default for f in fields(settings)}
+    names += [name for name, value in usual.items() if getattr(settings, name) != value]
     return {name: getattr(settings, name) for name in names}
 
 

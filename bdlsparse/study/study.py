@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -115,6 +115,13 @@ class Study(Planner):
     def compute(self, runs: Iterable[Pooled]) -> None:
         """Compute, in parallel, whatever of these runs and of the runs that they need is not yet cached."""
         self._compute([run for pooled in runs for run in self._members(pooled)])
+
+    def as_finished(self, ensembles: Iterable[Pooled]) -> Iterator[tuple[Run, ...]]:
+        """Compute the ensembles, the earlier first, and yield each once it is ready for `evaluate`.
+
+        :meta private:
+        """
+        return self._scheduler.as_finished([self._members(pooled) for pooled in ensembles])
 
     def chain(self, run: Run) -> Chain:
         """The samples and trace of one run."""

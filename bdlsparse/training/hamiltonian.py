@@ -14,7 +14,9 @@ from ..common.devices import convolving_on
 from ..common.model_handling import clone, first_parameter
 from ..common.seeding import seeded
 from ..common.stopwatch import Stopwatch
+from ..masks import mask_of_zeros, maskable_weights
 from ..posterior.chain import Chain
+from ..samplers.defaults import OPEN
 from ..samplers.hmc import HMCSettings
 from ..samplers.update import Update
 from .trajectory import Cases, Trajectory
@@ -30,11 +32,12 @@ def sample_hmc(
     mask: Mapping[str, Tensor] | None = None,
     warmup: int = HMCSettings.warmup,
     samples: int = HMCSettings.samples,
-    prior_precision: float = HMCSettings.prior_precision,
+    prior_precision: float = OPEN,
     temperature: float = HMCSettings.temperature,
     step_size: float = HMCSettings.lr,
     length: float | None = None,
     max_steps: int = HMCSettings.max_steps,
+    noise_prior: float = OPEN,
     seed: int | None = None,
     monitor: Cases | None = None,
     backend: str = "auto",
@@ -61,10 +64,13 @@ def sample_hmc(
     first_parameter(model)
     settings = HMCSettings(
         warmup=warmup, samples=samples, prior_precision=prior_precision, temperature=temperature,
-        lr=step_size, length=length, max_steps=max_steps,
+        lr=step_size, length=length, max_steps=max_steps, noise_prior=noise_prior,
     )  # fmt: skip
+    if mask is None:
+        mask = mask_of_zeros(maskable_weights(model))
     run = HamiltonianRun(clone(model), data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor)
     chain = run.run(progress)
+    settings = run.settings
     diagnostics, step = run.kernel.diagnostics(), run.kernel.step_size
     acceptance, divergences = diagnostics["acceptance rate"], len(diagnostics["divergences"])
     steps = max(1, int(settings.mean_length / step))
@@ -78,7 +84,8 @@ def sample_hmc(
         message = f"HMC's trajectories need {steps:,} steps, and were cut to {max_steps:,}. Raise max_steps."
         warnings.warn(message, stacklevel=2)
     report = {"acceptance": acceptance, "divergences": divergences, "step_size": step}
-    return replace(chain, report=report | {"steps": min(steps, max_steps)})
+    report |= {"steps": min(steps, max_steps), "prior_precision": settings.prior_precision}
+    return replace(chain, report=report)
 
 
 class HamiltonianRun(Trajectory):
@@ -88,14 +95,8 @@ class HamiltonianRun(Trajectory):
     def start(self) -> Tensor:
         return self.engine.get_state()[0]
 
-    @cached_property
-    def free(self) -> Tensor:
-        """Which of the active parameters are not frozen."""
-        flags = {name: torch.full(p.shape, p.requires_grad) for name, p in self.model.named_parameters()}
-        return self.support.gather(flags)
-
     def move_to(self, position: Tensor) -> Tensor:
-        values = self.start.masked_scatter(self.free, position.detach().to(self.start.dtype))
+        values = position.detach().to(self.start.dtype, copy=True)
         self.engine.set_state(values, torch.zeros_like(values))
         return values
 
@@ -106,7 +107,7 @@ class HamiltonianRun(Trajectory):
         # These steps move nothing, and add each batch's share of the gradient to the momenta.
         sums = [Update(carry=1.0, push=size / cases, decay=0.0, noise=0.0, move=0.0) for size in self.sizes]
         value = self.engine.run_epoch(torch.arange(cases), sums, noise_seed=0)
-        gradient = self.engine.get_state()[1][self.free].double()
+        gradient = self.engine.get_state()[1].double()
         loss = value + gradient @ (position - position.detach())  # the value, and for autograd the slope
         prior = self.settings.prior_precision * position.square().sum() / 2
         return (self.likelihood.energy(loss, cases) + prior) / self.settings.temperature
@@ -117,7 +118,7 @@ class HamiltonianRun(Trajectory):
 
         kernel = HMC(potential_fn=self.potential, step_size=self.settings.lr, adapt_mass_matrix=False,
                      adapt_step_size=self.settings.warmup > 0)  # fmt: skip
-        kernel.initial_params = {"active": self.start[self.free].double()}
+        kernel.initial_params = {"active": self.start.double()}
         kernel.setup(self.settings.warmup)
         return kernel
 

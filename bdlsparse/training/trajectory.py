@@ -11,14 +11,23 @@ from torch import Tensor, nn
 from ..backends.select import Task, choose_backend, make_engine
 from ..common.active_weights import Support
 from ..common.devices import convolving_on, copied_to
-from ..common.model_handling import clone, first_parameter, in_mode, saved_buffers
+from ..common.model_handling import (
+    buffers_replaced,
+    clone,
+    first_parameter,
+    frozen_parameters,
+    in_mode,
+    saved_buffers,
+)
 from ..common.progress import progress_bar
 from ..common.seeding import derive_seed, resolve_seed, seeded
 from ..common.stopwatch import Stopwatch
 from ..likelihoods import likelihood_of
-from ..masks import Mask, check_mask, warn_of_empty_layers
+from ..masks import Mask, check_mask, warn_of_empty_layers, without_frozen
 from ..posterior.chain import TRACE_COLUMNS, Chain
 from ..samplers.base import Sampler, Settings
+from ..samplers.defaults import PAPERS, noise_prior_for, prior_precision_for
+from . import batch_norm
 from .cases import Cases, as_split, prepared
 
 Rewire = Callable[[Mask, Mapping[str, Tensor], Callable[[], Mapping[str, Tensor]], int, int], Mask | None]
@@ -59,15 +68,18 @@ class Trajectory:
         rewire: Rewire | None = None,
     ) -> None:
         self.device = first_parameter(model).device
-        self.model, self.settings, self.seed, self.rewire = model, settings, resolve_seed(seed), rewire
-        mask = warn_of_empty_layers(check_mask(mask, dict(model.named_parameters())))
-        self.support = Support.of(model, mask)
+        self.seed, self.rewire = resolve_seed(seed), rewire
+        parameters = dict(model.named_parameters())
+        mask = warn_of_empty_layers(without_frozen(check_mask(mask, parameters), parameters))
+        self.frozen = copied_to("cpu", frozen_parameters(model))
+        if len(self.frozen) == len(parameters):
+            raise ValueError("Every parameter is frozen. Call requires_grad_() on the part that is to learn.")
+        self.support = Support.of(model, mask, without=self.frozen)
         train = as_split(data, model)
         self.data = prepared(replace(train, crop_fill=None) if settings.is_exact else train, model)
         self.monitor = None
         if monitor is not None:  # whose numbers are standardised as those of the training data
             self.monitor = prepared(replace(as_split(monitor, model), target=train.target), model)
-        self.likelihood = likelihood_of(train)
         inputs, augments = [self.data.x, (self.monitor or self.data).x], self.data.crop_fill is not None
         task = Task([model], self.support, self.support.density, self.device, inputs, settings.batch_size)
         self.task = replace(
@@ -75,13 +87,17 @@ class Trajectory:
         )
         self.backend = choose_backend(backend, self.task)
         self.sizes = batch_sizes(len(self.data), settings.batch_size, model)
+        self.settings = settings.with_length(len(self.sizes)).filled(
+            lr=PAPERS["lr"],
+            prior_precision=prior_precision_for(parameters, mask, self.task.is_regression),
+            noise_prior=noise_prior_for(len(train)),
+            batch_norm="fitted",
+        )
+        self.likelihood = likelihood_of(train, getattr(self.settings, "noise_prior", PAPERS["noise_prior"]))
         self.engine = make_engine(self.backend, self.task, self.data, self.sizes)
         self.model = self.engine.model
-        self.moving = sum(
-            self.support.slices[name].stop - self.support.slices[name].start
-            for name, parameter in model.named_parameters()
-            if parameter.requires_grad
-        )
+        wants_fitted = isinstance(self.settings, Sampler) and self.settings.batch_norm == "fitted"
+        self.fits_statistics = wants_fitted and bool(batch_norm.tracking_norms(self.model))
         self.history: list[list[float]] = []
         self.samples: list[Tensor] = []
         self.buffers: dict[str, list[Tensor]] = {name: [] for name in saved_buffers(model)}
@@ -95,8 +111,9 @@ class Trajectory:
 
     def advance(self) -> None:
         """Run one epoch, and keep its last state if that is a sample."""
-        epoch, settings, steps = len(self.history), self.settings, len(self.sizes)
-        updates, is_sampler = settings.updates(epoch, steps, len(self.data)), isinstance(settings, Sampler)
+        settings, epoch, steps = self.settings, len(self.history), len(self.sizes)
+        updates = settings.updates(epoch, steps, len(self.data))
+        is_sampler = isinstance(settings, Sampler)
         noise = self.noise if is_sampler else 1.0  # SGD minimises the loss itself
         with seeded(self.seed, settings.name, epoch, device=self.device), convolving_on(self.device):
             noise_seed = derive_seed(self.seed, "noise", epoch)
@@ -117,12 +134,25 @@ class Trajectory:
                     self.noise = self._draw_noise()
                 if is_sampler and self.noise != noise:  # the momenta are steps, which scale with it
                     self.engine.set_state(values, momenta * (self.noise / noise))
-            inll = self._inll()
-        kinetic = math.nan
-        if is_sampler:
-            lr = settings.rate(epoch, (steps - 1) / steps) * noise**2
-            kinetic = float(momenta.double().square().sum()) / self.moving * len(self.data) / lr
-        self._note([settings.rate(epoch), loss, inll, kinetic, watch.seconds + drawing.seconds], values)
+            kinetic = math.nan
+            if is_sampler:
+                lr = settings.rate(epoch, (steps - 1) / steps) * noise**2
+                kinetic = float(momenta.double().square().sum()) / len(momenta) * len(self.data) / lr
+            with Stopwatch(self.device) as fitting:
+                statistics = self._statistics_of(values) if settings.keeps(epoch) else {}
+            seconds = watch.seconds + drawing.seconds + fitting.seconds
+            with buffers_replaced(self.model, statistics):
+                self._note([settings.rate(epoch), loss, self._inll(), kinetic, seconds], values)
+
+    def _statistics_of(self, values: Tensor) -> dict[str, Tensor]:
+        """BatchNorm's, on the same cases for every sample; none where a sample keeps the running ones."""
+        if not self.fits_statistics:
+            return {}
+        with seeded(self.seed, "statistics", device=self.device):
+            cases = torch.randperm(len(self.data))[: batch_norm.CASES].to(self.device)
+            sizes = batch_sizes(len(cases), self.settings.batch_size, self.model)
+            batches = (self.data.batch(some)[0] for some in cases.split(sizes))
+            return batch_norm.fitted_statistics(self.model, self.support.scatter(values), batches)
 
     def _draw_noise(self) -> float:
         """The deviation of a regression's noise, in standardised units, given the weights as they are."""
@@ -145,7 +175,7 @@ class Trajectory:
             self.support.mask(), weights, lambda: self._dense_gradients(weights), epoch, self.settings.epochs
         )
         if mask is not None:
-            self.support = Support.of(self.model, check_mask(mask, weights))
+            self.support = Support.of(self.model, check_mask(mask, weights), without=self.frozen)
             self.task = replace(self.task, models=[self.model], support=self.support)
             self.engine = make_engine(self.backend, self.task, self.data, self.sizes)
             self.engine.set_state(self.support.gather(weights), self.support.gather(momenta))
@@ -191,12 +221,14 @@ class Trajectory:
             tuple(filter(self.settings.keeps, range(len(self.history)))),
             target=target,
             noise=torch.tensor(self.noises, dtype=torch.float64) * target.deviation if target else None,
+            frozen=self.frozen,
         )
 
     def moving_state(self) -> dict[str, Tensor]:
         """What `resume` needs besides the chain so far."""
         values, momenta = self.engine.get_state()
-        if self.settings.keeps(len(self.history) - 1):  # the last sample is the current position
+        if self.settings.keeps(len(self.history) - 1) and not self.fits_statistics:
+            # The last sample is the current state.
             return {"momenta": momenta}
         buffers = copied_to("cpu", {f"buffer/{name}": b for name, b in saved_buffers(self.model).items()})
         return {"momenta": momenta, "values": values, **buffers}

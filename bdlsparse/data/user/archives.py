@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from ...common.checks import check_choice
-from .columns import FEW
 from .labels import AS_A_NUMBER
 from .pictures import Labelled
+from .ranges import report_far, usual_range
+from .settling import FEW
 from .warnings_and_limits import check_size, notify, some
 
 IN_MEMORY = Path("arrays")  # stands for a file's name in messages
@@ -65,7 +66,10 @@ def labelled_arrays(
     wanted = ("x_train", "y_train", "x_test", "y_test", "x", "y", *_CLASS_KEYS)
     arrays, others = (dict(zip("xy", given, strict=True)), []) if given else read_arrays(path, wanted)
     names = next((_as_text(arrays.pop(key).ravel()).tolist() for key in _CLASS_KEYS if key in arrays), None)
-    endings = ["_train", "_test"] if {"x_test", "y_test"} & {*arrays} else ["_train" * ("x_train" in arrays)]
+    if "x_test" in arrays or "y_test" in arrays:
+        endings = ["_train", "_test"]
+    else:
+        endings = ["_train"] if "x_train" in arrays else [""]
     keys = [f"{kind}{ending}" for ending in endings for kind in "xy"]
     if absent := [key for key in keys if key not in arrays]:
         raise ValueError(
@@ -131,7 +135,9 @@ def _numbers(path: Path, key: str, y: np.ndarray, cases: int) -> np.ndarray:
         )
     if not (sound := np.isfinite(y.ravel())).all():
         raise ValueError(f"{path}: {key}[{sound.argmin()}] is NaN or infinity. Fill in or remove the case.")
-    return y.ravel().astype(float)
+    values = y.ravel().astype(float)
+    report_far(path, key, values, pd.RangeIndex(cases), usual_range(values))
+    return values
 
 
 def _labels(path: Path, key: str, y: np.ndarray, cases: int, names: list[str] | None) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Turning images and arrays into a network's inputs, in training and in prediction alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from . import archives, pictures
+from .ranges import is_far, report_far, usual_range
 from .warnings_and_limits import some
 
 _BYTE_SCALE = 100  # pixels that reach this are taken to run to 255, not to 1
@@ -26,17 +27,25 @@ class ArrayInputs:
     mean: Sequence[float]
     deviation: Sequence[float]
     largest: float  # of the raw training values
+    ranges: Sequence[Sequence[float]] | None = None  # of each feature, without wild values; not for images
 
     def __post_init__(self) -> None:
         sizes_fit = len(self.shape) in (1, 3) and len(self.mean) == len(self.deviation) == self.shape[0]
         finite = np.isfinite([*self.mean, *self.deviation, self.largest]).all() and min(self.deviation) > 0
+        sizes_fit = sizes_fit and (self.ranges is None or np.shape(self.ranges) == (*self.shape, 2))
         if not (sizes_fit and finite and all(isinstance(size, int) and size > 0 for size in self.shape)):
             raise ValueError("the standardisation is malformed")
 
     @classmethod
     def fit(cls, x: np.ndarray) -> "ArrayInputs":
         mean, deviation = zip(*map(_moments, x.swapaxes(0, 1)), strict=True)
-        return cls(list(x.shape[1:]), list(mean), list(deviation), float(x.max()))
+        ranges = [list(usual_range(feature)) for feature in x.T] if x.ndim == 2 else None
+        return cls(list(x.shape[1:]), list(mean), list(deviation), float(x.max()), ranges)
+
+    @property
+    def constant(self) -> list[int]:
+        """The features that never varied in training. Nothing was learnt of them, so they are 0."""
+        return [feature for feature, (low, high) in enumerate(self.ranges or ()) if low == high]
 
     def encode(self, x: np.ndarray) -> Tensor:
         # Large whole numbers, such as time stamps, would lose their differences in float32.
@@ -45,10 +54,14 @@ class ArrayInputs:
         mean, deviation = (
             values.new_tensor(each).view(-1, *[1] * (x.ndim - 2)) for each in (self.mean, self.deviation)
         )
-        return values.sub_(mean).div_(deviation).float()
+        values.sub_(mean).div_(deviation)
+        values[:, self.constant] = 0
+        return values.float()
 
-    def read(self, path: Path, decimal: str | None, encoding: str | None) -> tuple[pd.Index, Tensor]:
-        """The names and the inputs of new cases: an .npz or .npy, an image, or a folder of images."""
+    def read(
+        self, path: Path, decimal: str | None, encoding: str | None, rows: int
+    ) -> tuple[pd.Index, Iterator[Tensor]]:
+        """The names of new cases, and their inputs in pieces: from an .npz or .npy, an image, or a folder."""
         takes_files = len(self.shape) == 3 and self.shape[0] in (1, 3)
         if path.suffix.lower() in (".npz", ".npy"):
             x = self._read_array(path)
@@ -58,22 +71,33 @@ class ArrayInputs:
             x = pictures.decode(path, files, self.shape)
             names = pd.Index([file.relative_to(folder).as_posix() for file in files], name="file")
         else:
+            kinds = "an .npz or .npy, an image or a folder of images" if takes_files else "an .npz or .npy"
             raise ValueError(
                 f"The model was trained on arrays of shape {tuple(self.shape)}, and {path} is of another "
-                f"kind. Pass an .npz or .npy{', an image or a folder of images' * takes_files}."
+                f"kind. Pass {kinds}."
             )
         self.check_scale(path, x)
-        return names, self.encode(x)
+        return names, self._in_pieces(x, rows)
 
-    def take(self, raw: Any) -> tuple[pd.Index, Tensor]:
+    def take(self, raw: Any, rows: int) -> tuple[pd.Index, Iterator[Tensor]]:
         """The same for an array in memory."""
         x = self._as_cases(archives.IN_MEMORY, "x", np.asarray(raw))
         self.check_scale(archives.IN_MEMORY, x)
-        return raw.index if isinstance(raw, pd.DataFrame) else pd.RangeIndex(
-            len(x), name="case"
-        ), self.encode(x)
+        names = raw.index if isinstance(raw, pd.DataFrame) else pd.RangeIndex(len(x), name="case")
+        return names, self._in_pieces(x, rows)
+
+    def _in_pieces(self, x: np.ndarray, rows: int) -> Iterator[Tensor]:
+        return (self.encode(x[first : first + rows]) for first in range(0, len(x), rows))
+
+    def check_range(self, path: Path, x: np.ndarray) -> None:
+        """It names the first feature that strays: in flattened images there may be hundreds."""
+        for feature, (low, high) in enumerate(self.ranges or ()):
+            if low < high and x.dtype != np.uint8 and is_far(x[:, feature], low, high).any():
+                report_far(path, f"feature {feature}", x[:, feature], pd.RangeIndex(len(x)), (low, high))
+                return
 
     def check_scale(self, path: Path, x: np.ndarray) -> None:
+        self.check_range(path, x)
         largest = float(x.max())
         too_small = self.largest >= _BYTE_SCALE and x.dtype.kind == "f" and 0 < largest <= 1
         too_large = largest >= _BYTE_SCALE and 5 * self.largest < _BYTE_SCALE

@@ -1,8 +1,7 @@
-"""Turning a table's columns into a network's inputs, in training and in prediction alike."""
+"""Turning a table's columns into a network's inputs, as training settled them."""
 
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .numerals import Readings
-from .table_sources import read_table
+from .categories import matches
+from .numerals import MARKS
+from .ranges import is_far, report_far
+from .stray_rows import without_totals
+from .table_sources import is_parquet, read_table
 from .tables import Table
 from .warnings_and_limits import check_size, notify, some
 
-_INDEX_NAMES = ("index", "id", "row", "#", "level_0")
-_ID_ENDING = re.compile(r"(?i:[ _.-](id|no|nr|index)\.?)$|[a-z]I[Dd]$")
-_MOST_INPUT_VALUES = 250_000_000  # from one column that was not listed as categorical: 1 GB
 _ROWS_IN_CACHE = 2_048
-FEW = 20  # up to this many distinct values may be categories, however short the table
-_WITH_UNIT = r"\(?[-+]?[$€£¥]\s?[-+]?[\d.,\s]+\)?|[-+]?[\d.,\s]+\s?[%$€£¥]|\([\d.,]+\)|'[-+]?[\d.,]+"
 
 
 @dataclass(frozen=True)
@@ -33,42 +30,58 @@ class Column:
     mean: float = 0.0
     deviation: float = 1.0
     categories: Sequence[str] | None = None
+    range: Sequence[float] | None = None  # of the training values, without wild ones
+    decimal: str | None = None  # the mark that the training file showed
 
     def __post_init__(self) -> None:
-        texts = [self.name, *(self.categories or ())]
-        if not (
-            math.isfinite(self.mean)
-            and 0 < self.deviation < math.inf
-            and all(isinstance(t, str) for t in texts)
-        ):
+        are_texts = all(isinstance(text, str) for text in (self.name, *(self.categories or ())))
+        low, high = self.range or (0, 0)
+        are_numbers = math.isfinite(self.mean) and 0 < self.deviation < math.inf and low <= high
+        if not (are_texts and are_numbers and self.decimal in (None, *MARKS)):
             raise ValueError(f"the column {self.name!r} is malformed")
 
     @property
     def width(self) -> int:
         return 1 if self.categories is None else len(self.categories)
 
-    def encode(self, table: Table, name: str) -> np.ndarray:
-        rows = table.rows
+    def read(self, table: Table, name: str) -> np.ndarray:
+        """One number for each row: its standardised value, or the place of its category."""
         if self.categories is None:
-            values = table.numbers(name)
-            if (missing := np.isnan(values)).any():
-                notify(
-                    table.path,
-                    f"{name!r} is missing in row {some(rows[missing])}; the training mean stands in.",
-                )
-            inputs = ((values - self.mean) / self.deviation).astype(np.float32)
-            inputs[missing] = 0
-            return inputs[:, None]
+            return self._standardised(table, name)
+        return self._places(table, name, self.categories)
+
+    def inputs(self, read: np.ndarray) -> np.ndarray:
+        return read[:, None] if self.categories is None else read[:, None] == np.arange(self.width)
+
+    def _standardised(self, table: Table, name: str) -> np.ndarray:
+        values = table.numbers(name, usual_mark=self.decimal)
+        if self.range and (far := is_far(values, *self.range)).any():
+            if not table.mark_shown(name) and self.decimal != table.default_mark(name):
+                table.refuse_ambiguous(name, far)  # this file may be of another make than training's
+            report_far(table.path, repr(name), values, table.rows, self.range)
+        if (missing := np.isnan(values)).any():
+            rows = some(table.rows[missing])
+            notify(table.path, f"{name!r} is missing in row {rows}; the training mean stands in.")
+        inputs = ((values - self.mean) / self.deviation).astype(np.float32)
+        inputs[missing] = 0
+        return inputs
+
+    def _places(self, table: Table, name: str, categories: Sequence[str]) -> np.ndarray:
         column = table.readings[name]
-        kinds = categories_of(column.distinct)
-        codes = column.spread(pd.Index(self.categories, dtype=object).get_indexer(kinds))
+        found = matches(column.distinct.tolist(), categories)
+        for index, places in enumerate(found):
+            if len(places) > 1:
+                meanings = some(categories[place] for place in sorted(places))
+                problem = f"could be any of {meanings}. Spell it as in training, with any leading zeros."
+                raise table.error(name, column.codes == index, problem)
+        codes = column.spread([min(places, default=-1) for places in found])
         if (unknown := codes < 0).any():
             notify(
                 table.path,
-                f"{name!r} is empty or was not seen in training in row {some(rows[unknown])} "
-                f"({some(pd.unique(column.spread(kinds)[unknown]))}); those rows get none of its categories.",
+                f"{name!r} is empty or was not seen in training in row {some(table.rows[unknown])} "
+                f"({some(column.cells[unknown].unique())}); those rows get none of its categories.",
             )
-        return codes[:, None] == np.arange(self.width)
+        return codes
 
 
 @dataclass(frozen=True)
@@ -84,44 +97,30 @@ class TableInputs:
         return (sum(column.width for column in self.columns),)
 
     def encode(self, table: Table) -> Tensor:
-        names = [table.find(column.name) for column in self.columns]
-        names = [
-            n if n == c.name or names.count(n) == 1 else None
-            for n, c in zip(names, self.columns, strict=True)
-        ]
-        unused = {*names, *map(table.find, self.unused)}
-        others = [name for name in table.readings if name not in unused]
-        if absent := [column.name for column, name in zip(self.columns, names, strict=True) if name is None]:
-            raise ValueError(
-                f"{table.path} lacks the column {some(absent)}, which the model was trained on. "
-                + (f"Add it, or rename {some(others)}." if others else "Add it.")
-            )
-        if others:
-            notify(table.path, f"the model was not trained on the column {some(others)}, which is left out.")
         widest = max(self.columns, key=lambda column: column.width)
         remedy = f"Ignore the columns with many categories, such as {widest.name!r}, or use fewer rows."
         check_size(table.path, len(table.rows) * self.shape[0], remedy)
-        parts = [column.encode(table, str(name)) for column, name in zip(self.columns, names, strict=True)]
-        x = np.empty((len(table.rows), *self.shape), np.float32)
-        for first in range(0, len(x), _ROWS_IN_CACHE):
-            rows = slice(first, first + _ROWS_IN_CACHE)
-            np.concatenate([part[rows] for part in parts], axis=1, out=x[rows])
-        return torch.from_numpy(x)
+        x = torch.empty(len(table.rows), *self.shape, dtype=torch.float32)
+        pieces = self._in_pieces(table, self._names_in(table), _ROWS_IN_CACHE)
+        for rows, piece in zip(x.split(_ROWS_IN_CACHE), pieces, strict=True):
+            rows.copy_(piece)
+        return x
 
-    def read(self, path: Path, decimal: str | None, encoding: str | None) -> tuple[pd.Index, Tensor]:
-        """The row numbers and the inputs of a new file."""
-        if path.is_dir():
+    def read(
+        self, path: Path, decimal: str | None, encoding: str | None, rows: int
+    ) -> tuple[pd.Index, Iterator[Tensor]]:
+        """The row numbers of a new file, and its inputs in pieces of so many `rows`."""
+        if path.is_dir() and not is_parquet(path):
             raise ValueError(
                 f"{path} is a folder, but the model was trained on a table. Pass a table's file."
             )
-        known = tuple(column.name for column in self.columns)
-        table = read_table(path, decimal=decimal, encoding=encoding, known=known, header=self.header)
-        return table.rows.rename("row"), self.encode(table if self.header else self._by_place(table))
+        table = without_totals(self._table_of(path, decimal, encoding))
+        return table.rows.rename("row"), self._new(table if self.header else self._by_place(table), rows)
 
-    def take(self, raw: Any) -> tuple[pd.Index, Tensor]:
+    def take(self, raw: Any, rows: int) -> tuple[pd.Index, Iterator[Tensor]]:
         """The same for a DataFrame, whose columns go by name, or an array, whose columns go by place."""
         if isinstance(raw, pd.DataFrame):
-            return raw.index, self.encode(read_table(raw))
+            return raw.index, self._new(self._table_of(raw), rows)
         cells = np.asarray(raw, dtype=object if isinstance(raw, list | tuple) else None)
         if cells.ndim != 2:
             raise ValueError(
@@ -129,7 +128,53 @@ class TableInputs:
                 "For one case, pass a table of one row, such as frame.iloc[[0]]."
             )
         table = self._by_place(read_table(pd.DataFrame(cells)))
-        return table.rows.rename("row"), self.encode(table)
+        return table.rows.rename("row"), self._new(table, rows)
+
+    def _table_of(
+        self, source: Path | pd.DataFrame, decimal: str | None = None, encoding: str | None = None
+    ) -> Table:
+        known = tuple(column.name for column in self.columns)
+        wanted = {name.casefold() for name in known}
+        return read_table(
+            source,
+            decimal=decimal,
+            encoding=encoding,
+            known=known,
+            header=self.header,
+            is_wanted=lambda name: not self.header or name.strip().casefold() in wanted,
+        )
+
+    def _new(self, table: Table, rows: int) -> Iterator[Tensor]:
+        names = self._names_in(table)
+        numeric = [name for name, c in zip(names, self.columns, strict=True) if c.categories is None]
+        return self._in_pieces(
+            replace(table, categorical=tuple(table.readings.keys() - numeric)), names, rows
+        )
+
+    def _in_pieces(self, table: Table, names: list[str], rows: int) -> Iterator[Tensor]:
+        parts = [(column, column.read(table, name)) for column, name in zip(self.columns, names, strict=True)]
+        for first in range(0, len(table.rows), rows):
+            inputs = [column.inputs(read[first : first + rows]) for column, read in parts]
+            yield torch.from_numpy(np.concatenate(inputs, axis=1, dtype=np.float32))
+
+    def _names_in(self, table: Table) -> list[str]:
+        """What the table calls each column."""
+        found = [table.find(column.name) for column in self.columns]
+        names = {
+            column.name: name
+            for column, name in zip(self.columns, found, strict=True)
+            if name is not None and (name == column.name or found.count(name) == 1)
+        }
+        expected = {*names.values(), *map(table.find, self.unused), *table.indices}
+        others = [name for name in table.readings if name not in expected]
+        if absent := [column.name for column in self.columns if column.name not in names]:
+            remedy = f"Add it, or rename {some(others)}." if others else "Add it."
+            raise ValueError(
+                f"{table.path} lacks the column {some(absent)}, which the model was trained on. {remedy}"
+            )
+        if others:
+            notify(table.path, f"the model was not trained on the column {some(others)}, which is left out.")
+        return list(names.values())
 
     def _by_place(self, table: Table) -> Table:
         used = [column.name for column in self.columns]
@@ -143,95 +188,3 @@ class TableInputs:
             f"Without names, the columns go by their place, and there are {len(table.readings)}. Pass the "
             f"{len(used)} that the model was trained on, in this order: {some(used, 20)}."
         )
-
-
-def fit_columns(
-    table: Table, label: str, training: np.ndarray, categorical: Sequence[str], ignore: Sequence[str]
-) -> TableInputs:
-    """A column's kind is judged from all rows; its mean, deviation and categories only from `training`."""
-    categorical, unused = (
-        [*map(table.require, categorical), *table.categorical],
-        [label, *map(table.require, ignore)],
-    )
-    columns = []
-    for name, column in table.readings.items():
-        if name in unused:
-            continue
-        if (column.missing | ~training).all() and name not in categorical:
-            notify(table.path, f"the column {name!r} has no value in the training part, and is left out.")
-            unused.append(name)
-        elif _is_an_index(name, column) and name not in categorical:
-            notify(table.path, f"the column {name!r} is taken to number the rows, and left out.")
-            unused.append(name)
-        elif column.mostly_numeric and name not in categorical:
-            values = table.numbers(name, "Mend it, or list the column in categorical or ignore.")[training]
-            if _counts_up(column):
-                notify(
-                    table.path,
-                    f"the column {name!r} counts up, but is used. If it numbers the rows, ignore it.",
-                )
-            mean, deviation = (np.nanmean, np.nanstd) if column.missing.any() else (np.mean, np.std)
-            constant = np.nanmin(values) == np.nanmax(values)
-            columns.append(Column(name, float(mean(values)), 1.0 if constant else float(deviation(values))))
-        else:
-            if name not in categorical:
-                _check_categorical(table, name, column)
-            seen = pd.unique(column.spread(range(len(column.distinct)))[training])
-            categories = sorted({*categories_of(column.distinct).iloc[seen]} - {""})
-            report_look_alikes(table, name, categories)
-            columns.append(Column(name, categories=categories))
-    if not columns:
-        raise ValueError(
-            f"{table.path} has no column to learn from besides {some(unused)}. Separate the columns with "
-            "commas, semicolons or tabs."
-        )
-    return TableInputs(columns, unused)
-
-
-def _is_an_index(name: str, column: Readings) -> bool:
-    is_numbered = _ID_ENDING.search(name) and column.numeric.all() and not (column.values(".") % 1).any()
-    return bool(name.casefold() in _INDEX_NAMES or is_numbered) and column.is_unique
-
-
-def _counts_up(column: Readings) -> bool:
-    values = column.values(".")
-    rises = (np.diff(values) > 0).all() and not (values % 1).any()
-    return len(values) > FEW and bool(
-        rises or (np.ptp(values) == len(values) - 1 and (np.diff(np.sort(values)) == 1).all())
-    )
-
-
-def _check_categorical(table: Table, name: str, column: Readings) -> None:
-    remedy = "or list the column in categorical or ignore."
-    distinct = column.distinct
-    if (with_unit := column.spread(distinct.str.fullmatch(_WITH_UNIT))).mean() > 0.5:
-        raise table.error(name, with_unit, f"is a number with a sign or unit. Save plain numbers, {remedy}")
-    if column.cells[column.numeric].nunique() > FEW:
-        raise table.error(
-            name, ~column.numeric & ~column.missing, f"is not a plain number. Mend it, {remedy}"
-        )
-    if len(distinct) > max(FEW, len(column.cells) // 2):
-        problem = f"is text, and most rows have their own, as names do. Make it a number, {remedy}"
-        raise table.error(name, ~column.numeric & ~column.missing, problem)
-    if len(distinct) * len(column.cells) > _MOST_INPUT_VALUES:
-        problem = (
-            f"is one of {len(distinct):,} values, too many for an input each. Merge the rare ones, {remedy}"
-        )
-        raise table.error(name, ~column.missing, problem)
-    if distinct.str.match("[0-9]").sum() > FEW:
-        problem = f"looks like a date or a measurement. Make it a plain number, {remedy}"
-        raise table.error(name, column.spread(distinct.str.match("[0-9]")) & ~column.numeric, problem)
-
-
-def report_look_alikes(table: Table, name: str, distinct: list[str]) -> None:
-    values = pd.Series(distinct, dtype=object)
-    plain = values.str.normalize("NFKC").str.casefold().str.rstrip(".").str.replace(" ", "")
-    if alike := list(values[plain.duplicated(keep=False)]):
-        notify(table.path, f"{some(alike)} in {name!r} are taken as different. Mend them if they are not.")
-
-
-def categories_of(cells: pd.Series) -> pd.Series:
-    """Opening and saving a file may turn True into TRUE, and 1 into 1.0."""
-    lowered = cells.str.lower()
-    plain = cells.str.replace(r"^(-?[0-9]+)[.,]0$", r"\1", regex=True)
-    return lowered.where(lowered.isin(["true", "false"]), plain)

@@ -14,10 +14,10 @@ from ..formats import class_order
 from ..split import Data, Split, Target, stratified_choice
 from . import archives, pictures
 from .arrays import ArrayInputs
-from .columns import fit_columns
 from .labels import label_column, read_labels, read_target
 from .pictures import Labelled
-from .stray_rows import check_rows
+from .settling import settle_columns
+from .stray_rows import check_rows, without_totals
 from .table_sources import read_table
 from .warnings_and_limits import notify, some
 
@@ -35,8 +35,15 @@ def load_table(
     header: bool = True,
 ) -> Data:
     known = () if label is None else (str(label),)
-    table = read_table(source, decimal=decimal, encoding=encoding, known=known, header=header)
-    path, name = table.path, label_column(table, label)
+    unwanted = {str(name).strip() for name in ignore} - {*known}
+    table = read_table(
+        source, decimal=decimal, encoding=encoding, known=known, header=header,
+        is_wanted=lambda name: name.strip() not in unwanted,
+    )  # fmt: skip
+    ignored = list(map(table.require, ignore))
+    table = replace(table, categorical=(*table.categorical, *map(table.require, categorical), *ignored))
+    path, name = table.path, label_column(table, label, ignored)
+    table = without_totals(table)
     check_rows(table, name)
     classes: tuple[str, ...] = ()
     if task == "regression":
@@ -50,7 +57,7 @@ def load_table(
             advice = "Look for a subtotal, a typo or a file cut short."
             notify(path, f"the class {some(lone)} has only one row. {advice}")
         held = stratified_choice(y, test_fraction, seed)
-    inputs = replace(fit_columns(table, name, ~held.numpy(), categorical, ignore), header=header)
+    inputs = replace(settle_columns(table, name, ~held.numpy(), ignored), header=header)
     x, target = inputs.encode(table), None if classes else Target.of(y[~held], name)
     train, test = (Split(x[rows], y[rows], target=target) for rows in (~held, held))
     return Data(train, test, classes, Path(path.name.removesuffix(".gz")).stem, inputs, "table")
@@ -131,6 +138,7 @@ def _standardised(
     path: Path, train: Labelled, test: Labelled, classes: tuple[str, ...], name: str, source: str
 ) -> Data:
     inputs = ArrayInputs.fit(train[0])
+    inputs.check_range(path, train[0])
     inputs.check_scale(path, test[0])
     target = None if classes else Target.of(torch.tensor(train[1]))
     first, second = (

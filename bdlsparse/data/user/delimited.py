@@ -20,10 +20,12 @@ import pandas as pd
 
 from . import warnings_and_limits
 from .numerals import MISSING, Numbers, Readings, stripped
-from .tables import LABEL_NAMES, SAMPLE_ROWS, Table, header_of, named, table_of_cells, without_blanks
+from .tables import LABEL_NAMES, SAMPLE_ROWS, Table, header_of, named, without_blanks
 
 HEAD_ROWS = 1_000  # read as text, to find the header and the columns that pandas can parse
 _SEPARATORS = "\t;,|"  # on a tie the earlier wins, since a comma may be a decimal mark
+_NOT_WESTERN = re.compile(r"[¡-ÿ]{4,}|[a-z][³¹¿¾±¶¼][a-z]")
+_R_HEADER = re.compile(r'("[^"\n]*" )+"[^"\n]*"\n')  # write.table separates by spaces
 _MISSING = {spelling for text in MISSING for spelling in (text, text.upper(), text.title())} | {"NaN"}
 
 
@@ -76,7 +78,10 @@ def read_delimited(
     path: Path, decimal: str | None, encoding: str | None, known: tuple[str, ...], header: bool
 ) -> Table:
     text = _read_text(path, encoding)
-    separator, names, lines = _separator(path, text), None, text.count("\n")
+    separator = _separator(path, text)
+    if header and _has_row_names(text, separator):
+        text = '""' + separator + text
+    names, lines = None, text.count("\n")
     if lines > 2 * HEAD_ROWS:
         file = _File(path, text, separator, _width(path, text, separator, lines, HEAD_ROWS))
         # A row that is wider than the first ones, or a broken one, is for the general way below to explain.
@@ -93,7 +98,9 @@ def read_delimited(
             f"{path} is not a regular table ({cause}). Check the quotes and separators there."
         ) from error
     names = header_of(path, cells, known, header) if names is None else names
-    return table_of_cells(path, cells, names, separator, decimal)
+    body = cells[cells.index > names.name]
+    columns = {place: Readings(column) for place, column in body.items()}
+    return Table(path, body.index, named(path, names, body.index, columns), separator, decimal)
 
 
 def _long_table(
@@ -134,8 +141,9 @@ def _long_table(
 
     columns: dict[int, Readings] = {place: Readings(cells.iloc[keep]) for place, cells in texts.items()}
     for place in parsed:
-        marks = set() if body[place].dtype.kind != "f" else numeric[place].marks or None
-        columns[place] = Numbers(body[place].to_numpy(float)[keep], partial(text_of, place), marks)
+        values = body[place].to_numpy(float)[keep]
+        shows_mark = body[place].dtype.kind == "f" and (numeric[place].marks or (values % 1 > 0).any())
+        columns[place] = Numbers(values, partial(text_of, place), {mark} if shows_mark else set())
     readings = named(file.path, names, body.index[keep], dict(sorted(columns.items())))
     return Table(file.path, body.index[keep], readings, file.separator, decimal)
 
@@ -152,7 +160,14 @@ def _read_text(path: Path, encoding: str | None) -> str:
         raise ValueError(f"{path} cannot be unpacked ({error}). Copy or compress it again.") from error
     warnings_and_limits.check_table_bytes(path, len(content))
     if encoding is None:
-        text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+        text = decoded.unicode_markup or ""
+        if not str(decoded.original_encoding).startswith("utf") and (word := _NOT_WESTERN.search(text)):
+            raise ValueError(
+                f"{path} is not in UTF-8, and as Windows-1252 it has words like {word[0][:20]!r}. Set "
+                "encoding, for instance to 'cp1251' for Cyrillic, 'cp1250' for Polish, or 'cp1252' if that "
+                "word is right."
+            )
     else:
         try:
             text = content.decode(encoding)
@@ -179,6 +194,8 @@ def _separator(path: Path, text: str) -> str:
     """The one that splits the most rows into equally many cells."""
     if not text or text.isspace():
         raise ValueError(f"{path} is empty. It needs a row of column names, and a row for each case.")
+    if _R_HEADER.match(text):
+        return " "
 
     def agreeing(separator: str) -> int:
         widths: Counter[int] = Counter()
@@ -188,6 +205,19 @@ def _separator(path: Path, text: str) -> str:
         return max(widths.values(), default=0)
 
     return max(_SEPARATORS, key=agreeing)
+
+
+def _has_row_names(text: str, separator: str) -> bool:
+    """R's write.table starts each row with its name, and gives that column no cell in the header."""
+    try:
+        names, *rows = islice(_rows(text, separator), SAMPLE_ROWS)
+    except csv.Error:  # which `_width` explains
+        return False
+    rows = list(filter(any, rows))
+    if len(names) < 2 or not all(names) or {len(row) for row in rows} != {len(names) + 1}:
+        return False
+    firsts = Readings(pd.Series([row[0] for row in rows], dtype=object))
+    return firsts.is_unique and not (firsts.values() % 1 > 0).any() and any(row[-1] for row in rows)
 
 
 def _width(path: Path, text: str, separator: str, lines: int, rows: int | None = None) -> int:

@@ -3,34 +3,38 @@
 import numpy as np
 import pandas as pd
 
-from .columns import FEW, categories_of, report_look_alikes
+from .categories import spellings
 from .numerals import MISSING
+from .ranges import report_far, usual_range
+from .settling import FEW
 from .tables import LABEL_NAMES, Table
 from .warnings_and_limits import notify, some
 
 AS_A_NUMBER = "To predict it as a number, set task to 'regression'"
 
 
-def label_column(table: Table, label: str | None) -> str:
+def label_column(table: Table, label: str | None, ignored: list[str]) -> str:
     if label is not None:
         return table.require(label)
-    named = [name for name in table.readings if name.casefold() in LABEL_NAMES]
+    names = [name for name in table.readings if name not in ignored] or ignored
+    named = [name for name in names if name.casefold() in LABEL_NAMES]
     if len(named) > 1:
         raise ValueError(f"{table.path}: any of {some(named)} could be the label. Set label to one of them.")
-    return named[0] if named else list(table.readings)[-1]
+    return named[0] if named else names[-1]
 
 
 def read_target(table: Table, name: str) -> np.ndarray:
     values = table.numbers(name, "Mend it, or set label to a column of numbers. For classes, leave out task.")
     if (missing := np.isnan(values)).any():
         raise table.error(name, missing, "is no value to learn from. Fill it in, or delete the row.")
+    report_far(table.path, repr(name), values, table.rows, usual_range(values))
     return values
 
 
 def read_labels(table: Table, name: str, is_stated: bool) -> np.ndarray:
     """Each row's class name. Whole numbers lose their decimals, so that 1 and 1.0 are one class."""
     column = table.readings[name]
-    kinds = categories_of(column.distinct)
+    kinds = spellings(table, name)
     labels = column.spread(kinds)
     mostly_numbers = column.mostly_numeric and (column.numeric | column.missing).all()
     if (missing := column.missing if mostly_numbers else column.spread(kinds == "")).any():
@@ -41,16 +45,15 @@ def read_labels(table: Table, name: str, is_stated: bool) -> np.ndarray:
             raise table.error(name, echoes, "repeats the header. Delete the row.")
     if mostly_numbers and ((values := table.numbers(name)) % 1 == 0).all():
         places, numbers = pd.factorize(values)
-        spellings = kinds.str.replace(r"[.,]0+$", "", regex=True).nunique()
-        if not (spellings > len(numbers) or kinds.str.match("0[0-9]").any()):  # which are codes
+        spelt = kinds.str.replace(r"[.,]0+$", "", regex=True).nunique()
+        if not (spelt > len(numbers) or kinds.str.match("0[0-9]").any()):  # which are codes
             labels = np.array([f"{number + 0:.0f}" for number in numbers], dtype=object)[places]
     distinct = pd.unique(labels).tolist()
     if len(distinct) > max(FEW, len(labels) // 2):
         raise ValueError(
             f"{table.path}: the column {name!r} has {len(distinct):,} different values in {len(labels):,} "
             "rows, so it is hardly a class. Set label to the column of classes."
-            + f" {AS_A_NUMBER}."
-            * bool(mostly_numbers)
+            + (f" {AS_A_NUMBER}." if mostly_numbers else "")
         )
     if mostly_numbers and not is_stated and (len(distinct) > FEW or (values % 1).any()):
         notify(
@@ -60,5 +63,4 @@ def read_labels(table: Table, name: str, is_stated: bool) -> np.ndarray:
         )
     if missing_marks := [text for text in distinct if text.casefold() in MISSING]:
         notify(table.path, f"the label {some(missing_marks)} is taken as a class, not as a missing value.")
-    report_look_alikes(table, name, distinct)
     return labels

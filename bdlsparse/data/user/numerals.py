@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import cached_property
+from numbers import Real
 from typing import Any
 from unicodedata import normalize
 
@@ -11,6 +13,7 @@ import pandas as pd
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "–", "—", "."}
 MARKS = (".", ",")
+TRUTHS = {"true": 1, "false": 0}
 _SPACES = " '’\u00a0\u202f\u2009"
 
 
@@ -24,10 +27,17 @@ def parse(texts: Sequence[str], decimal: str) -> np.ndarray:
 
 
 class Readings:
-    """A column's cells under either decimal mark. Each distinct text is parsed once."""
+    """A column's cells under either decimal mark. Each distinct text is parsed once.
 
-    def __init__(self, cells: pd.Series) -> None:
+    `typed` has the value of each cell that came as a number, and NaN elsewhere. No mark changes those.
+    """
+
+    def __init__(self, cells: pd.Series, typed: np.ndarray | None = None) -> None:
         self.cells = cells
+        self._typed = np.full(len(cells), np.nan) if typed is None else typed
+
+    def select(self, rows: np.ndarray) -> "Readings":
+        return Readings(self.cells[rows], self._typed[rows])
 
     @cached_property
     def _factors(self) -> tuple[np.ndarray, pd.Series]:
@@ -38,9 +48,18 @@ class Readings:
     def distinct(self) -> pd.Series:
         return self._factors[1]
 
+    @property
+    def codes(self) -> np.ndarray:
+        """Each cell's place among the distinct texts."""
+        return self._factors[0]
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes)
+
     def spread(self, answers: Any) -> np.ndarray:
         """From an answer for each distinct text, one for each cell."""
-        return np.asarray(answers)[self._factors[0]]
+        return np.asarray(answers)[self.codes]
 
     @cached_property
     def _values(self) -> dict[str, np.ndarray]:
@@ -60,14 +79,18 @@ class Readings:
 
     @property
     def ambiguous(self) -> np.ndarray:
-        return self.spread(np.logical_and(*self._fits) & (self._values["."] != self._values[","]))
+        either = np.logical_and(*self._fits) & (self._values["."] != self._values[","])
+        return self.spread(either) & np.isnan(self._typed)
 
     @cached_property
     def marks(self) -> set[str]:
         """Those for which some cell speaks, by being a number only that way."""
         point, comma = self._fits
+        only = {".": point & ~comma, ",": comma & ~point}
         return {
-            mark for mark, only in zip(MARKS, (point & ~comma, comma & ~point), strict=True) if only.any()
+            mark
+            for mark in MARKS
+            if only[mark].any() and np.isnan(self._typed[self.spread(only[mark])]).any()
         }
 
     @cached_property
@@ -85,33 +108,61 @@ class Readings:
         return bool(self.missing.all() and (self.distinct == "").all())
 
     def values(self, decimal: str | None = None) -> np.ndarray:
-        return self.spread(self._values[decimal or min(self.marks, default=".")])
+        parsed = self._values[decimal or min(self.marks, default=".")]
+        truths = self.distinct.str.lower().map(TRUTHS).to_numpy(float)
+        parsed = self.spread(np.where(np.isnan(truths), parsed, truths))
+        return np.where(np.isnan(self._typed), parsed, self._typed)
 
 
 class Numbers(Readings):
-    """A column that pandas has parsed. `text` gives its cells, which few uses need."""
+    """A column of numbers: typed, or parsed by pandas. `text` gives its cells, which few uses need."""
 
-    def __init__(self, numbers: np.ndarray, text: Callable[[], pd.Series], marks: set[str] | None) -> None:
-        self._numbers, self._text = numbers, text
+    def __init__(self, numbers: np.ndarray, text: Callable[[], pd.Series], marks: set[str]) -> None:
+        self._typed, self._text, self.marks = numbers, text, marks
         self.missing = np.isnan(numbers)
         self.numeric = ~self.missing
-        if marks is not None:
-            self.marks = marks
+
+    def select(self, rows: np.ndarray) -> "Numbers":
+        return Numbers(self._typed[rows], lambda: self.cells[rows], self.marks)
 
     @cached_property
     def cells(self) -> pd.Series:
         return self._text()
 
     @property
+    def ambiguous(self) -> np.ndarray:
+        return np.zeros(len(self._typed), bool)
+
+    @property
     def is_unique(self) -> bool:
-        return pd.Index(self._numbers).is_unique
+        return pd.Index(self._typed).is_unique
 
     def values(self, decimal: str | None = None) -> np.ndarray:
-        return self._numbers
+        return self._typed
+
+
+def readings_of(cells: pd.Series) -> Readings:
+    """Of cells that have types, as those of a DataFrame or a workbook do."""
+    if cells.dtype.kind in "iuf":
+        return Numbers(cells.to_numpy(float, na_value=np.nan), lambda: stripped(cells), set())
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = cells.astype(object)
+    if cells.dtype != object:
+        return Readings(stripped(cells))
+    typed = [cell if isinstance(cell, Real | Decimal) else np.nan for cell in cells]
+    return Readings(texts_of(cells), np.array(typed, float))
+
+
+def texts_of(cells: pd.Series) -> pd.Series:
+    """One cell at a time, since True equals 1, and a list has no hash."""
+    texts = [
+        cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell) for cell in cells
+    ]
+    return stripped(pd.Series(texts, cells.index, dtype=object).where(cells.notna().to_numpy()))
 
 
 def stripped(cells: pd.Series) -> pd.Series:
-    """Any cells as plain text, with nothing for a missing one."""
+    """Cells of one type as plain text, with nothing for a missing one."""
     codes, distinct = pd.factorize(cells)
     texts = np.array([*(normalize("NFC", str(cell)).strip() for cell in distinct.tolist()), ""], dtype=object)
     return pd.Series(texts[codes], cells.index, dtype=object)

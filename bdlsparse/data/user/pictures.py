@@ -1,10 +1,11 @@
 """Finding and decoding image files."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from unicodedata import normalize
 
 import numpy as np
@@ -19,6 +20,7 @@ _DECODERS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")  # Pillow's oth
 _SYSTEM_FILES = ("__macosx", "thumbs.db", "desktop.ini")
 _TRAIN_FOLDERS = ("train", "training")
 _TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
+_LUMA = np.array([0.299, 0.587, 0.114])  # as Pillow turns colour to grey
 _EXIF_ORIENTATION = 0x0112  # from 5 on, the picture lies on its side
 
 Labelled = tuple[np.ndarray, np.ndarray]  # cases, and the name of each one's class
@@ -117,43 +119,64 @@ def decode(
     *,
     resizing: Literal["asked", "report", "refuse"] = "report",
 ) -> np.ndarray:
-    """Bytes shaped (cases, *shape): upright, on white where transparent, and resized."""
+    """Pixels from 0 to 255, shaped (cases, *shape): upright, on white where transparent, and resized.
+
+    They are bytes, unless an image has 16 bits: a sensor may use only the lowest of those.
+    """
     channels, height, width = shape
     check_size(
         source, len(files) * channels * height * width, "Set a smaller image_size, or use fewer images."
     )
-    images, resized, deep = np.empty((len(files), height, width, channels), np.uint8), 0, []
+    images: np.ndarray = np.empty((len(files), channels, height, width), np.uint8)
+    resized = 0
     with progress_bar("Images", len(files), unit="image") as bar:
         for index, path in enumerate(files):
-            with _opened(path) as opened:
-                image = _as_bytes(ImageOps.exif_transpose(opened)).convert("L" if channels == 1 else "RGB")
-            if opened.mode.startswith("I"):
-                deep.append(index)
-            if resizing == "refuse" and image.size != (width, height):
-                raise ValueError(f"{path} is {image.height} × {image.width}, not {height} × {width}")
-            resized += image.size != (width, height)
-            image = image.resize((width, height), Image.Resampling.BILINEAR)
-            images[index] = np.asarray(image).reshape(height, width, channels)
+            planes = _planes(path, channels)
+            if planes[0].size != (width, height):
+                if resizing == "refuse":
+                    raise ValueError(
+                        f"{path} is {planes[0].height} × {planes[0].width}, not {height} × {width}"
+                    )
+                resized += 1
+            if planes[0].mode == "F":
+                images = images.astype(np.float32, copy=False)
+            images[index] = [plane.resize((width, height), Image.Resampling.BILINEAR) for plane in planes]
             bar.update()
-    if deep and images[deep].max() <= 16:
-        notify(
-            source,
-            "the 16-bit images use at most 12 bits, so few of their levels survive as bytes. Stretch them to "
-            "the whole range, or save them in an .npz.",
-        )
     if resized and resizing == "report":
         notify(source, f"{resized:,} of {len(files):,} images were resized to {height} × {width}.")
-    return images.transpose(0, 3, 1, 2)
+    return images
 
 
-def _as_bytes(image: Image.Image) -> Image.Image:
-    if image.mode == "F":
-        raise ValueError("its pixels are floats of unknown range; save it with 8 or 16 bits")
-    if image.mode.startswith("I"):  # 16 bits, which converting would clip instead of scale
-        pixels = np.asarray(image)
-        if pixels.min() < 0 or pixels.max() > 65_535:
-            raise ValueError("its pixels are signed or have more than 16 bits; save it with 8 or 16")
-        return Image.fromarray((pixels / 257).round().astype(np.uint8))
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+def _planes(path: Path, channels: int) -> Sequence[Image.Image]:
+    with _opened(path) as opened:
+        is_deep_colour = _switch_to_low_bytes(opened)
+        image = ImageOps.exif_transpose(opened)
+        if image.mode == "F":
+            raise ValueError("its pixels are floats of unknown range; save it with 8 or 16 bits")
+        if image.mode.startswith("I"):
+            pixels = np.asarray(image)
+            if pixels.min() < 0 or pixels.max() > 65_535:
+                raise ValueError("its pixels are signed or have more than 16 bits; save it with 8 or 16")
+            return [Image.fromarray(np.float32(pixels / 257))] * channels
+        if not is_deep_colour:
+            if image.has_transparency_data:
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+            return image.convert("L" if channels == 1 else "RGB").split()
+    with _opened(path) as opened:
+        pixels = (256.0 * np.asarray(ImageOps.exif_transpose(opened)) + np.asarray(image)) / 257
+    opacity = pixels[..., 3:] / 255 if image.mode == "RGBA" else 1
+    pixels = opacity * pixels[..., :3] + (1 - opacity) * 255
+    planes = [pixels @ _LUMA] if channels == 1 else pixels.transpose(2, 0, 1)
+    return [Image.fromarray(plane.astype(np.float32)) for plane in planes]
+
+
+def _switch_to_low_bytes(image: Any) -> bool:
+    """Of 16-bit colour, Pillow keeps the high bytes. Told the other byte order, it gives the low ones."""
+    for place, (codec, extents, offset, arguments) in enumerate(image.tile):
+        layout, *rest = arguments if isinstance(arguments, tuple) else [arguments]
+        if not re.fullmatch(r"RGB[AX]?;16[BLN]", str(layout)):
+            return False
+        other = layout[:-1] + ("L" if layout.endswith("B") else "B")
+        tile = codec, extents, offset, (other, *rest) if rest else other
+        image.tile[place] = getattr(image.tile[place], "_make", tuple)(tile)
+    return bool(image.tile)

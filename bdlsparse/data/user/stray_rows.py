@@ -1,4 +1,4 @@
-"""Rows of a table that are no cases: totals below them, and a second header above."""
+"""Rows of a table that are no cases: totals, and a second header."""
 
 import re
 
@@ -6,19 +6,65 @@ import numpy as np
 
 from .numerals import Numbers
 from .tables import Table
+from .warnings_and_limits import notify, some
 
-_SUMMARY = re.compile(r"(grand |sub-?)?totals?:?|sum(me)?:?|gesamt:?|average:?|mean:?", re.IGNORECASE)
+_TOTAL = re.compile(r"\b(?:sub-?)?totals?\b|\bsum\b|summe\b|\bgesamt|ergebnis\b", re.IGNORECASE)
+_SUBTOTAL = re.compile(r"(?:sub-?total|zwischensumme):?", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?|average:?|mean:?", re.IGNORECASE)
 _FEWEST_ROWS = 10  # in fewer, any row may be the only one of its kind
 _LAST_ROWS = 3
 
 
+def without_totals(table: Table) -> Table:
+    """Without the rows that are called a total, or have no text at all, and that do sum up other rows."""
+    texts = [column for column in table.readings.values() if not isinstance(column, Numbers)]
+    are_named = [column.spread(column.distinct.str.contains(_TOTAL)) for column in texts]
+    are_blank = [column.missing for column in texts if not (column.mostly_numeric or column.is_empty)]
+    totals = np.zeros(len(table.rows), bool)
+    for suspects in (np.any(are_named, axis=0), np.all(are_blank, axis=0) if are_blank else totals):
+        if suspects.any() and not totals.any():
+            totals[_sums_among(table, np.flatnonzero(suspects))] = True
+    if not totals.any():
+        return table
+    notify(table.path, f"row {some(table.rows[totals])} is the total of other rows, and is left out.")
+    return table.select(~totals)
+
+
+def _sums_among(table: Table, suspects: np.ndarray) -> np.ndarray:
+    """Those that equal the sum of the group above, of the group below, or of all cases."""
+    sums_some, sums_several = np.zeros((2, len(suspects)), bool)
+    for name, column in table.readings.items():
+        if column.mostly_numeric:
+            values = np.nan_to_num(column.values(table.mark_shown(name)), posinf=0, neginf=0)
+            stated = values[suspects]
+            values[suspects] = 0
+            for sums, terms in zip(_groups(values, suspects), _groups(values != 0, suspects), strict=True):
+                agrees = np.isclose(stated, sums, rtol=1e-3, atol=0)
+                sums_some |= agrees & (terms > 0)
+                sums_several |= agrees & (terms > 1)
+    if sums_several.mean() <= 1 / 3:  # chance: "Total" may be a category like any other
+        return suspects[:0]
+    follows_one = np.isin(suspects - 1, suspects[sums_some])  # as a region's total follows its last town's
+    return suspects[sums_some | follows_one]
+
+
+def _groups(values: np.ndarray, suspects: np.ndarray) -> list[np.ndarray]:
+    running = np.cumsum(values)
+    between = np.diff(running[suspects], prepend=0, append=running[-1])
+    return [between[:-1], between[1:], running[-1]]
+
+
 def check_rows(table: Table, label: str) -> None:
+    """Refuse what looks like a total, but cannot be shown to be one."""
     if len(table.rows) < _FEWEST_ROWS:
         return
     rows = np.arange(len(table.rows))
-    texts = {name: column.cells for name, column in table.readings.items() if not isinstance(column, Numbers)}
+    texts = {name: column for name, column in table.readings.items() if not isinstance(column, Numbers)}
+    for name, column in texts.items():
+        if (subtotals := column.spread(column.distinct.str.fullmatch(_SUBTOTAL))).any():
+            raise table.error(name, subtotals, "is in a row of totals that do not add up. Delete the row.")
     for row in rows[-_LAST_ROWS:]:
-        named = [name for name, cells in texts.items() if _SUMMARY.fullmatch(cells.iloc[row])]
+        named = [name for name, column in texts.items() if _SUMMARY.fullmatch(column.cells.iloc[row])]
         if any(_is_alone(table, name, row) for name in named) or _sums_the_rest(table, label, row):
             problem = "is in a row of totals. Delete the row or, if it is a case, move it up."
             raise table.error(next(iter(named), label), rows == row, problem)

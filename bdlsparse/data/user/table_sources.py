@@ -1,18 +1,17 @@
 """Tables from wherever people hold them: text, Excel, Parquet, or a DataFrame."""
 
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ...common.checks import check_choice
 from .delimited import read_delimited
-from .numerals import MARKS, Numbers, Readings, stripped
-from .tables import Table, header_of, named, table_of_cells, without_blanks
-from .warnings_and_limits import check_size, check_table_bytes, notify, some
+from .numerals import MARKS, Readings, readings_of, stripped
+from .spreadsheets import SPREADSHEETS, read_spreadsheet
+from .tables import Table, named
+from .warnings_and_limits import check_size
 
-SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 IN_MEMORY = Path("DataFrame")  # stands for a file's name in messages
 
@@ -24,73 +23,75 @@ def read_table(
     encoding: str | None = None,
     known: tuple[str, ...] = (),
     header: bool = True,
+    is_wanted: Callable[[str], bool] = lambda name: True,
 ) -> Table:
-    """`known` are names that mark a row as the header, even if its other cells are numbers."""
+    """`known` are names that mark a row as the header, even if its other cells are numbers.
+
+    A column of Parquet or a DataFrame that is not wanted may hold anything, so it comes back empty.
+    """
     if decimal is not None:
         check_choice("decimal mark", decimal, MARKS)
     if isinstance(source, pd.DataFrame):
-        return _of_frame(IN_MEMORY, source, decimal)
-    suffix = source.suffix.lower()
-    if suffix in PARQUET:
-        frame = _read_parquet(source)
-        return _of_frame(source, frame.set_axis(pd.RangeIndex(len(frame))), decimal)
-    if suffix in SPREADSHEETS:
-        cells = _read_sheet(source)
-        return table_of_cells(source, cells, header_of(source, cells, known, header), ",", decimal)
+        levels = [name for name in source.index.names if name in known and name not in source]
+        frame = source.reset_index(levels).set_axis(source.index) if levels else source
+        return _of_frame(IN_MEMORY, frame, decimal, is_wanted)
+    if is_parquet(source):
+        frame = _read_parquet(source, is_wanted)
+        levels = [name for name in frame.index.names if name is not None and name not in frame]
+        frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
+        return _of_frame(source, frame, decimal, is_wanted, tuple(map(str, levels)))
+    if source.suffix.lower() in SPREADSHEETS:
+        return read_spreadsheet(source, decimal, known, header)
     return read_delimited(source, decimal, encoding, known, header)
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
+def is_parquet(path: Path) -> bool:
+    """A file, or a folder of its parts, as Spark and Arrow write."""
+    parts = [*path.glob("*"), *path.glob("*=*/**/*")] if path.is_dir() else []
+    if any(part.is_dir() and "=" not in part.name and part.name[0] not in "._" for part in parts):
+        return False  # class folders
+    return any(each.suffix.lower() in PARQUET for each in (path, *parts))
+
+
+def _read_parquet(path: Path, is_wanted: Callable[[str], bool]) -> pd.DataFrame:
     import pyarrow
-    import pyarrow.parquet
+    import pyarrow.dataset
 
     try:
-        sizes = pyarrow.parquet.read_metadata(path)
-        check_size(path, sizes.num_rows * sizes.num_columns, "Take a sample of its rows.")
-        return pd.read_parquet(path)
+        parts = pyarrow.dataset.dataset(
+            path, format="parquet", partitioning="hive" if path.is_dir() else None
+        )
+        names = parts.schema.names
+        wanted = list(filter(is_wanted, names))
+        check_size(path, parts.count_rows() * len(wanted), "Take a sample of its rows.")
+        frame = parts.to_table(columns=wanted).to_pandas()
+        stored = {name for part in parts.get_fragments() for name in part.physical_schema.names}
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"{path} cannot be read as Parquet ({error}). Copy or save it again.") from error
+    names = [
+        name for name in names if name not in frame.index.names and not name.startswith("__index_level_")
+    ]
+    # The columns that name the folders go first, since the last one is the default label.
+    return frame.rename(columns=str).reindex(columns=sorted(names, key=stored.__contains__))
 
 
-def _read_sheet(path: Path) -> pd.DataFrame:
-    from python_calamine import CalamineError
-
-    check_table_bytes(path, path.stat().st_size)
-    try:
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
-    except CalamineError as error:
-        raise ValueError(
-            f"{path} cannot be read as a spreadsheet ({error}). Save it again without a password, or as CSV."
-        ) from error
-    filled = sorted((name for name in sheets if sheets[name].size), key=lambda name: -sheets[name].size)
-    if not filled:
-        raise ValueError(f"{path} is empty. It needs a row of column names, and a row for each case.")
-    if filled[1:]:
-        notify(
-            path,
-            f"the largest sheet, {filled[0]!r}, is read, and {some(filled[1:])} left out. For another, "
-            "save it alone, or pass pandas.read_excel(path, sheet_name=...).",
-        )
-    cells = sheets[filled[0]].astype(str).apply(stripped)
-    return without_blanks(cells.set_axis(cells.index + 1))
-
-
-def _of_frame(path: Path, frame: pd.DataFrame, decimal: str | None) -> Table:
+def _of_frame(
+    path: Path,
+    frame: pd.DataFrame,
+    decimal: str | None,
+    is_wanted: Callable[[str], bool],
+    indices: tuple[str, ...] = (),
+) -> Table:
     if frame.empty:
         raise ValueError(f"{path} has no rows of data. It needs a row for each case.")
     if frame.columns.nlevels > 1:
         raise ValueError(f"{path} has several levels of column names. Give each column one name.")
     names = stripped(pd.Series(frame.columns, dtype=object)).rename("of names")
-    columns = {place: _readings(column) for place, (_, column) in enumerate(frame.items())}
+    nothing = Readings(pd.Series("", frame.index, dtype=object))
+    columns = {
+        place: readings_of(column) if is_wanted(names[place]) else nothing
+        for place, (_, column) in enumerate(frame.items())
+    }
     coded = tuple(names[[isinstance(kind, pd.CategoricalDtype) for kind in frame.dtypes]])
     readings = named(path, names, frame.index, columns)
-    return Table(path, frame.index, readings, decimal=decimal, categorical=coded)
-
-
-def _readings(column: pd.Series) -> Readings:
-    if column.dtype.kind not in "iuf":
-        # As text first, since True equals 1, and a list has no hash.
-        return Readings(
-            stripped(column.astype(str).where(column.notna()) if column.dtype == object else column)
-        )
-    return Numbers(column.to_numpy(float, na_value=np.nan), partial(stripped, column), None)
+    return Table(path, frame.index, readings, decimal=decimal, categorical=coded, indices=indices)

@@ -1,7 +1,7 @@
 """A table as named columns, from cells as people arrange them: under a title, or beside a saved index."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...common.checks import check_choice
-from .numerals import MARKS, Numbers, Readings
+from .numerals import Readings
 from .warnings_and_limits import notify, some
 
 LABEL_NAMES = ("label", "class", "target")
@@ -26,43 +26,60 @@ class Table:
     readings: dict[str, Readings]
     separator: str = ","
     decimal: str | None = None
-    categorical: tuple[str, ...] = ()  # the columns whose type says so
+    categorical: tuple[str, ...] = ()  # the columns that are not to be read as numbers
+    indices: tuple[str, ...] = ()  # those that were saved as the index
 
-    @cached_property
-    def _marks(self) -> set[str]:
-        return {mark for column in self.readings.values() if column.mostly_numeric for mark in column.marks}
+    def select(self, rows: np.ndarray) -> "Table":
+        readings = {name: column.select(rows) for name, column in self.readings.items()}
+        return replace(self, rows=self.rows[rows], readings=readings)
 
     def error(self, name: str, where: np.ndarray, problem: str) -> ValueError:
         """An error about the first of the cells of a column at which `where` is true."""
         row, cell = self.rows[where.argmax()], self.readings[name].cells.iloc[where.argmax()][:60]
         return ValueError(f"{self.path}, row {row}, column {name!r}: {cell!r} {problem}")
 
-    def numbers(self, name: str, remedy: str = "Mend it.") -> np.ndarray:
-        """A column's values, with NaN for the missing ones."""
+    @cached_property
+    def _marks(self) -> set[str]:
+        columns = (column for name, column in self.readings.items() if name not in self.categorical)
+        return {mark for column in columns if column.mostly_numeric for mark in column.marks}
+
+    def mark_shown(self, name: str) -> str | None:
+        """A column's decimal mark, as it was given, as its own cells show it, or as all other columns do."""
         column = self.readings[name]
-        values = column.values(".") if isinstance(column, Numbers) else self._parsed(name, remedy)
+        if self.decimal:
+            return self.decimal
+        if len(column.marks) > 1:
+            return min(sorted(column.marks), key=lambda mark: np.isnan(column.values(mark)).sum())
+        marks = column.marks or self._marks
+        return min(marks) if len(marks) == 1 else None
+
+    def default_mark(self, name: str) -> str | None:
+        """Between commas, a number without one has a decimal point."""
+        column = self.readings[name]
+        has_comma = column.ambiguous.any() and column.cells[column.ambiguous].str.contains(",").any()
+        return "." if self.separator == "," and not has_comma else None
+
+    def refuse_ambiguous(self, name: str, among: np.ndarray) -> None:
+        if (ambiguous := self.readings[name].ambiguous & among).any():
+            problem = "could have a decimal mark or a thousands separator. Set decimal to '.' or ','."
+            raise self.error(name, ambiguous, problem)
+
+    def numbers(self, name: str, remedy: str = "Mend it.", usual_mark: str | None = None) -> np.ndarray:
+        """A column's values, with NaN for the missing ones. `usual_mark` serves if the table shows none."""
+        column = self.readings[name]
+        mark = self.mark_shown(name) or usual_mark or self.default_mark(name)
+        values = column.values(mark)
+        unread = np.isnan(values) & ~column.missing
+        if (text := unread & ~column.numeric).any():
+            raise self.error(name, text, f"is not a plain number. {remedy}")
+        if mark is None:
+            self.refuse_ambiguous(name, column.numeric)
+        if unread.any():
+            raise self.error(
+                name, unread, f"is no number with the decimal mark {mark!r}. Use one mark throughout."
+            )
         if (huge := np.abs(values) > np.finfo(np.float32).max).any():
             raise self.error(name, huge, "is too large for float32. Mend it, or rescale the column.")
-        return values
-
-    def _parsed(self, name: str, remedy: str) -> np.ndarray:
-        column = self.readings[name]
-        if (text := ~column.numeric & ~column.missing).any():
-            raise self.error(name, text, f"is not a plain number. {remedy}")
-        # Between commas, a comma inside a cell is rare enough to speak only for its own column.
-        plain_csv = self.separator == "," and not (
-            column.ambiguous.any() and column.distinct.str.contains(",").any()
-        )
-        marks = {self.decimal} if self.decimal else column.marks or ({"."} if plain_csv else self._marks)
-        if len(marks) != 1 and not column.marks and column.ambiguous.any():
-            problem = "could have a decimal mark or a thousands separator. Set decimal to '.' or ','."
-            raise self.error(name, column.ambiguous, problem)
-        mark = min(marks or MARKS, key=lambda mark: np.isnan(column.values(mark)).sum())
-        values = column.values(mark)
-        if (other := np.isnan(values) & column.numeric).any():
-            raise self.error(
-                name, other, f"is no number with the decimal mark {mark!r}. Use one mark throughout."
-            )
         return values
 
     def find(self, name: str) -> str | None:
@@ -133,14 +150,6 @@ def named(path: Path, header: pd.Series, rows: pd.Index, columns: dict[int, Read
             f"{path}, row {header.name}: two columns are named {some(names[names.duplicated()])}. Rename one."
         )
     return {name: columns[place] for place, name in names.items()}
-
-
-def table_of_cells(
-    path: Path, cells: pd.DataFrame, names: pd.Series, separator: str, decimal: str | None
-) -> Table:
-    body = cells[cells.index > names.name]
-    columns = {place: Readings(column) for place, column in body.items()}
-    return Table(path, body.index, named(path, names, body.index, columns), separator, decimal)
 
 
 def _looks_like_data(names: pd.Series, body: pd.DataFrame, known: tuple[str, ...]) -> bool:

@@ -34,4 +34,4 @@ def some(items: Iterable[object], most: int = 5) -> str:
     """The first few of a list that may be long."""
     items = list(items)
     shown = ", ".join(repr(item) if isinstance(item, str) else str(item) for item in islice(items, most))
-    return shown + f" and {len(items) - most:,} more" * (len(items) > most)
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown

@@ -17,18 +17,22 @@ from .raw_inputs import RawInputs, mean_noise
 MOST_LANES = 16
 ACTIVATION_BYTES = 16_384  # samples are computed together only as far as their units fit in this
 
+# For each kind of input: what x holds, and how input i of the network comes from it.
 _AS_GIVEN = "the network's inputs, scaled as in training.", "inputs[i] = x[i];"
 _ARRAY = (
-    "one raw case of shape {shape}, with the last axis running fastest.",
-    "const size_t channel = i / {pixels};\n"
-    "        inputs[i] = (x[i] - means[channel]) / deviations[channel];",
+    "one raw case of shape $shape, with the last axis running fastest.",
+    """const size_t channel = i / $pixels;
+        inputs[i] = (x[i] - ${p}_means[channel]) / ${p}_deviations[channel];""",
 )
 _TABLE = (
-    "one for each of bdlsparse_columns, or NAN where it is missing.\n"
-    " *        A category is given as its place in that column's bdlsparse_categories, counted from 0.",
-    "const float raw = x[column_of[i]];\n"
-    "        if (category_of[i]) inputs[i] = raw == (float)(category_of[i] - 1);\n"
-    "        else inputs[i] = isnan(raw) ? 0.0f : (raw - means[i]) / deviations[i];",
+    """one for each of ${p}_columns, or NAN where it is missing.
+ *        A category is given as its place in that column's ${p}_categories, counted from 0.""",
+    """const float *raw = x + ${p}_column_of[i];
+        uint32_t bits; /* under -ffast-math, isnan is always false */
+        memcpy(&bits, raw, sizeof bits);
+        if ((bits & 0x7fffffffu) > 0x7f800000u) inputs[i] = 0.0f;
+        else if (${p}_category_of[i]) inputs[i] = *raw == (float)(${p}_category_of[i] - 1);
+        else inputs[i] = (*raw - ${p}_means[i]) / ${p}_deviations[i];""",
 )
 
 
@@ -43,7 +47,11 @@ def layers_of(chains: Sequence[Chain]) -> list[Layer]:
 
 
 def as_c(
-    chains: Sequence[Chain], layers: Sequence[Layer], classes: Sequence[str] | None, raw: RawInputs | None
+    chains: Sequence[Chain],
+    layers: Sequence[Layer],
+    classes: Sequence[str] | None,
+    raw: RawInputs | None,
+    prefix: str,
 ) -> bytes:
     shapes = chains[0].support.shapes
     inputs, outputs = shapes[layers[0].weight][1], shapes[layers[-1].weight][0]
@@ -51,16 +59,17 @@ def as_c(
     meaning, standardise = _AS_GIVEN
     if raw:
         arrays |= {"means": raw.means, "deviations": raw.deviations}
-        meaning, standardise = _TABLE if raw.columns else _ARRAY
+        blanks = {"p": prefix, "shape": raw.shape, "pixels": raw.size // raw.shape[0]}
         meaning, standardise = (
-            meaning.format(shape=raw.shape),
-            standardise.format(pixels=raw.size // raw.shape[0]),
+            Template(text).substitute(blanks) for text in (_TABLE if raw.columns else _ARRAY)
         )
         if raw.columns:
             arrays |= {"column_of": _narrow(raw.sources), "category_of": _narrow(raw.categories + 1)}
     target = chains[0].target
     widest = int(arrays["widths"].max())
     fields = dict(  # noqa: C408
+        p=prefix,
+        P=prefix.upper(),
         samples=sum(map(len, chains)),
         flash=f"{sum(array.nbytes for array in arrays.values()):,}",
         stack=f"{4 * (inputs + (2 * widest + 1) * lanes):,}",
@@ -68,13 +77,13 @@ def as_c(
         raw_size=raw.size if raw else inputs,
         outputs=outputs,
         names=_names(
-            None if target else classes or list(map(str, range(outputs))), raw.columns if raw else {}
+            None if target else classes or list(map(str, range(outputs))), raw.columns if raw else {}, prefix
         ),
         lanes=lanes,
         layers=len(layers),
         inputs=inputs,
         widest=widest,
-        arrays="\n".join(_declared(name, array) for name, array in arrays.items()),
+        arrays="\n".join(_declared(f"{prefix}_{name}", array) for name, array in arrays.items()),
         standardise=standardise,
         each_lane_of_input=_unrolled("sum[#] += value[#] * input;", lanes),
         each_lane_of_unit=_unrolled("sum[#] += value[#] * input[#];", lanes),
@@ -156,17 +165,17 @@ def _unrolled(statement: str, lanes: int) -> str:
     return f"\n{' ' * 24}".join(statement.replace("#", str(lane)) for lane in range(lanes))
 
 
-def _names(classes: Sequence[str] | None, columns: dict[str, list[str] | None]) -> str:
+def _names(classes: Sequence[str] | None, columns: dict[str, list[str] | None], prefix: str) -> str:
     def listed(texts: Sequence[str]) -> str:
         return "{" + ", ".join([*map(_literal, texts), "NULL"]) + "}"
 
     lines = ["/* Lists of UTF-8 text, each ended by NULL. */"]
     if classes:
-        lines.append(f"const char *const bdlsparse_classes[] = {listed(classes)};")
+        lines.append(f"const char *const {prefix}_classes[] = {listed(classes)};")
     if columns:
         lists = ("NULL" if own is None else f"(const char *const[]){listed(own)}" for own in columns.values())
-        lines.append(f"const char *const bdlsparse_columns[] = {listed(list(columns))};")
-        lines.append("const char *const *const bdlsparse_categories[] = {" + ", ".join(lists) + "};")
+        lines.append(f"const char *const {prefix}_columns[] = {listed(list(columns))};")
+        lines.append(f"const char *const *const {prefix}_categories[] = {{{', '.join(lists)}}};")
     return "\n".join(lines)
 
 

@@ -2,54 +2,55 @@
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
-#define BDLSPARSE_INPUTS $raw_size
+#define ${P}_INPUTS $raw_size
 
 $names
 
-/* LANES samples that share a mask are computed together, so that each index is read once for them all. */
-enum { SAMPLES = $samples, LANES = $lanes, LAYERS = $layers, NETWORK_INPUTS = $inputs, WIDEST = $widest };
+/* Samples that share a mask are computed in lanes, so that each index is read once for them all. */
+enum { ${P}_SAMPLES = $samples, ${P}_LANES = $lanes, ${P}_LAYERS = $layers, ${P}_NETWORK_INPUTS = $inputs, ${P}_WIDEST = $widest };
 
 $arrays
 
-static void standardise(const float *x, float *inputs) {
-    for (size_t i = 0; i < NETWORK_INPUTS; i++) {
+static void ${p}_standardise(const float *x, float *inputs) {
+    for (size_t i = 0; i < ${P}_NETWORK_INPUTS; i++) {
         $standardise
     }
 }
 
-struct Summary;
-static void add_sample(float (*outputs)[LANES], int lane, struct Summary *summary);
+struct ${p}_Summary;
+static void ${p}_add_sample(float (*outputs)[${P}_LANES], int lane, struct ${p}_Summary *summary);
 
-static void add_every_sample(const float *x, struct Summary *summary) {
-    float inputs[NETWORK_INPUTS], units[2][WIDEST][LANES] = {{{0.0f}}};
-    const float *value = values; /* for each unit its biases, then its weights */
-    standardise(x, inputs);
-    for (size_t group = 0; group < SAMPLES / LANES; group++) {
-        const size_t mask = masks[group];
-        size_t row = first_rows[mask], place = first_sources[mask];
-        for (int layer = 0; layer < LAYERS; layer++) {
-            float (*below)[LANES] = units[(layer + 1) % 2], (*own)[LANES] = units[layer % 2];
-            for (size_t unit = 0; unit < widths[mask * LAYERS + layer]; unit++) {
-                const size_t end = place + counts[row++];
-                float sum[LANES];
-                for (int lane = 0; lane < LANES; lane++) sum[lane] = value[lane];
-                value += LANES;
+static void ${p}_add_every_sample(const float *x, struct ${p}_Summary *summary) {
+    float inputs[${P}_NETWORK_INPUTS], units[2][${P}_WIDEST][${P}_LANES] = {{{0.0f}}};
+    const float *value = ${p}_values; /* for each unit its biases, then its weights */
+    ${p}_standardise(x, inputs);
+    for (size_t group = 0; group < ${P}_SAMPLES / ${P}_LANES; group++) {
+        const size_t mask = ${p}_masks[group];
+        size_t row = ${p}_first_rows[mask], place = ${p}_first_sources[mask];
+        for (int layer = 0; layer < ${P}_LAYERS; layer++) {
+            float (*below)[${P}_LANES] = units[(layer + 1) % 2], (*own)[${P}_LANES] = units[layer % 2];
+            for (size_t unit = 0; unit < ${p}_widths[mask * ${P}_LAYERS + layer]; unit++) {
+                const size_t end = place + ${p}_counts[row++];
+                float sum[${P}_LANES];
+                for (int lane = 0; lane < ${P}_LANES; lane++) sum[lane] = value[lane];
+                value += ${P}_LANES;
                 if (layer == 0) {
-                    for (; place < end; place++, value += LANES) {
-                        const float input = inputs[sources[place]];
+                    for (; place < end; place++, value += ${P}_LANES) {
+                        const float input = inputs[${p}_sources[place]];
                         $each_lane_of_input
                     }
                 } else {
-                    for (; place < end; place++, value += LANES) {
-                        const float *input = below[sources[place]];
+                    for (; place < end; place++, value += ${P}_LANES) {
+                        const float *input = below[${p}_sources[place]];
                         $each_lane_of_unit
                     }
                 }
-                for (int lane = 0; lane < LANES; lane++)
-                    own[unit][lane] = layer < LAYERS - 1 && sum[lane] < 0.0f ? 0.0f : sum[lane];
+                for (int lane = 0; lane < ${P}_LANES; lane++)
+                    own[unit][lane] = layer < ${P}_LAYERS - 1 && sum[lane] < 0.0f ? 0.0f : sum[lane];
             }
         }
-        for (int lane = 0; lane < LANES; lane++) add_sample(units[(LAYERS - 1) % 2], lane, summary);
+        for (int lane = 0; lane < ${P}_LANES; lane++) ${p}_add_sample(units[(${P}_LAYERS - 1) % 2], lane, summary);
     }
 }

@@ -25,7 +25,7 @@ from ..chain import Chain
 from ..uncertainty import Uncertainty
 from .raw_inputs import NUMERIC, RawInputs, mean_noise
 
-OPSET = 18
+OPSET, IR_VERSION = 18, 8  # the oldest IR that has this opset, since older runtimes refuse PyTorch's own
 LARGEST_BYTES = 2_000_000_000  # of a protocol buffer
 TOLERANCE = 1e-3
 
@@ -34,6 +34,22 @@ class _Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self._shared: dict[int, str] = {}
+
+    def shared(self, tensor: Tensor) -> str:
+        """A constant that is stored once, however many samples read it."""
+        if id(tensor) not in self._shared:
+            self._shared[id(tensor)] = self.constant(_single(tensor).numpy())
+        return self._shared[id(tensor)]
+
+    def needed_for(self, outputs: Sequence[str]) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
+        """The nodes and constants on which these depend. A runtime warns of any others."""
+        needed, nodes = set(outputs), []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.output):
+                nodes.append(node)
+                needed.update(_inputs_of(node))
+        return nodes[::-1], [constant for constant in self.constants if constant.name in needed]
 
     def constant(self, value: Any) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(value), f"constant{len(self.constants)}"))
@@ -46,35 +62,42 @@ class _Graph:
         return self.nodes[-1].output[0]
 
 
+def _inputs_of(node: onnx.NodeProto) -> list[str]:
+    inner = [inner for attribute in node.attribute for inner in attribute.g.node]
+    return [*node.input, *(name for each in inner for name in _inputs_of(each))]
+
+
 def as_onnx(
     chains: Sequence[Chain], classes: Sequence[str] | None, raw: RawInputs | None, x: Tensor, expected: Tensor
 ) -> bytes:
     """`x` holds three cases as the model takes them, for which the graph must give `expected`."""
-    if sum(4 * chain.values.numel() for chain in chains) > LARGEST_BYTES:
+    tensors = [*(chain.values for chain in chains), *chains[0].frozen.values()]
+    if sum(4 * tensor.numel() for tensor in tensors) > LARGEST_BYTES:
         raise ValueError("An ONNX file holds 2 GB at most. Export fewer samples, such as chain[::5].")
     x = x.float() if x.is_floating_point() else x
-    exported, sizes, target = (
-        _export_network(chains[0], x[:2]),
-        {"probs": [expected.shape[1]]},
-        chains[0].target,
-    )
+    exported = _export_network(chains[0], x[:2])
+    sizes, target = {"probs": [expected.shape[1]]}, chains[0].target
     names = ("mean" if target else "probs", *Uncertainty._fields[1:])
 
     def assembled(some: Sequence[Chain], raw: RawInputs | None, target: Target | None) -> onnx.ModelProto:
         graph = _Graph()
         inputs = _standardise(graph, raw) if raw else "x"
         each = [name for chain in some for name in _add_samples(graph, exported, chain, inputs)]
-        _summarise_number(graph, each, target, mean_noise(some)) if target else _summarise(graph, each)
+        if target:
+            _summarise_number(graph, each, target, mean_noise(some))
+        else:
+            _summarise(graph, each)
         kind = helper.np_dtype_to_tensor_dtype(x.numpy().dtype)
         cases = helper.make_tensor_value_info("x", kind, ["cases", *(raw.shape if raw else x.shape[1:])])
         outputs = [
             helper.make_tensor_value_info(name, TensorProto.FLOAT, ["cases", *sizes.get(name, [])])
             for name in names
         ]
-        whole = helper.make_graph(graph.nodes, "posterior", [cases], outputs, graph.constants)
+        nodes, constants = graph.needed_for(names)
+        whole = helper.make_graph(nodes, "posterior", [cases], outputs, constants)
         return helper.make_model(
             whole, opset_imports=exported.opset_import, functions=exported.functions,
-            ir_version=exported.ir_version, producer_name="bdlsparse",
+            ir_version=IR_VERSION, producer_name="bdlsparse",
         )  # fmt: skip
 
     _check(assembled([chain.sample(0) for chain in chains], None, target and Target()), x, expected)
@@ -93,7 +116,8 @@ def _export_network(chain: Chain, x: Tensor) -> onnx.ModelProto:
     """A graph from the cases, the dense parameters and the buffers to the logits."""
     model = clone(chain.architecture, weights=False).eval().float()
     aliases = dict(model.state_dict(keep_vars=True))
-    stored = chain.support.scatter(chain.values[0]) | {name: each[0] for name, each in chain.buffers.items()}
+    stored = chain.support.scatter(chain.values[0]) | dict(sorted(chain.frozen.items()))
+    stored |= {name: each[0] for name, each in chain.buffers.items()}
     places = {id(aliases[name]): place for place, name in enumerate(stored)}
 
     class Network(nn.Module):
@@ -126,8 +150,9 @@ def _export_network(chain: Chain, x: Tensor) -> onnx.ModelProto:
         log.setLevel(level)
     assert program is not None
     network = program.model_proto
-    for node in network.graph.node:
-        del node.metadata_props[:]  # stack traces, with the paths of this machine
+    graph = network.graph
+    for part in (*graph.node, *graph.initializer, *network.functions):
+        del part.metadata_props[:]  # stack traces with local paths, in a field that IR 8 lacks
     return network
 
 
@@ -163,6 +188,7 @@ def _add_samples(graph: _Graph, network: onnx.ModelProto, chain: Chain, inputs: 
     logits = []
     for sample, values in enumerate(chain.values.float().numpy()):
         given = [inputs, *(dense(name, values[place]) for name, place in support.slices.items())]
+        given += [graph.shared(chain.frozen[name]) for name in sorted(chain.frozen)]
         given += [graph.constant(_single(buffer[sample]).numpy()) for buffer in chain.buffers.values()]
         own = onnx.compose.add_prefix_graph(network.graph, f"sample{len(graph.nodes)}/")
         for name, wanted in zip(given, own.input, strict=True):

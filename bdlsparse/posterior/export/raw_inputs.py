@@ -47,7 +47,10 @@ class RawInputs(NamedTuple):
             means, deviations = np.array([preprocessing.mean, preprocessing.deviation])
             sources = categories = np.zeros(0, int)
             shape, names = tuple(preprocessing.shape), [f"input {index}" for index in range(len(means))]
+        constant = [] if isinstance(preprocessing, TableInputs) else preprocessing.constant
+        means[constant] = 0
         check_precision(np.array(names), means, deviations)
+        deviations[constant] = np.finfo(np.float32).max  # which makes any value 0
         return cls(
             shape, means.astype(np.float32), deviations.astype(np.float32), sources, categories, columns
         )

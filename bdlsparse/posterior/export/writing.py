@@ -1,6 +1,7 @@
 """Choosing an export's format, and what it needs to know of the inputs."""
 
 import importlib.util
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from ...backends.plain_torch import TorchPredictor
 from ...backends.sparse_mlp.recognition import recognise_mlp
-from ...common.files import write_atomically
+from ...common.files import check_replaceable, head_of, write_atomically
 from ...common.model_handling import first_parameter
 from ...data.split import as_tensor
 from ...models import ResNet20
@@ -20,17 +21,23 @@ from .raw_inputs import RawInputs, check_precision
 if TYPE_CHECKING:
     from ..ensemble import Ensemble
 
-SUFFIXES = (".c", ".onnx")
+SIGNATURES = {
+    ".c": b"written by bdlsparse",
+    ".onnx": b"\x12\x09bdlsparse",
+}  # the second is ONNX's producer_name
 
 
-def export(ensemble: "Ensemble", path: Path, example: Tensor | None) -> None:
+def export(ensemble: "Ensemble", path: Path, example: Tensor | None, prefix: str) -> None:
     suffix, chains, classes = path.suffix.lower(), ensemble.chains, ensemble.classes
-    if suffix not in SUFFIXES:
+    if suffix not in SIGNATURES:
         raise ValueError(f"The format of an export goes by its name, so end {path.name} in .onnx or .c.")
     if suffix == ".onnx" and not all(map(importlib.util.find_spec, ["onnx", "onnxruntime", "onnxscript"])):
         raise ImportError(
             'Exporting to ONNX needs more packages. In the checkout, run: pip install ".[onnx]"'
         )
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix):
+        raise ValueError(f"prefix must be a letter and then letters, digits or underscores, not {prefix!r}.")
+    check_replaceable(path, "an export", lambda old: SIGNATURES[suffix] in head_of(old))
     layers = layers_of(chains) if suffix == ".c" else None
     x = _three_cases(ensemble, example)
     expected = TorchPredictor([chain.sample(0) for chain in chains])(x).float()
@@ -43,7 +50,7 @@ def export(ensemble: "Ensemble", path: Path, example: Tensor | None) -> None:
         check_precision(np.array([target.name]), np.array([target.mean]), np.array([target.deviation]))
     raw = RawInputs.of(ensemble.preprocessing) if ensemble.preprocessing else None
     if layers:
-        write_atomically(path, as_c(chains, layers, classes, raw))
+        write_atomically(path, as_c([chain.unshared() for chain in chains], layers, classes, raw, prefix))
     else:
         from .onnx_model import as_onnx
 
@@ -62,7 +69,7 @@ def _three_cases(ensemble: "Ensemble", example: Tensor | None) -> Tensor:
     if ensemble.preprocessing:
         shape = tuple(ensemble.preprocessing.shape)
     elif found := recognise_mlp(model, training=False):
-        shape = first.support.shapes[found.layers[0].weight][1:]
+        shape = first.whole_support.shapes[found.layers[0].weight][1:]
     elif type(model) is ResNet20:
         shape = (3, 32, 32)
     else:

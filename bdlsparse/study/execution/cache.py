@@ -47,8 +47,6 @@ class Cache:
             cause = f"Cannot write to the cache {self.folder}: {error.strerror}."
             raise OSError(error.errno, f"{cause} Mend that or pass another cache_dir.") from error
         try:
-            for abandoned in (self.folder / kind).glob(f"{key}.*.part"):
-                abandoned.unlink()
             yield
         finally:
             lock.release()

@@ -1,12 +1,38 @@
 """Trained networks that outlive a cache: saved ensembles of one sample, which also say what run they are."""
 
+from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...data import Data
 from ...data.user.preprocessing import describe_preprocessing
 from ...posterior import storage, tensor_files
-from ..runs import Run
+from ..runs import Run, with_ancestors
 from .cache import Cache
+
+if TYPE_CHECKING:
+    from ..study import Study
+
+
+def keep_all(cache: Cache, study: "Study", pools: Sequence[Sequence[Run]], folder: Path) -> None:
+    """Save the finished SGD runs that the pools need, with every round of pruning: a row counts their cost."""
+    for run in with_ancestors(run for pool in pools for run in pool).values():
+        if run.inference == "OPT" and not (path := folder / _file_name(study, run)).exists():
+            keep(cache, run, study.data, path)
+
+
+def _file_name(study: "Study", run: Run) -> str:
+    first = run.parent if run.parent and run.stage == "continue" else run
+    draw = next(draw for draw in count() if study.sgd(run.method, run.rounds, draw=draw) == first)
+    parts = [study.dataset, f"seed{study.seed}", run.method.replace("(", "-").replace(")", "")]
+    if run.rounds:
+        parts.append(str(int(100 * run.sparsity)))
+    if draw:
+        parts.append(f"draw{draw}")
+    if (study.profile.name, run.setup.backend, run.stage == "continue") != ("short", "sparse", False):
+        parts += [study.profile.name, run.key[:8]]  # only the networks that ship go by the plain name
+    return "-".join(parts) + ".safetensors"
 
 
 def keep(cache: Cache, run: Run, data: Data, path: Path) -> bool:

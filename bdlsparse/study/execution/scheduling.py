@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from ...common.progress import progress_bar
@@ -46,22 +46,29 @@ class Scheduler:
         total = sum(self._run_costs(runs).values()) + sum(self._prediction_costs(ensembles).values())
         if not total:
             return
-        with ExitStack() as stack:
-            slots = stack.enter_context(self._pool(total, runs[0]))
-            bar = stack.enter_context(
-                progress_bar("Runs", total, bar_format=BAR_FORMAT, smoothing=0, miniters=0)
-            )
+        with self._pool(total, runs[0]) as slots, _bar(total) as bar:
             # If a long chain diverges, a second pass finds out whether its shorter versions are sound.
             while costs := self._run_costs(runs):
-                self._drain(costs, slots, bar)
-            self._drain(self._prediction_costs(ensembles), slots, bar)
+                list(self._drain(_longest_line_first(costs), slots, bar))
+            list(self._drain(_longest_line_first(self._prediction_costs(ensembles)), slots, bar))
 
-    def _run_costs(self, runs: Iterable[Run]) -> dict[Job, float]:
+    def as_finished(self, ensembles: Sequence[tuple[Run, ...]]) -> Iterator[tuple[Run, ...]]:
+        """Compute the ensembles, giving the earlier ones the workers first, and yield each as it ends."""
+        runs = {run.key: (run, cost) for run, cost in self._run_costs(sum(ensembles, ())).items()}
+        costs: dict[Job, float] = {}
+        for members in ensembles:
+            costs |= dict(runs[key] for key in with_ancestors(members) if key in runs)
+            costs[members] = _prediction_cost(members)
+        if costs:
+            with self._pool(sum(costs.values()), ensembles[0][0]) as slots, _bar(sum(costs.values())) as bar:
+                yield from (job for job in self._drain(costs, slots, bar) if isinstance(job, tuple))
+
+    def _run_costs(self, runs: Iterable[Run]) -> dict[Run, float]:
         return {run: epochs * run.rough_epoch_seconds() for run, epochs in self.epochs_left(runs).items()}
 
     def _prediction_costs(self, ensembles: Iterable[Sequence[Run]]) -> dict[Job, float]:
         return {
-            runs: sum(run.samples * run.rough_epoch_seconds() for run in runs) / 12
+            runs: _prediction_cost(runs)
             for runs in map(self.survivors, ensembles)
             if runs and self.worker.cache.header("prediction", prediction_key(runs)) is None
         }
@@ -82,34 +89,43 @@ class Scheduler:
             worker.cache.share_data(run.setup.data, worker.data)
             yield slots
 
-    def _drain(self, costs: Mapping[Job, float], slots: list[Slot], bar: Any) -> None:
-        waiting, idle = _longest_line_first(costs), list(slots)
+    def _drain(self, costs: Mapping[Job, float], slots: list[Slot], bar: Any) -> Iterator[Job]:
+        """Start the jobs in their order, each once the runs that it needs are done. Yields each as it ends."""
+        waiting, idle = list(costs), list(slots)
         unfinished = {job.key for job in costs if isinstance(job, Run)}
         running: dict[Future[str | None], tuple[Job, Slot]] = {}
         while waiting or running:
+            ended = []
             for job in list(waiting):
-                if not idle:
-                    break
-                if isinstance(job, Run) and self.is_lost(job):
+                needs = job.lineage()[:-1] if isinstance(job, Run) else job
+                if idle and not any(run.key in unfinished for run in needs):
                     waiting.remove(job)
-                elif not (isinstance(job, Run) and job.parent and job.parent.key in unfinished):
-                    waiting.remove(job)
-                    slot = idle.pop()
-                    running[slot(job)] = job, slot
+                    if sound := self.survivors([job] if isinstance(job, Run) else job):
+                        slot = idle.pop()
+                        running[slot(job if isinstance(job, Run) else sound)] = job, slot
+                    else:
+                        ended.append(job)
             for future in pools.first_finished(running):
                 job, slot = running.pop(future)
                 idle.append(slot)
-                bar.update(min(costs[job], bar.total - bar.n))
-                message = future.result()
-                if isinstance(job, Run):
-                    unfinished.remove(job.key)
-                    if message:
-                        self.diverged[job.key] = job
-                        warnings.warn(f"{job} is left out. {message}", DivergenceWarning, stacklevel=4)
-            bar.update(0)
+                ended.append(job)
+                if (message := future.result()) and isinstance(job, Run):
+                    self.diverged[job.key] = job
+                    warnings.warn(f"{job} is left out. {message}", DivergenceWarning, stacklevel=4)
+            unfinished -= {job.key for job in ended if isinstance(job, Run)}
+            bar.update(min(sum(costs[job] for job in ended), bar.total - bar.n))
+            yield from ended
 
 
-def _longest_line_first(costs: Mapping[Job, float]) -> list[Job]:
+def _bar(seconds: float) -> AbstractContextManager[Any]:
+    return progress_bar("Runs", seconds, bar_format=BAR_FORMAT, smoothing=0, miniters=0)
+
+
+def _prediction_cost(runs: Iterable[Run]) -> float:
+    return sum(run.samples * run.rough_epoch_seconds() for run in runs) / 12
+
+
+def _longest_line_first(costs: Mapping[Any, float]) -> dict[Job, float]:
     """Order jobs by the work that waits on them, so that no pruning ladder runs alone at the end."""
     behind: dict[str, float] = {}
     urgency = dict(costs)
@@ -118,4 +134,4 @@ def _longest_line_first(costs: Mapping[Job, float]) -> list[Job]:
             urgency[job] += behind.get(job.key, 0)
             if job.parent:
                 behind[job.parent.key] = max(behind.get(job.parent.key, 0), urgency[job])
-    return sorted(costs, key=lambda job: -urgency[job])
+    return {job: costs[job] for job in sorted(costs, key=lambda job: -urgency[job])}

@@ -2,6 +2,7 @@
 
 import functools
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from ...common.seeding import seeded
 from ...common.stopwatch import Stopwatch
 from ...data import Data
-from ...masks import Mask, check_mask, maskable_weights
+from ...masks import EmptyLayerWarning, Mask, check_mask, maskable_weights
 from ...models import build_model
 from ...posterior.chain import Chain
 from ...posterior.ensemble import Ensemble
@@ -130,7 +131,9 @@ class Worker:
         if trained:
             initial = build_model(run.setup.architecture, seed=run.lineage()[0].seed).state_dict()
             parent["parent"] = Parent(trained, initial)
-        with seeded(run.seed, "find"):
+        with seeded(run.seed, "find"), warnings.catch_warnings():
+            if not run.code:  # the paper's masks do cut off pixels, and no reader should change them
+                warnings.simplefilter("ignore", EmptyLayerWarning)
             mask = method.find(model, self._data(run).train, sparsity, run.seed, **parent)
         if mask is None or not (mask or method.resize or run.rounds == 0):
             raise ValueError(

@@ -1,0 +1,124 @@
+"""`bdlsparse record --minutes`: as much of the four experiments as the time allows. It needs no notebook."""
+
+import _thread
+import signal
+import threading
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from ..common.checks import check_choice, check_count
+from ..common.files import default_folder
+from ..study import Study, agenda, as_list, default_profile, get_profile
+from ..study.execution import networks
+from ..study.execution.cache import Cache
+from ..study.methods import PAPERS_METHODS
+from ..study.records import RECORDS_FOLDER
+from .chapters import UsageError
+
+OF_THE_STUDY = ("data_dir", "cache_dir", "workers", "scheduler", "device", "precision")
+FILTERS = ("methods", "levels")
+CLOSING_SECONDS = 10  # for stopping the workers and keeping the networks
+
+
+def record(options: Namespace) -> bool:
+    seconds = 60 * options.minutes
+    deadline = options.started + seconds - min(CLOSING_SECONDS, seconds / 10)
+    studies, parameters = _checked(options)
+    filters = {name: as_list(parameters.pop(name, None)) for name in FILTERS}
+    records = options.records or RECORDS_FOLDER
+    kept = options.networks or options.root / "networks"
+    cache = Cache(Path(parameters.get("cache_dir") or default_folder("runs")).expanduser())
+    if any(kept.glob("*.safetensors")):
+        networks.add_to_cache(cache, kept)
+    with _time_limit(deadline) as expired:
+        for part, (dataset, profile, seed) in product((agenda.headline, agenda.the_rest), studies):
+            study = Study(dataset, profile, seed, **parameters, checkpoint_seconds=min(60, seconds / 100))
+            pools = [pool for pool in part(study) if _is_chosen(pool, **filters)]
+            if pools and not options.replace:
+                pools = agenda.not_on_record(study, pools, records)
+            with closing(agenda.record_each(study, pools, records, options.replace)) as rows:
+                try:
+                    for row in rows:
+                        print(_in_words(row), flush=True)
+                        networks.keep_all(cache, study, pools, kept)
+                finally:
+                    networks.keep_all(cache, study, pools, kept)
+    if expired.is_set():
+        print(f"The time is up. The same command goes on; on another machine it needs {records} and {kept}.")
+    else:
+        print("All of that is on record.")
+    return True
+
+
+def _checked(options: Namespace) -> tuple[list[tuple[str, str, int]], dict[str, Any]]:
+    profile, parameters = options.profile or default_profile(), dict(options.parameter)
+    datasets, seeds = as_list(",".join(options.dataset)), as_list(",".join(options.seed))
+    try:
+        if not options.minutes > 0:
+            raise ValueError(f"--minutes must be above 0, not {options.minutes:g}. For no limit, pass inf.")
+        if options.chapters:
+            raise ValueError(
+                "--minutes works down all four experiments, so name no chapter. To narrow it, pass -p "
+                "methods or -p levels."
+            )
+        if not (datasets and seeds):
+            raise ValueError("--dataset or --seed is empty. Give it a value, or leave it out.")
+        for name in parameters:
+            check_choice("parameter", name, (*OF_THE_STUDY, *FILTERS))
+        for method in as_list(parameters.get("methods")):
+            check_choice("method", method, PAPERS_METHODS)
+        for dataset, seed in product(datasets, seeds):
+            check_count("A seed", seed, minimum=0)
+            rounds = get_profile(profile, dataset).rounds
+            for level in as_list(parameters.get("levels")):
+                check_choice("level, in rounds of pruning,", str(level), map(str, (0, *rounds)))
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+    return list(product(datasets, [profile], seeds)), parameters
+
+
+def _is_chosen(pool: agenda.Pool, methods: list[str], levels: list[int]) -> bool:
+    return (not methods or pool[0].method in methods) and (not levels or pool[0].rounds in levels)
+
+
+def _in_words(row: Any) -> str:
+    inference = f"SGHMC at T = {row['temperature']:.3g}" if row["inference"] == "SGHMC" else row["inference"]
+    return (
+        f"{row['dataset']}, seed {row['seed']}: {row['chains']} × {row['method']} at {row['sparsity']:.1%}, "
+        f"{inference}: NLL {row['nll']:.3f}"
+    )
+
+
+class _TimeIsUp(BaseException):
+    """No `except Exception` may swallow it."""
+
+
+@contextmanager
+def _time_limit(deadline: float) -> Iterator[threading.Event]:
+    """End the block at that `time.monotonic()`, as Ctrl-C would. The event then says whether it did."""
+    expired, ended = threading.Event(), threading.Event()
+
+    def wait() -> None:
+        if not ended.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX)):
+            expired.set()
+            _thread.interrupt_main()
+
+    def stop(*_: object) -> None:
+        raise _TimeIsUp if expired.is_set() else KeyboardInterrupt
+
+    before = signal.signal(signal.SIGINT, stop)
+    watch = threading.Thread(target=wait, daemon=True)
+    try:
+        watch.start()
+        yield expired
+    except _TimeIsUp:
+        pass
+    finally:
+        ended.set()
+        watch.join()
+        signal.signal(signal.SIGINT, before)
