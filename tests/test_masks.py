@@ -112,3 +112,11 @@ def test_a_mask_from_torchs_pruning_fits_the_plain_model():
     assert torch.equal(model(x), before)
     with pytest.raises(ValueError, match="Nothing in the model is pruned"):
         bs.take_pruning_mask(model)
+
+
+def test_a_random_mask_says_how_many_inputs_it_cuts_off():
+    model = bs.MLP([30, 64, 1], seed=0)
+    with pytest.warns(bs.EmptyLayerWarning, match="no path to the output") as caught:
+        mask = bs.random_layerwise_mask(model, 0.9, seed=0)
+    first, last = (keep.float() for keep in mask.values())
+    assert f"leaves {int((last @ first == 0).sum())} of the 30 inputs" in str(caught[0].message)

@@ -2,13 +2,13 @@
 
 import _thread
 import signal
-import threading
 import time
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import product
 from pathlib import Path
+from threading import TIMEOUT_MAX, Event, Thread
 from typing import Any
 
 from ..common.checks import check_choice, check_count
@@ -99,12 +99,12 @@ class _TimeIsUp(BaseException):
 
 
 @contextmanager
-def _time_limit(deadline: float) -> Iterator[threading.Event]:
+def _time_limit(deadline: float) -> Iterator[Event]:
     """End the block at that `time.monotonic()`, as Ctrl-C would. The event then says whether it did."""
-    expired, ended = threading.Event(), threading.Event()
+    expired, ended = Event(), Event()
 
     def wait() -> None:
-        if not ended.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX)):
+        if not ended.wait(min(deadline - time.monotonic(), TIMEOUT_MAX)):
             expired.set()
             _thread.interrupt_main()
 
@@ -112,7 +112,7 @@ def _time_limit(deadline: float) -> Iterator[threading.Event]:
         raise _TimeIsUp if expired.is_set() else KeyboardInterrupt
 
     before = signal.signal(signal.SIGINT, stop)
-    watch = threading.Thread(target=wait, daemon=True)
+    watch = Thread(target=wait, daemon=True)
     try:
         watch.start()
         yield expired

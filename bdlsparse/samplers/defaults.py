@@ -37,10 +37,7 @@ def prior_precision_for(
     weights = {name: p for name, p in parameters.items() if p.ndim > 1 and p.requires_grad}
     fan_ins = [(int(mask[name].sum()) if name in mask else p.numel()) / len(p) for name, p in weights.items()]
     fan_in = statistics.geometric_mean([max(each, 1) for each in fan_ins] or [1])
-    return min(PAPERS["prior_precision"], fan_in / (2 if is_regression else CLASS_DIVISOR))
-
-
-CLASS_DIVISOR = 8
+    return min(PAPERS["prior_precision"], fan_in / (2 if is_regression else 8))
 
 
 def noise_prior_for(cases: int) -> float:

@@ -16,7 +16,7 @@ from toys import HAS_H100, cases
 
 import bdlsparse as bs
 from bdlsparse.backends import select
-from bdlsparse.backends.resident import launching
+from bdlsparse.backends.resident import launching, self_check
 from bdlsparse.common.devices import convolving_on
 from bdlsparse.common.seeding import seeded
 from bdlsparse.samplers import SGHMCSettings
@@ -202,6 +202,22 @@ def test_a_study_trains_and_predicts_with_them_only_if_asked_and_its_rows_say_so
     exact = bs.nll(ensemble.predict(data.test.x, backend="torch"), data.test.y)
     assert row.nll != exact
     assert row.nll == pytest.approx(exact, rel=0.03)
+
+
+@pytest.mark.skipif(HAS_H100, reason="only the emulator can be spoilt")
+@pytest.mark.parametrize(
+    ("kernel", "name"), [("find_logits", "loss in evaluation"), ("take_step", "gradient")]
+)
+def test_kernels_that_differ_from_pytorch_are_refused(kernels, monkeypatch, kernel, name):
+    launch = launching.launch
+
+    def spoilt(device, launched, blocks, argument):
+        launch(device, launched, blocks - (launched == kernel), argument)  # its last block never runs
+
+    monkeypatch.setattr(launching, "launch", spoilt)
+    monkeypatch.setattr(select, "check_kernels", self_check.check_kernels.__wrapped__)
+    with pytest.raises(RuntimeError, match=f"kernels' {name} is .* off PyTorch's.*backend='mixed'"):
+        trajectory(network(3), images(BATCH))
 
 
 def test_the_source_compiles_for_the_h100_once(monkeypatch):

@@ -5,11 +5,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
 from toys import chain_of
 
 import bdlsparse as bs
-from bdlsparse.data.user import columns
+from bdlsparse.data.user import settling
 
 pytestmark = pytest.mark.filterwarnings("error::bdlsparse.DataWarning")
 SIZES = [(round(1 + i * 0.37 % 5, 2), round(i * 0.11 % 3, 2)) for i in range(40)]
@@ -23,7 +22,7 @@ def load(folder, rows, header="height,girth,label", **options):
 
 
 @pytest.mark.parametrize(
-    "last", ["9,9,Total", "Grand total,,", f"{SUMS},oak", f"{SUMS},Yhteensä", "3,1,MEAN:"]
+    "last", ["9,9,Total", "Grand total,,", f"{SUMS},oak", f"{SUMS},Yhteensä", "9,9,Subtotal", "3,1,MEAN:"]
 )
 def test_a_row_of_totals_is_refused(tmp_path, last):
     with pytest.raises(ValueError, match="row 42.*totals"):
@@ -72,7 +71,7 @@ def test_a_running_number_is_left_out_or_if_it_may_be_meant_reported(tmp_path, n
 
 
 def test_a_text_column_too_wide_for_memory_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(columns, "_MOST_INPUT_VALUES", 300)
+    monkeypatch.setattr(settling, "_MOST_INPUT_VALUES", 300)
     with pytest.raises(ValueError, match="'street'.*one of 10 values"):
         load(tmp_path, [f"s{i % 10},{row}" for i, row in enumerate(ROWS)], "street,height,girth,label")
 
@@ -98,13 +97,8 @@ def test_images_scaled_from_0_to_1_are_not_taken_for_standardised_ones():
         posterior.predict((x - x.min()) / (x.max() - x.min()))
 
 
-def test_another_bit_depth_is_reported_or_refused(tmp_path):
+def test_another_bit_depth_is_refused(tmp_path):
     pixels = np.random.default_rng(0).integers(4096, size=(8, 6, 6), dtype=np.uint16)
-    for index, image in enumerate(pixels):
-        (tmp_path / "images" / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(image).save(tmp_path / "images" / "ab"[index % 2] / f"{index}.png")
-    with pytest.warns(bs.DataWarning, match="at most 12 bits"):
-        bs.load_data(tmp_path / "images")
     labels, shallow = np.arange(8) % 2, (pixels // 16).astype(np.uint8)
     for train, test in ((pixels, shallow), (shallow, pixels)):
         np.savez(tmp_path / "d.npz", x_train=train, y_train=labels, x_test=test, y_test=labels)

@@ -120,8 +120,8 @@ def test_an_ambiguous_number_needs_the_decimal_mark(load):
     [
         (edited(7, "größe", "n/a"), "'größe' is missing in row 7; the training mean"),
         (edited(9, "colour", ""), "'colour' is empty .* in row 9"),
-        (edited(9, "kind", "Café"), "'café', 'Café' in 'kind' are taken as different"),
-        (edited(2, "colour", "Red."), "'Red.', 'red' in 'colour' are taken as different"),
+        (edited(9, "kind", "Café"), "'café', 'Café' in 'kind' are taken as spellings"),
+        (edited(2, "colour", "Red."), "'red', 'Red.' in 'colour' are taken as different"),
         ("Drinks\n" + CLEAN, "row 2 is taken as the header"),
         (FRAME.assign(count="").to_csv(index=False), "'count' has no value"),
     ],
@@ -178,23 +178,26 @@ def test_an_error_names_the_file_and_the_place(load, content, message):
 
 
 def test_a_list_in_one_column_does_not_set_the_decimal_mark_of_another(load):
-    data = load("x,tags,label\n" + '1.024,"0,1",a\n1.024,"2,1",b\n' * 3, ignore=pd.Index(["tags"]))
-    assert data.preprocessing.columns[0].mean == pytest.approx(1.024)
+    data = load(
+        "x,tags,label\n" + '1.024,"0,1",a\n1.024,"2,1",b\n2.024,"2,1",b\n2.024,"0,1",a\n' * 3,
+        ignore=pd.Index(["tags"]),
+    )
+    assert data.preprocessing.columns[0].range == [1.024, 2.024]
 
 
 def test_a_row_may_be_longer_than_the_longest_cell_that_csv_allows(load):
-    row = ",".join(["0." + "3" * 1500] * 100)
+    row, other = (",".join(["0." + digit * 1500] * 100) for digit in "34")
     header = ",".join(f"c{i}" for i in range(100))
-    assert load(f"{header},label\n" + f"{row},a\n{row},b\n" * 2).train.x.shape == (2, 100)
+    assert load(f"{header},label\n" + f"{row},a\n{other},b\n" * 2).train.x.shape == (2, 100)
 
 
 def test_new_rows_match_codes_by_value_and_columns_by_their_own_name(load, tmp_path):
     inputs = load("x,X,label\n" + "1.0,5,a\n2.0,6,b\n" * 3, categorical=["x"]).preprocessing
     (new := tmp_path / "new.csv").write_text("x,X\n2,5\n")
-    assert inputs.read(new, None, None)[1].tolist() == [[0, 1, -1]]
+    assert next(inputs.read(new, None, None, 9)[1]).tolist() == [[0, 1, -1]]
     new.write_text("x\n2\n")
     with pytest.raises(ValueError, match="lacks the column 'X'"):
-        inputs.read(new, None, None)
+        inputs.read(new, None, None, 9)
 
 
 def test_bad_options_and_paths_are_named(load, tmp_path, monkeypatch):

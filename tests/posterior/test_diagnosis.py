@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 
 import pytest
 import torch
@@ -33,6 +34,11 @@ OTHER_MASK = {"layers.0.bias": torch.tensor([False])}
         ([linear_chain(DRAWS[0] + torch.linspace(0, 5, 100))], "still moving. Raise burn_in"),
         ([linear_chain(DRAWS[0]), linear_chain(DRAWS[1] + 3)], "Chains in one mask disagree"),
         ([linear_chain(DRAWS[0, :8].repeat_interleave(12))], "worth about .* Raise thin"),
+        (
+            [linear_chain(DRAWS[0, :n]) for n in (12, 14, 14)],
+            "2 of the 3 chains repeat.*\n(.*\n)*No mask has a second",
+        ),
+        ([replace(linear_chain(torch.ones(20)), report={"acceptance": 0})], "alike. Lower step_size"),
         ([linear_chain(torch.ones(20))], "all predict alike"),
         ([linear_chain(DRAWS[0, :5])], "^A chain of 5 samples is too short"),
     ],

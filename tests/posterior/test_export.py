@@ -234,6 +234,11 @@ def test_other_models_in_onnx_take_any_number_of_cases(kind, onnx, tmp_path):
             run_onnx(tmp_path / "p.onnx", data.x[:number]),
             ensemble.uncertainty(data.x[:number], backend="torch"),
         )
+    written = onnx.load(tmp_path / "p.onnx")
+    assert written.ir_version == 8
+    assert {each.name for each in written.graph.initializer} <= {
+        n for node in written.graph.node for n in node.input
+    }
     assert b"site-packages" not in (tmp_path / "p.onnx").read_bytes()
     assert (tmp_path / "p.onnx").stat().st_size < 1.5 * ensemble.nbytes + 50_000
 
@@ -262,10 +267,11 @@ class Noisy(nn.Linear):
 def test_what_cannot_be_exported_is_refused_and_the_old_file_stays(
     model, name, has_example, message, tmp_path
 ):
-    (tmp_path / name).write_text("before")
+    before = b"written by bdlsparse" if name.endswith(".c") else b"\x12\x09bdlsparse"
+    (tmp_path / name).write_bytes(before)
     with pytest.raises(ValueError, match=message):
         bs.Ensemble(chain_of(model)).export(tmp_path / name, example=cases().x if has_example else None)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["before"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
 def test_a_column_that_float32_rounds_coarsely_is_named(tmp_path):
@@ -278,3 +284,45 @@ def test_the_command_does_not_write_over_its_ensemble(tmp_path):
     bs.Ensemble(chain_of(mlp())).save(tmp_path / "saved")
     (tmp_path / "p.c").symlink_to(tmp_path / "saved")
     assert main(["export", str(tmp_path / "saved"), str(tmp_path / "p.c")]) == 2
+
+
+def test_an_export_replaces_only_an_export_and_holds_what_is_frozen(exported):
+    (path, run), model = exported, mlp()
+    model.layers[0].requires_grad_(False)
+    ensemble, x = bs.Ensemble(chain_of(model, 0.3)), cases().x[:3]
+    for _ in range(2):
+        ensemble.export(path)
+    assert_same(run(path, x, 3), ensemble.uncertainty(x, backend="torch"))
+    path.write_text("int main(void) {}")
+    with pytest.raises(ValueError, match="is not an export"):
+        ensemble.export(path)
+
+
+def test_two_c_files_share_a_program_and_know_a_missing_value_under_fast_math(tmp_path):
+    frame, data = table(tmp_path)
+    numbers = bs.load_data(frame.drop(columns="label"), task="regression")
+    ensemble = posterior_of(data, bs.MLP([5, 8, 3], seed=0))
+    ensemble.export(tmp_path / "a.c", prefix="kind")
+    ensemble.export(tmp_path / "b.c", prefix="twin")
+    posterior_of(numbers, bs.MLP([4, 8, 1], seed=0)).export(tmp_path / "c.c", prefix="size")
+    program = """#include <stdio.h>
+        #include <stdlib.h>
+        int values, masks, counts, means, add, average, noise, Sum, SAMPLES;
+        #include "a.c"
+        #include "b.c"
+        #include "c.c"
+        int main(int n, char **words) {
+            float x[KIND_INPUTS] = {strtof(words[1], 0), strtof(words[1], 0), 0}, p[KIND_CLASSES];
+            kind_predict(x, p);
+            printf("%f", p[0]);
+        }"""
+    subprocess.run(
+        [compiler("cc"), "-Ofast", "-xc", "-", "-lm"], input=program, text=True, check=True, cwd=tmp_path
+    )
+    with pytest.warns(bs.DataWarning):
+        expected = ensemble.predict_raw(pd.DataFrame([[np.nan, np.nan, 0]], columns=frame.columns[:3]))
+    assert float(subprocess.check_output([tmp_path / "a.out", "nan"])) == pytest.approx(
+        expected.iloc[0, 4], abs=1e-4
+    )
+    with pytest.raises(ValueError, match="prefix must be"):
+        ensemble.export(tmp_path / "a.c", prefix="a b")

@@ -106,3 +106,37 @@ def test_format_2_still_opens_with_its_preprocessing(kind, tmp_path):
     pd.testing.assert_frame_equal(
         table.reset_index(), pd.DataFrame(expected["output"]), check_dtype=False, atol=1e-5
     )
+
+
+READERS = {
+    ".xlsx": lambda path: pd.read_excel(path, engine="calamine"),
+    ".parquet": pd.read_parquet,
+    ".tsv": lambda path: pd.read_csv(path, sep="\t"),
+}
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_out_has_the_format_of_its_name_and_replaces_only_predictions(folder, suffix, capsys):
+    command, out = ["predict", "posterior.safetensors", "fruit.csv", "--out"], folder / f"out{suffix}"
+    assert main([*command, str(out)]) == main([*command, str(out)]) == 0
+    written, expected = (
+        READERS[suffix](out),
+        bs.Ensemble.load("posterior.safetensors").predict_file("fruit.csv"),
+    )
+    assert written["label"].str.lstrip("'").tolist() == expected["label"].tolist()  # a formula would be empty
+    np.testing.assert_allclose(written["p(<b>)"], expected["p(<b>)"], rtol=1e-5)
+    out.write_text("size,label")
+    assert main([*command, str(out)]) == main([*command, "out.json"]) == 2
+    assert out.read_text() == "size,label"
+    assert "end out.json in .csv" in capsys.readouterr().err
+
+
+def test_a_long_file_is_predicted_in_pieces_and_a_lack_of_memory_is_explained(folder, monkeypatch, capsys):
+    pd.concat([FRAME] * 20).to_csv("long.csv", index=False)
+    posterior = bs.Ensemble.load("posterior.safetensors")
+    whole = posterior.predict_file("long.csv")
+    monkeypatch.setattr("bdlsparse.posterior.ensemble.VALUES_AT_ONCE", 1)
+    pd.testing.assert_frame_equal(posterior.predict_file("long.csv"), whole, atol=1e-6)
+    monkeypatch.setattr(bs.Ensemble, "predict_file", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
+    assert main(["predict", "posterior.safetensors", "long.csv"]) == 1
+    assert "not enough memory" in capsys.readouterr().err

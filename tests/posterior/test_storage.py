@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import stat
 
 import pytest
 import safetensors.torch
@@ -136,7 +137,7 @@ DAMAGE = {
     "does not fit": lambda t, h, m: h["shapes"].update({"layers.0.weight": [10**9, 10**9]}),
     "Unknown architecture": lambda t, h, m: h["architecture"].update(name="os.system"),
     "inconsistent": lambda t, h, m: h["chains"][0].update(mask=7),
-    "version 5.*Upgrade": lambda t, h, m: m.update(version="5", checksums="5:"),
+    "version 99.*Upgrade": lambda t, h, m: m.update(version="99", checksums="99:"),
     "class names": lambda t, h, m: h["notes"].update(classes=[1, 2, 3]),
     "standardisation is malformed": lambda t, h, m: h["notes"].update(
         preprocessing={"kind": "array", "shape": [12], "mean": [0], "deviation": [0], "largest": 1}
@@ -171,3 +172,40 @@ def test_a_full_disk_is_named_and_spares_the_old_file(saved, monkeypatch):
         ensemble.save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_only_an_ensemble_is_replaced_even_a_damaged_one(saved):
+    whole, ensemble = saved.read_bytes(), bs.Ensemble.load(saved)
+    for content in (b"", whole[:200], whole[:-1]):
+        saved.write_bytes(content)
+        ensemble.save(saved)
+    for content in (b"size,label\n1,a\n", safetensors.torch.save(mlp().state_dict(), {"format": "pt"})):
+        saved.write_bytes(content)
+        with pytest.raises(ValueError, match="is not a saved ensemble"):
+            ensemble.save(saved)
+        assert saved.read_bytes() == content
+
+
+@pytest.mark.skipif(os.name != "posix", reason="links, modes and locks are POSIX's")
+def test_saving_keeps_a_link_and_a_mode_and_clears_only_abandoned_drafts(saved):
+    import fcntl
+
+    saved.chmod(0o600)
+    (link := saved.with_name("current")).symlink_to(saved)
+    abandoned, living = (saved.with_name(f"{saved.name}.{digit * 8}.part") for digit in "01")
+    abandoned.touch()
+    with living.open("wb") as writer:
+        fcntl.flock(writer, fcntl.LOCK_EX)
+        bs.Ensemble(chain_of(mlp(), samples=1)).save(link)
+    assert len(bs.Ensemble.load(saved)) == 1
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
+    assert set(saved.parent.iterdir()) == {saved, link, living}
+
+
+def test_float16_is_refused_where_it_would_move_a_number_by_more_than_its_noise(tmp_path):
+    model = bs.MLP([2, 1], seed=0)
+    model.layers[0].bias.data += 1e5
+    with pytest.raises(ValueError, match="precision='full'"):
+        bs.Ensemble(bs.Chain.from_state_dicts(model, [model.state_dict()], noise=[1])).save(
+            tmp_path / "p", precision="float16"
+        )

@@ -180,6 +180,12 @@ def test_a_thinned_run_of_cache_format_2_is_found_and_can_be_continued(tmp_path,
     assert study._cache.read_data(run.setup.data).fingerprint() == study.data.fingerprint()
 
 
+def test_a_run_of_cache_format_3_is_found(tmp_path, epochs_run):
+    study, run = fixture_study(shutil.copytree(FIXTURES / "cache-3", tmp_path / "cache"))
+    assert study.chain(run.parent).sparsity == pytest.approx(run.sparsity, abs=1e-4)
+    assert not epochs_run
+
+
 def test_a_format_1_cache_is_still_found_and_can_be_continued(tmp_path, epochs_run):
     study, run = fixture_study(shutil.copytree(FIXTURES / "cache-1", tmp_path / "cache"))
     row = study.evaluate([run]).iloc[0]

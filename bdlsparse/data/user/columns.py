@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ class Column:
     deviation: float = 1.0
     categories: Sequence[str] | None = None
     range: Sequence[float] | None = None  # of the training values, without wild ones
-    decimal: str | None = None  # the mark that the training file showed
+    decimal: str | None = field(default=None, compare=False)  # the mark that the training file showed
 
     def __post_init__(self) -> None:
         are_texts = all(isinstance(text, str) for text in (self.name, *(self.categories or ())))

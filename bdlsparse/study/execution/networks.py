@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def keep_all(cache: Cache, study: "Study", pools: Sequence[Sequence[Run]], folder: Path) -> None:
-    """Save the finished SGD runs that the pools need, with every round of pruning: a row counts their cost."""
+    """Save the finished SGD runs that the pools need, with all rounds of pruning: rows count their cost."""
     for run in with_ancestors(run for pool in pools for run in pool).values():
         if run.inference == "OPT" and not (path := folder / _file_name(study, run)).exists():
             keep(cache, run, study.data, path)

@@ -90,7 +90,7 @@ class Scheduler:
             yield slots
 
     def _drain(self, costs: Mapping[Job, float], slots: list[Slot], bar: Any) -> Iterator[Job]:
-        """Start the jobs in their order, each once the runs that it needs are done. Yields each as it ends."""
+        """Start the jobs in order, each once the runs that it needs are done. Yields each as it ends."""
         waiting, idle = list(costs), list(slots)
         unfinished = {job.key for job in costs if isinstance(job, Run)}
         running: dict[Future[str | None], tuple[Job, Slot]] = {}
