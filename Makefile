@@ -16,7 +16,7 @@ test-lowest: .venv/installed  ## the package's tests, with the oldest dependenci
 	$(PYTHON) -m venv .venv/lowest
 	.venv/lowest/bin/pip install --quiet uv
 	.venv/lowest/bin/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[dask]"
-	.venv/lowest/bin/uv pip install --quiet --python .venv/lowest hypothesis psutil pytest pytest-xdist scikit-learn torchmetrics
+	.venv/lowest/bin/uv pip install --quiet --python .venv/lowest hypothesis psutil pytest pytest-xdist torchmetrics
 	.venv/lowest/bin/pytest --numprocesses 2 --dist loadgroup tests $(addprefix --ignore tests/,book test_cli.py test_install.py test_template.py)
 
 lint: .venv/installed

@@ -19,9 +19,6 @@ collect_ignore_glob = ["notebooks/*.py"]
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     """A notebook's cells must run in one process, and the book should be built only once."""
-    from guards import with_guards
-
-    items[:] = [each for item in items for each in with_guards(item)]
     for item in items:
         group = "book" if item.path.parent.name == "book" else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))

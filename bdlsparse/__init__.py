@@ -3,14 +3,11 @@
 from importlib import import_module, util
 from typing import TYPE_CHECKING, Any
 
-from . import former_paths
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .interface import *  # noqa: F403
     from .study.records import recorded_results as recorded_results
-
-former_paths.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -34,9 +34,9 @@ class EmptyLayerWarning(UserWarning):
 
 def maskable_weights(model: nn.Module) -> dict[str, nn.Parameter]:
     layers = (module for module in model.modules() if isinstance(module, _MASKABLE_LAYERS))
-    own = (entry for layer in layers for entry in layer.named_parameters(recurse=False))
+    direct = (entry for layer in layers for entry in layer.named_parameters(recurse=False))
     weights = {
-        id(parameter) for name, parameter in own if _WEIGHT.fullmatch(name) and parameter.requires_grad
+        id(parameter) for name, parameter in direct if _WEIGHT.fullmatch(name) and parameter.requires_grad
     }
     return {name: parameter for name, parameter in model.named_parameters() if id(parameter) in weights}
 
@@ -172,11 +172,11 @@ def take_pruning_mask(model: nn.Module) -> Mask:
 
     kept: dict[Tensor, Tensor] = {}  # by parameter, since a tied one has several names
     for module in model.modules():
-        own = dict(module.named_parameters(recurse=False))
+        parameters = dict(module.named_parameters(recurse=False))
         for buffer_name, keep in list(module.named_buffers(recurse=False)):
             name = buffer_name.removesuffix("_mask")
-            if name != buffer_name and f"{name}_orig" in own:
-                parameter = own[f"{name}_orig"]
+            if name != buffer_name and f"{name}_orig" in parameters:
+                parameter = parameters[f"{name}_orig"]
                 kept[parameter] = keep.bool().cpu() & kept.get(parameter, True)
                 prune.remove(module, name)
                 # Pruning moves a parameter to the end, and with it the noise that a seed gives it.

@@ -50,12 +50,16 @@ def reliability(probs: Tensor, labels: Tensor, *, bins: int = 15) -> tuple[Tenso
     _, members, cases = torch.bucketize(confidence, inner_edges).unique(
         return_inverse=True, return_counts=True
     )
-    sums = (torch.bincount(members, weights=values.double()) for values in (confidence, predicted == labels))
-    return cases, next(sums) / cases, next(sums) / cases
+
+    def bin_mean(values: Tensor) -> Tensor:
+        return torch.bincount(members, weights=values.double()) / cases
+
+    return cases, bin_mean(confidence), bin_mean(predicted == labels)
 
 
 def _checked(probs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    probs, labels = as_tensor(probs).cpu(), as_tensor(labels).cpu()
+    probs = as_tensor(probs).cpu()
+    labels = as_tensor(labels).cpu()
     if probs.ndim != 2:
         raise ValueError(f"Expected probabilities shaped (cases, classes), got shape {tuple(probs.shape)}.")
     check_labels(labels, len(probs), classes=probs.shape[1])

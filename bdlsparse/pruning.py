@@ -50,7 +50,9 @@ def iterative_pruning(
     check_count("rounds", rounds, minimum=0)
     check_fraction("fraction", fraction)
     seed = resolve_seed(seed)
-    network, mask, data = clone(model), full_mask(model), as_split(data, model)
+    network = clone(model)
+    mask = full_mask(model)
+    data = as_split(data, model)
     levels: list[Chain] = []
     with progress_bar("IPR" if rewind else "IP", rounds + 1, show=progress, unit="round") as bar:
         for level in range(rounds + 1):

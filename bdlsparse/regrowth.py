@@ -80,6 +80,7 @@ def regrown_mask(
         fraction: the share of each layer's weights that moves at first, the smallest ones. It falls to zero.
         **sgd: passed to `train_sgd`, for instance `epochs`.
     """
-    rewire, seed = Regrowth(rule, fraction), resolve_seed(seed)
+    rewire = Regrowth(rule, fraction)
+    seed = resolve_seed(seed)
     start = erdos_renyi_mask(model, sparsity, seed=seed)
     return train_sgd(model, data, mask=start, rewire=rewire, seed=derive_seed(seed, rule), **sgd).mask

@@ -17,33 +17,22 @@
 # recalibrating the dense network nearly closes the gap.
 
 # %% tags=["remove-cell"]
-# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
-import importlib.util
+# @title Install bdlsparse, if it is missing
 import subprocess
 import sys
-from pathlib import Path
+from glob import glob
+from importlib.metadata import distributions
 
-REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
-if importlib.util.find_spec("bdlsparse") is None:
-    wheels = sorted(Path().glob("bdlsparse-*.whl"))
-    if not (wheels or REPOSITORY):
+REPOSITORY = ""  # its git address
+if not any(distributions(name="bdlsparse")):
+    source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
+    if not source:
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
-            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
+            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
         )
-    subprocess.check_call(
-        [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "-q",
-            wheels[-1] if wheels else f"git+{REPOSITORY}",
-        ]
-    )
-    importlib.invalidate_caches()
+    subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
-# %% tags=["hide-cell"]
+# %%
 import math
 import tempfile
 from collections.abc import Callable
@@ -60,21 +49,18 @@ import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.benchmarks import baselines
 from bdlsparse.benchmarks.timing import race
-from bdlsparse.common.checks import check_choice
 from bdlsparse.common.stopwatch import Stopwatch
 from bdlsparse.data.digits import digits_like
 from bdlsparse.samplers import SGDSettings
-from bdlsparse.scorecard.evidence import at_temperature
-from bdlsparse.scorecard.intervals import Interval, Quantity
 from bdlsparse.study import (
     Run,
     Study,
     as_list,
-    check_parameters,
     default_profile,
     offer,
     on_record,
     recorded_table,
+    summary,
 )
 from bdlsparse.study.execution.worker import reproducibly
 from bdlsparse.study.runs import in_words
@@ -95,23 +81,9 @@ cache_dir = None  # where finished runs are kept
 workers = None  # runs at once; by default as many as the machine has room for
 scheduler = None  # the address of a Dask scheduler
 
-# %% tags=["hide-input"]
-check_parameters()
-parts = as_list(parts)
-for part in parts:
-    check_choice("part", part, ["race", "cifar10", "survey"])
-machine = {"cache_dir": cache_dir, "workers": workers, "scheduler": scheduler}
-new_study = partial(
-    Study,
-    "fmnist",
-    profile,
-    data_dir=data_dir,
-    lr=lr,
-    prior_precision=prior_precision,
-    **machine,
-)
-study = new_study(seed)
-study
+# %%
+parts = as_list(parts, among=["race", "cifar10", "survey"])
+study = Study.from_parameters(globals())
 
 # %% [markdown]
 # ## Live: the race
@@ -137,7 +109,7 @@ TEAMS = {  # method, sparsity, members, epochs
 BRIEF_CHAIN = {"burn_in": 2, "samples": 2}
 
 
-# %% tags=["hide-input"]
+# %%
 def networks(study: Study, team: str, sgd: SGDSettings) -> list[Run]:
     method, sparsity, members, _ = TEAMS[team]
     rounds = round(math.log(1 - sparsity, 1 - study.profile.fraction))
@@ -158,7 +130,8 @@ def chains(study: Study, starts: list[Run], dials: dict) -> list[Run]:
 
 # %%
 def candidates(team: str) -> list[SGDSettings]:
-    return [usual] * (team == "dense") + [
+    the_papers = [usual] if team == "dense" else []
+    return the_papers + [
         SGDSettings(
             epochs=TEAMS[team][-1], lr=rate, weight_decay=decay, schedule="one-cycle"
         )
@@ -166,18 +139,20 @@ def candidates(team: str) -> list[SGDSettings]:
     ]
 
 
-def best(options: list, runs_of: Callable) -> object:
+def best(tuning: Study, options: list, runs_of: Callable) -> object:
     return options[tuning.evaluate(map(runs_of, options))["held_out_nll"].idxmin()]
 
 
-# %% tags=["hide-input"]
+# %%
 if "race" in parts:
-    tuning, racing = new_study(0, hold_out=0.1), new_study(seed, hold_out=0.1)
+    racing = Study.from_parameters(globals(), hold_out=0.1)
+    tuning = Study.from_parameters(globals(), hold_out=0.1, seed=0)
     tuning.compute(
         networks(tuning, team, sgd) for team in TEAMS for sgd in candidates(team)
     )
     chosen = {
-        team: best(candidates(team), partial(networks, tuning, team)) for team in TEAMS
+        team: best(tuning, candidates(team), partial(networks, tuning, team))
+        for team in TEAMS
     }
     entrants = {team: networks(racing, team, sgd) for team, sgd in chosen.items()}
     starts = networks(tuning, "sparse ensemble", chosen["sparse ensemble"])
@@ -186,7 +161,7 @@ if "race" in parts:
             {"temperature": T, "lr": rate, "prior_precision": prior}
             for T, rate, prior in product(among, (0.001, 0.004), (5, 15))
         ]
-        dials = best(options, partial(chains, tuning, starts))
+        dials = best(tuning, options, partial(chains, tuning, starts))
         entrants[name] = chains(racing, entrants["sparse ensemble"], dials)
 
 # %% [markdown]
@@ -221,6 +196,7 @@ def distilled(teacher: bs.Ensemble, x: torch.Tensor, epochs: int) -> bs.Ensemble
 # we know from the [chapter on cost](cost.ipynb). The foreign images are the [digits](uncertainty.ipynb).
 
 # %% tags=["hide-input"]
+# @title Score and time the entrants
 turns = 15 if study.profile.name == "paper" else 1
 
 
@@ -317,55 +293,15 @@ if "race" in parts:
     }
     live = finish(racing, rows, ensembles, batch=2_048)
 
-# %% tags=["hide-input"]
-ORDER = [
-    "dense",
-    "recalibrated",
-    "narrow ensemble",
-    "sparse ensemble",
-    "posterior",
-    "posterior at T = 1",
-    "distilled",
-]
 
-
-def gap(
-    table: pd.DataFrame, name: str, other: str = "dense", column: str = "nll"
-) -> Interval:
-    one, another = (
-        Quantity.of(table[table["variant"] == each], column) for each in (name, other)
-    )
-    return (one - another).interval()
-
-
-def in_brackets(found: Interval) -> str:
-    return f"{found.estimate:+.3f}" + f" ({found.low:+.3f} to {found.high:+.3f})" * (
-        found.seeds > 1
-    )
-
-
-def show_race(table: pd.DataFrame) -> pd.DataFrame:
-    means = table.groupby("variant").mean(numeric_only=True).filter(ORDER, axis="index")
-    shown = {
-        "NLL": means["nll"],
-        "minus dense": [
-            "",
-            *(in_brackets(gap(table, name)) for name in means.index[1:]),
-        ],
-        "digits AUROC": means.get("foreign_auroc"),
-        "kB": (means["bytes"] / 1e3).map("{:.0f}".format),
-        "training": (means["train_seconds"] / means["train_seconds"]["dense"]).map(
-            "{:.2f}×".format
-        ),
-        "a batch": means["batch_time"].map("{:.2f}×".format),
-        "one image": means["image_time"].map("{:.2f}×".format),
-    }
-    viz.show_table(
-        pd.DataFrame(shown).dropna(axis="columns").rename_axis("entrant"),
-        f"Times are in units of the dense network's. {viz.source_of(table)}.",
-        digits=3,
-    )
-    return means
+# %%
+def show_race(rows: pd.DataFrame) -> None:
+    costs = ["bytes", "train_seconds", "batch_time", "image_time"]
+    means = rows.rename(columns={"variant": "entrant"}).groupby("entrant")
+    relative = means[costs].mean() / means[costs].mean().loc["dense"]
+    relative.columns = ["bytes", "training", "a batch", "one image"]
+    table = means[["nll"]].mean().join(relative).sort_values("nll")
+    viz.show_table(table, "Costs are in units of the dense network's", source=rows)
 
 
 if "race" in parts:
@@ -377,15 +313,15 @@ if "race" in parts:
 # The same recipe in ResNet20 takes an hour of one core, so it runs only if you add `"cifar10"` to `parts`. Nothing is tuned there: it
 # has the [short profile's](../book/manual/cifar.md) SGD, rate and prior.
 
-# %% tags=["hide-input"]
+# %%
 if "cifar10" in parts:
-    cifar = Study(
-        "cifar10",
-        "short" if profile == "paper" else profile,
-        seed,
-        cifar_dir,
-        device="cpu",
-        **machine,
+    scale = {
+        "dataset": "cifar10",
+        "profile": "short" if profile == "paper" else profile,
+    }
+    untuned = {"lr": None, "prior_precision": None}
+    cifar = Study.from_parameters(
+        globals(), data_dir=cifar_dir, device="cpu", **scale, **untuned
     )
     entrants = {
         team: networks(cifar, team, cifar.profile.sgd)
@@ -419,12 +355,9 @@ if "cifar10" in parts:
 # The ten chains in one IPR mask are at 83%, where the paper's headline is. They share their SGD start, and differ in
 # their batches and noise.
 
-# %% tags=["hide-input"]
-temperatures = as_list(temperatures, default=study.profile.temperatures)
+# %%
 levels, budget = study.profile.rounds, study.profile.sghmc.samples
 dense, dense_counts = study.sgd("Full"), sorted({1, 2, 3, 5, 8, 10, budget})
-
-# %%
 methods = ("IPR", "RLM(F)", "Narrow", "ER", "One-shot")
 singles = [study.sgd(method, rounds) for method in methods for rounds in levels]
 singles += [study.sgd("RLM+IP", rounds) for rounds in levels[1:]]
@@ -432,7 +365,7 @@ pruned = study.sgd("IPR", levels[0])
 
 pools = [[dense]]
 pools += [[study.sgd("RLM(F)", r, draw=i) for i in range(10)] for r in levels]
-for T in temperatures:
+for T in study.temperatures:
     pools += [[study.sghmc(dense, T, samples=count)] for count in dense_counts]
     pools += [[study.sghmc(start, T)] for start in singles]
     pools += [study.pool("RLM(F)", rounds, 10, T) for rounds in levels]
@@ -441,6 +374,7 @@ for T in temperatures:
     ]
 
 # %% tags=["hide-input"]
+# @title Score and time the survey
 ONE_CHAIN = "chains == 1 and method in ['Full', 'IPR', 'RLM(F)', 'Narrow']"
 if "survey" in parts:
     results = study.evaluate(pools)
@@ -467,200 +401,99 @@ if "survey" in parts:
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the race
+#
+# The *posterior* is five short chains in regrown masks, and the *sparse ensemble* the five networks that they start from. The others are one dense network, as it is
+# or *recalibrated* on held-out images; five *narrow* dense networks; and one dense network *distilled* from the posterior.
 
-# %% tags=["hide-input"]
+# %%
 races = recorded_table("race", variants=True)
 raced = races.query("dataset == 'fmnist'")
-means = show_race(raced)
+show_race(raced)
 
-# %% tags=["remove-input"]
-ours, theirs = means.loc["posterior"], means.loc["dense"]
-costs = (
-    ours[["bytes", "train_seconds", "batch_time"]]
-    / theirs[["bytes", "train_seconds", "batch_time"]]
-)
-viz.say(f"""
-**The sampled ensemble wins:** an NLL of {ours["nll"]:.3f} against the dense network's {theirs["nll"]:.3f}, with {costs["bytes"]:.0%} of its bytes,
-{costs["train_seconds"]:.0%} of its training time and {costs["batch_time"]:.0%} of its time for a batch. It misses the budget in one place: a lone image
-takes {ours["image_time"]:.1f} times as long. Against the recalibrated network the gap shrinks to {in_brackets(gap(raced, "posterior", "recalibrated"))}, too little to be sure of.
-
-**But the same five networks do as well without any sampling,** and they are smaller and faster still. The posterior's NLL minus theirs is
-{in_brackets(gap(raced, "posterior", "sparse ensemble"))}. Four epochs at a small rate do not take a chain far, so do not expect it to
-[cover the posterior](posterior.ipynb). The narrow ensemble and the distilled network, which alone is over the budget for training, come behind both.
-
-In catching the digits, the posterior's AUROC minus the dense network's is {in_brackets(gap(raced, "posterior", column="foreign_auroc"))}.
-Rounding to float16 moves no entrant's NLL by more than {(raced["nll"] - raced["float32_nll"]).abs().max():.5f}.
-""")
+# %%
+posterior = raced.query("variant == 'posterior'")
+for measure, name in {"nll": "NLL", "foreign_auroc": "AUROC on digits"}.items():
+    gaps = {
+        rival: summary(posterior, measure, by="dataset", minus=rows).iloc[0]
+        for rival, rows in raced.query("variant != 'posterior'").groupby("variant")
+    }
+    table = pd.DataFrame(gaps).T.drop(columns="seeds").rename_axis("rival")
+    viz.show_table(
+        table, f"The posterior's {name}, minus each rival's", 3, source=raced
+    )
 
 # %% [markdown]
+# **The sampled ensemble beats the dense network,** in fewer bytes, less training and less time for a batch. It misses the budget in one place: a lone image takes longer.
+# Against the recalibrated network the gap is too little to be sure of.
+#
+# **But the same five networks do as well without any sampling,** and they are smaller and faster still. Four epochs at a small rate do not take a chain far, so do not expect it to
+# [cover the posterior](posterior.ipynb). The narrow ensemble and the distilled network, which alone is over the budget for training, come behind both. Rounding to float16 moves no NLL by 0.001.
+#
 # Give the explorer a budget of your own. Its megabytes are those on disk.
 
-# %% tags=["hide-input"]
+# %%
 viz.TradeOffExplorer(raced)
 
 # %% [markdown]
 # ## Recorded: the recipe on CIFAR-10
 
-# %% tags=["hide-input"]
-tried = show_race(races.query("dataset == 'cifar10'"))
-ours, theirs = tried.loc["posterior"], tried.loc["dense"]
-viz.say(f"""
-**It does not carry over as it is.** In ResNet20 the posterior has an NLL of {ours["nll"]:.3f} against {theirs["nll"]:.3f}, and takes
-{ours["train_seconds"] / theirs["train_seconds"]:.1f} times as long to train. [Sparsity saves less time there](cost.ipynb), so the budget buys fewer members.
-This is one seed, on a short schedule, with nothing tuned.
-""")
+# %%
+show_race(races.query("dataset == 'cifar10'"))
 
 # %% [markdown]
+# **It does not carry over as it is.** In ResNet20 the posterior has the worse NLL, and takes longer to train. [Sparsity saves less time there](cost.ipynb), so the budget buys fewer members.
+# This is on a short schedule, with nothing tuned.
+#
 # ## Recorded: a narrower network, or fewer samples
 #
-# The rest is the survey, at the paper's settings and on all 60,000 training images.
+# The rest is the survey, at the paper's settings and on all 60,000 training images. In its tables, *relative time* is for prediction, in units of one dense network. Training times are rough.
 
-# %% tags=["hide-input"]
+
+# %%
+def show_survey(rows: pd.DataFrame, caption: str) -> None:
+    by = ["method", "level", "chains", "samples"]
+    costs = rows.eval("MB = bytes / 1e6").groupby(by)[
+        ["MB", "relative_time", "train_seconds"]
+    ]
+    nll = summary(rows, "nll", [*by, "T"])["nll"].unstack().add_prefix("NLL, ")
+    viz.show_table(costs.mean().join(nll), caption, digits=3, source=rows)
+
+
 recorded = on_record("budget")
 viz.plot_against_cost(recorded.query(ONE_CHAIN))
-
-
-def rows_of(
-    method: str,
-    rounds: int = 0,
-    chains: int = 1,
-    inference: str = "SGHMC",
-    samples: int = 50,
-) -> pd.DataFrame:
-    wanted = {
-        "method": method,
-        "rounds": rounds,
-        "chains": chains,
-        "inference": inference,
-    }
-    wanted["samples"] = chains if inference == "OPT" else samples
-    return recorded[(recorded[list(wanted)] == pd.Series(wanted)).all(axis=1)]
-
-
-def mean(rows: pd.DataFrame, T: float | str = 1, column: str = "nll") -> float:
-    return at_temperature(rows, T)[column].mean()
-
-
-def compare(contestants: dict[str, pd.DataFrame], caption: str) -> None:
-    """Each one's costs, and its NLL as a paired ratio to the first one's."""
-    table, first = {}, next(iter(contestants.values()))
-    for name, rows in contestants.items():
-        table[name] = {
-            "MB": mean(rows, column="bytes") / 1e6,
-            "time": mean(rows, column="relative_time"),
-        }
-        table[name]["training (s)"] = f"{mean(rows, column='train_seconds'):.0f}"
-        for T in (1, "1/N"):
-            own, other = (
-                Quantity.of(at_temperature(each, T), "nll") for each in (rows, first)
-            )
-            ratio = (own / other).interval()
-            spread = f" ({ratio.low:.2f}–{ratio.high:.2f})" * (ratio.seeds > 1)
-            table[name][f"NLL, T = {T}"] = (
-                f"{mean(rows, T):.3f}"
-                + f": {ratio.estimate:.2f}×{spread}" * (rows is not first)
-            )
-    viz.show_table(
-        pd.DataFrame(table).T.rename_axis("contestant"),
-        f"{caption} {viz.source_of(recorded)}.",
-        digits=1,
-    )
-
-
-def most_dense_samples(rival: pd.DataFrame, cost: str) -> int:
-    """How many dense samples cost no more than `rival`."""
-    costs = (
-        recorded.query("method == 'Full' and inference == 'SGHMC'")
-        .groupby("samples")[cost]
-        .mean()
-    )
-    return costs.index[costs <= rival[cost].mean()].max()
-
-
-network = rows_of("Full", inference="OPT")
-for rounds, level in ((8, "83%"), (14, "95%")):
-    pruned = rows_of("IPR", rounds)
-    by_bytes, by_time = (
-        most_dense_samples(pruned, cost) for cost in ("bytes", "relative_time")
-    )
-    rivals = {
-        "IPR": pruned,
-        "RLM(F)": rows_of("RLM(F)", rounds),
-        "Narrow": rows_of("Narrow", rounds),
-    }
-    rivals[f"{by_bytes} dense samples (equal bytes)"] = rows_of(
-        "Full", samples=by_bytes
-    )
-    rivals[f"{by_time} dense samples (equal time)"] = rows_of("Full", samples=by_time)
-    compare(
-        rivals | {"one dense network": network},
-        f"What the budget of one chain at {level} buys.",
-    )
-
-# %% tags=["remove-input"]
-viz.say(f"""
-In the tables, *time* is for prediction, in units of one dense network; training times are rough. A ratio below 1 beats the first row.
-{"Brackets are the scorecard's paired 95% intervals." if recorded["seed"].nunique() > 1 else "With one seed there is no interval, so do not lean on a percent or two."}
-
-**A uniform random mask is no better than a narrow network.** At 83% and T = 1, Narrow scores
-{mean(rows_of("Narrow", 8)):.3f} and RLM(F) {mean(rows_of("RLM(F)", 8)):.3f}, and Narrow needs no special kernels. A *pruned*
-mask is another matter: at 95%, IPR has {mean(rows_of("IPR", 14)):.3f} against Narrow's {mean(rows_of("Narrow", 14)):.3f}.
-
-**Few dense samples win if the chain is cold.** Eight of them score {mean(rows_of("Full", samples=8), "1/N"):.3f}, against
-{mean(rows_of("IPR", 8), "1/N"):.3f} for fifty IPR samples of that size. At T = 1
-the order is reversed. The lone cross on the left is one dense SGD network: at {mean(network):.3f}, as good as any sparse chain here.
-""")
+show_survey(recorded.query(f"{ONE_CHAIN} and level != 89"), "One chain")
 
 # %% [markdown]
+# **A uniform random mask is no better than a narrow network,** and Narrow needs no special kernels. A *pruned* mask is another matter: at 95%, IPR is more than a tenth ahead of it.
+#
+# **Few dense samples win if the chain is cold.** Eight of them beat fifty IPR samples at 83%, which are of about that size. At T = 1 the order is reversed. The lone cross on the left is one
+# dense SGD network, which is as good as any sparse chain here.
+#
 # ## Recorded: more chains, more masks, or no sampling at all
 
-# %% tags=["hide-input"]
-viz.plot_against_cost(recorded.query("chains == 10 or method in ['IPR', 'RLM(F)']"))
-ten_masks, ten_starts = rows_of("RLM(F)", 8, 10), rows_of("RLM(F)", 8, 10, "OPT")
-one_mask, one_chain = rows_of("IPR", 8, 10), rows_of("IPR", 8)
-compare(
-    {
-        "10 RLM(F) chains": ten_masks,
-        "their 10 SGD starts": ten_starts,
-        "10 chains in one IPR mask": one_mask,
-    }
-    | {"1 IPR chain": one_chain},
-    "At 83%.",
-)
-
-# %% tags=["remove-input"]
-viz.say(f"""
-**At 83% and T = 1, sampling adds nothing to the plain ensemble.** The ten SGD starts score {mean(ten_starts):.3f}, and the fifty
-samples drawn from them {mean(ten_masks):.3f}, for three times the memory. Cold chains do improve on them, to
-{mean(ten_masks, "1/N"):.3f}. A cold chain is close to SGD at a constant rate, so that may be only longer training.
-
-**In one mask, more chains help only at T = 1.** Ten chains in the IPR mask (the lone blue dot) score {mean(one_mask):.3f} against a single
-one's {mean(one_chain):.3f}, and so pass the dense network. Cold, they gain nothing:
-{mean(one_mask, "1/N"):.3f} against {mean(one_chain, "1/N"):.3f}. So at T = 1 the best use of ten
-chains is to put them all in the pruned mask. Why ten random masks win when cold, these runs cannot say: they differ from the
-ten in one mask in their masks, their starting weights and their training alike.
-""")
+# %%
+pooled = recorded.query("method in ['IPR', 'RLM(F)']")
+viz.plot_against_cost(pooled)
+show_survey(pooled.query("level == 83"), "IPR's ten chains share one mask")
 
 # %% [markdown]
+# **At 83% and T = 1, sampling adds nothing to the plain ensemble.** The ten SGD starts score as the fifty samples drawn from them do, in a third of the memory. Cold chains do improve on them. A
+# cold chain is close to SGD at a constant rate, so that may be only longer training.
+#
+# **In one mask, more chains help only at T = 1.** There, ten chains in the IPR mask (the lone blue dot) beat a single one, and pass the dense network. Cold, they gain nothing. So at T = 1 the best use of ten
+# chains is to put them all in the pruned mask. Why ten random masks win when cold, these runs cannot say: they differ from the
+# ten in one mask in their masks, their starting weights and their training alike.
+#
 # ## Recorded: cheaper masks
 
-# %% tags=["hide-input"]
-masks = ["IPR", "One-shot", "RLM+IP", "ER", "RLM(F)"]
-viz.plot_against_sparsity(
-    recorded[recorded["method"].isin(masks) & (recorded["chains"] == 1)], ["nll"]
-)
-compare({method: rows_of(method, 14) for method in masks}, "One chain at 95%.")
+# %%
+cheaper = recorded.query("chains == 1 and method not in ['Full', 'Narrow']")
+viz.plot_against_sparsity(cheaper, ["nll"])
+show_survey(cheaper.query("level == 95"), "One chain at 95%")
 
-# %% tags=["remove-input"]
-further, share = rows_of("RLM+IP", 14), partial(mean, column="train_seconds")
-viz.say(f"""
-**Erdős–Rényi rates are a free gain** over uniform ones, at every level: at 95% and T = 1, {mean(rows_of("ER", 14)):.3f}
-against {mean(rows_of("RLM(F)", 14)):.3f}. **One shot is enough up to 89%**, where it has
-{mean(rows_of("One-shot", 10)):.3f} to IPR's {mean(rows_of("IPR", 10)):.3f}; at 95% it falls behind. **There the paper's
-suggestion works.** Pruning a random mask further reaches {mean(further):.3f}, close to IPR's
-{mean(rows_of("IPR", 14)):.3f}, for {share(further) / share(rows_of("IPR", 14)):.0%} of its training time and without ever
-training a dense network.
-""")
+# %% [markdown]
+# **Erdős–Rényi rates are a free gain** over uniform ones, at every level. **One shot is enough up to 89%,** where it is within 2% of IPR; at 95% it falls behind. **There the paper's
+# suggestion works.** Pruning a random mask further comes close to IPR, for a part of its training time and without ever training a dense network.
 
 # %% [markdown]
 # ## The recipe

@@ -15,35 +15,23 @@
 # Where they disagree, you learn that the data do not settle the answer. And SGD gives them to you, if you add the right noise.
 
 # %% tags=["remove-cell"]
-# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
-import importlib.util
+# @title Install bdlsparse, if it is missing
 import subprocess
 import sys
-from pathlib import Path
+from glob import glob
+from importlib.metadata import distributions
 
-REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
-if importlib.util.find_spec("bdlsparse") is None:
-    wheels = sorted(Path().glob("bdlsparse-*.whl"))
-    if not (wheels or REPOSITORY):
+REPOSITORY = ""  # its git address
+if not any(distributions(name="bdlsparse")):
+    source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
+    if not source:
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
-            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
+            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
         )
-    subprocess.check_call(
-        [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "-q",
-            wheels[-1] if wheels else f"git+{REPOSITORY}",
-        ]
-    )
-    importlib.invalidate_caches()
+    subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
-# %% tags=["hide-cell"]
+# %%
 import matplotlib.pyplot as plt
-import seaborn as sns
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
@@ -53,16 +41,9 @@ from bdlsparse.study import as_number, check_parameters, default_profile, get_pr
 
 viz.use_style()
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters"]
 profile = default_profile()  # "smoke" shortens the chains
 seed = 0
-
-# %% tags=["hide-cell"]
-check_parameters()
-seed = int(as_number(seed, "seed"))
-torch.manual_seed(seed)
-settings = get_profile(profile)
-steps = 2_000 if profile == "smoke" else 15_000
 
 # %% [markdown]
 # ## Why one network is not enough
@@ -71,18 +52,27 @@ steps = 2_000 if profile == "smoke" else 15_000
 # slope and an intercept, $p(y = 1 \mid x, \theta) = \text{sigmoid}(\theta_1 x + \theta_2)$.
 
 # %%
+check_parameters()
+seed = as_number(seed)
+torch.manual_seed(seed)
+
 N, prior_precision = 20, 0.2
 x = torch.linspace(-2, 2, N)
 y = torch.bernoulli(torch.sigmoid(2 * x - 0.5))
 inputs = torch.stack([x, torch.ones(N)], dim=1)
 
-# %% tags=["hide-input"]
+# %% [markdown]
+# With only two weights, we can try every pair on a grid, and weigh each by how well it explains the cases.
+
+# %%
 slopes, intercepts = torch.linspace(-2, 9, 200), torch.linspace(-5, 4, 200)
 grid = torch.cartesian_prod(slopes, intercepts)
 log_likelihood = logsigmoid((2 * y - 1) * (grid @ inputs.T)).sum(dim=1)
 log_prior = -prior_precision / 2 * grid.square().sum(dim=1)
 posterior = (log_likelihood + log_prior).softmax(dim=0)
 
+# %% tags=["hide-input"]
+# @title Plot the best curve, and others that are plausible
 new_x = torch.linspace(-3, 3, 121)
 new_inputs = torch.stack([new_x, torch.ones_like(new_x)])
 best = torch.sigmoid(grid[posterior.argmax()] @ new_inputs)
@@ -136,6 +126,9 @@ for axis, title in zip((left, right), titles, strict=True):
 
 
 # %%
+steps = 2_000 if profile == "smoke" else 15_000
+
+
 def sghmc(
     temperature: float, lr: float = 0.05, friction: float = 0.1, batch_size: int = 10
 ) -> torch.Tensor:
@@ -155,27 +148,13 @@ def sghmc(
 without_noise, samples = sghmc(temperature=0), sghmc(temperature=1)
 
 # %% tags=["hide-input"]
+# @title Plot both paths over the exact posterior
 figure, axes = plt.subplots(1, 2, figsize=(8, 3), sharex=True, sharey=True)
-for axis, path, title in zip(
-    axes, (without_noise, samples), ("T = 0: SGD", "T = 1: SGHMC"), strict=True
-):
-    axis.contour(
-        slopes,
-        intercepts,
-        posterior.view(200, 200).T,
-        levels=6,
-        colors="0.3",
-        linewidths=0.7,
-    )
-    sns.scatterplot(
-        x=path[::20, 0],
-        y=path[::20, 1],
-        s=7,
-        alpha=0.5,
-        color="#0072B2",
-        linewidth=0,
-        ax=axis,
-    )
+paths = {"T = 0: SGD": without_noise, "T = 1: SGHMC": samples}
+density = posterior.view(200, 200).T
+for axis, (title, path) in zip(axes, paths.items(), strict=True):
+    axis.contour(slopes, intercepts, density, levels=6, colors="0.3", linewidths=0.7)
+    axis.scatter(*path[::20].T, s=7, alpha=0.5, color="#0072B2", linewidth=0)
     axis.set(title=title, xlabel="slope $θ_1$", ylabel="intercept $θ_2$")
 
 # %% [markdown]
@@ -191,6 +170,7 @@ for axis, path, title in zip(
 # Each sample is one curve $p(y = 1 \mid x, \theta_s)$. The posterior predictive is their average.
 
 # %% tags=["hide-input"]
+# @title Plot the samples' mean against the exact predictive
 curves = torch.sigmoid(samples @ new_inputs)
 exact = posterior @ torch.sigmoid(grid @ new_inputs)
 
@@ -228,6 +208,7 @@ for _ in range(steps):
     draws.append([model.weight.item(), model.bias.item()])
 
 # %% tags=["remove-input"]
+# @title Compare with the exact posterior
 exact_mean = posterior @ grid
 exact_spread = (posterior @ (grid - exact_mean).square()).sqrt()
 library = torch.tensor(draws)[steps // 10 :]
@@ -251,7 +232,8 @@ viz.say(
 data = bs.load_data("fmnist-subset")  # 6,000 training images that ship with the package
 network = bs.MLP200(seed=seed)
 mask = bs.random_layerwise_mask(network, 0.89, seed=seed)
-bs.train_sgd(network, data.train, mask=mask, epochs=settings.sgd.epochs, seed=seed)
+epochs = get_profile(profile).sgd.epochs
+bs.train_sgd(network, data.train, mask=mask, epochs=epochs, seed=seed)
 chain = bs.sample_sghmc(
     network, data.train, mask=mask, burn_in=30, samples=20, seed=seed
 )
@@ -259,6 +241,7 @@ ensemble = bs.Ensemble([chain])
 probs = ensemble.predict(data.test.x)
 
 # %% tags=["remove-input"]
+# @title Score the ensemble
 alone = bs.inll(ensemble.predict_samples(data.test.x), data.test.y)
 viz.say(
     f"The {len(ensemble)} samples take {ensemble.nbytes / 1e6:.1f} MB. Together they classify "

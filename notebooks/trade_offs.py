@@ -18,63 +18,24 @@
 # Set a budget, and the explorer rings the best one that fits and shows the code that trains it. In Jupyter or Colab you can also train one of your own.
 
 # %% tags=["remove-cell"]
-# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
-import importlib.util
+# @title Install bdlsparse, if it is missing
 import subprocess
 import sys
-from pathlib import Path
+from glob import glob
+from importlib.metadata import distributions
 
-REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
-if importlib.util.find_spec("bdlsparse") is None:
-    wheels = sorted(Path().glob("bdlsparse-*.whl"))
-    if not (wheels or REPOSITORY):
+REPOSITORY = ""  # its git address
+if not any(distributions(name="bdlsparse")):
+    source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
+    if not source:
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
-            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
+            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
         )
-    subprocess.check_call(
-        [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "-q",
-            wheels[-1] if wheels else f"git+{REPOSITORY}",
-        ]
-    )
-    importlib.invalidate_caches()
+    subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
-# %% tags=["hide-cell"]
+# %%
 from bdlsparse import viz
-from bdlsparse.study import Study, check_parameters, default_profile
-
-viz.use_style()
-
-# %% tags=["parameters"]
-dataset = "fmnist"  # or "cifar10", "cifar100"
-profile = default_profile()  # "smoke", "quick", "paper"; for CIFAR "reduced", "short"
-seed = 0
-lr = None  # the chains' learning rate; by default the profile's
-prior_precision = None  # likewise
-data_dir = None  # where the data set is, or is downloaded to
-cache_dir = None  # where finished runs are kept
-workers = None  # runs at once; by default as many as the machine has room for
-scheduler = None  # the address of a Dask scheduler
-
-# %% tags=["hide-input"]
-check_parameters()
-study = Study(
-    dataset,
-    profile,
-    seed,
-    data_dir,
-    cache_dir=cache_dir,
-    workers=workers,
-    scheduler=scheduler,
-    lr=lr,
-    prior_precision=prior_precision,
-)
-study
+from bdlsparse.study import Study, default_profile
 
 # %%
 explorer = viz.TradeOffExplorer(max_megabytes=2, max_milliseconds=0.1)
@@ -90,10 +51,22 @@ explorer
 #
 # ## Train your own
 #
-# The form uses the study above. At the `quick` profile a posterior takes seconds. It sees a tenth of the data, so
+# At the `quick` profile a posterior takes seconds. It sees a tenth of the data, so
 # it appears as a data set of its own; at the `paper` profile it lands among ours.
 
+# %% tags=["parameters"]
+dataset = "fmnist"  # or "cifar10", "cifar100"
+profile = default_profile()  # "quick"; or "smoke", "paper", and for CIFAR "short"
+seed = 0
+lr = None  # of every chain
+prior_precision = None
+data_dir = None  # where the data set is, or is downloaded to
+cache_dir = None  # where finished runs are kept
+workers = None  # runs at once
+scheduler = None  # the address of a Dask scheduler
+
 # %%
+study = Study.from_parameters(globals())
 viz.TrainingForm(study, explorer)
 
 # %% [markdown]
@@ -112,13 +85,8 @@ changes
 # An explorer also takes your own table. Here is a small live one: a random mask at every sparsity.
 
 # %%
-every_level = range(1, study.profile.rounds[-1] + 1)
-mine = study.evaluate(
-    [
-        study.sgd("Full"),
-        *(study.sghmc(study.sgd("RGM", rounds)) for rounds in every_level),
-    ]
-)
+starts = [study.sgd("RGM", rounds) for rounds in range(1, study.levels[-1] + 1)]
+mine = study.evaluate([study.sgd("Full"), *map(study.sghmc, starts)])
 viz.TradeOffExplorer(mine)
 
 # %% [markdown]

@@ -16,7 +16,7 @@
 # ```bash
 # papermill notebooks/your_data.ipynb report.ipynb \
 #     -p path houses.xlsx -p label price -p task regression
-# bdlsparse predict posterior.safetensors new_houses.xlsx --out predictions.csv
+# bdlsparse predict houses.safetensors new_houses.xlsx --out predictions.csv
 # ```
 #
 # Leave out `task` to predict classes. The path may be a table (CSV, Excel or Parquet), an .npz, or a folder of class folders;
@@ -24,39 +24,29 @@
 # with scikit-learn (Wolberg, Street and Mangasarian).
 
 # %% tags=["remove-cell"]
-# Installs the package where it is missing, as in Colab. pip keeps the torch and ipywidgets that are there.
-import importlib.util
+# @title Install bdlsparse, if it is missing
 import subprocess
 import sys
-from pathlib import Path
+from glob import glob
+from importlib.metadata import distributions
 
-REPOSITORY = ""  # `make notebooks` fills this in from _config.yml or the git remote
-if importlib.util.find_spec("bdlsparse") is None:
-    wheels = sorted(Path().glob("bdlsparse-*.whl"))
-    if not (wheels or REPOSITORY):
+REPOSITORY = ""  # its git address
+if not any(distributions(name="bdlsparse")):
+    source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
+    if not source:
         raise RuntimeError(
-            "bdlsparse is not installed, and is not on PyPI. Set REPOSITORY above to its git address, or put its wheel "
-            "beside this notebook: take it from the book's download menu, or pip wheel --no-deps . in a checkout."
+            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
         )
-    subprocess.check_call(
-        [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "-q",
-            wheels[-1] if wheels else f"git+{REPOSITORY}",
-        ]
-    )
-    importlib.invalidate_caches()
+    subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
-# %% tags=["hide-cell"]
+# %%
 import copy
 import math
 import tempfile
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -68,16 +58,24 @@ from torch import nn
 import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.benchmarks import rivals as plain
-from bdlsparse.common.files import check_apart
-from bdlsparse.study import as_list, as_number, check_parameters, offer, recorded_table
+from bdlsparse.common.files import check_apart, check_replaceable
+from bdlsparse.posterior.tensor_files import holds
+from bdlsparse.study import (
+    as_list,
+    as_number,
+    check_parameters,
+    code_version,
+    hardware,
+    offer,
+    recorded_table,
+)
 from bdlsparse.study.parameters import as_temperature
-from bdlsparse.study.provenance import code_version, hardware
 
 viz.use_style()
 
 # %% tags=["parameters"]
 path = None  # your table, .npz or folder
-save_to = None  # by default posterior.safetensors, in the working folder
+save_to = None  # by default the path's name with .safetensors, in the working folder
 label = None  # the column to predict
 task = None  # "regression", if that is a number
 header = True  # False, if the first row is data
@@ -105,6 +103,7 @@ max_megabytes = None  # the largest posterior that may be saved
 # ## The answer
 
 # %% tags=["remove-input"]
+# @title Keep a place for the answer
 answer = display(
     Markdown("*This is filled in when the notebook has run to its end.*"),
     display_id=True,
@@ -116,6 +115,7 @@ answer = display(
 # A fifth of the training part is held out, and every choice is made on that. The test part only reports.
 
 # %% tags=["hide-input"]
+# @title Read the data
 check_parameters()
 lr = (0.003 if task == "regression" else 0.01) if lr is None else lr
 seed, chains, epochs, burn_in, samples, lr = map(
@@ -132,8 +132,14 @@ if is_example:
     cancer.data.assign(diagnosis=cancer.target_names[cancer.target]).to_csv(
         path, index=False
     )
-save_to = save_to or Path(scratch.name if is_example else "", "posterior.safetensors")
+name = Path(str(path)).resolve().name.removesuffix(".gz")
+save_to = save_to or Path(
+    scratch.name if is_example else "", Path(name).stem + ".safetensors"
+)
 check_apart("save_to", str(save_to), str(path))
+check_replaceable(
+    Path(str(save_to)).expanduser(), "a saved ensemble", partial(holds, "ensemble")
+)
 
 
 def names_in(value: str | list | None) -> list:
@@ -182,6 +188,7 @@ if notices:
 # data, so it is chosen first, with one chain at the middle sparsity.
 
 # %% tags=["hide-input"]
+# @title Fill in the settings
 widths = [train.x[0].numel(), *hidden, len(data.classes) or 1]
 temperature = as_temperature(temperature, len(train))
 common = {"lr": lr, "batch_size": min(128, max(16, len(train) // 8)), "progress": False}
@@ -244,6 +251,7 @@ for sparsity in sparsities:
             starts.append(start)
 
 # %% tags=["hide-input"]
+# @title Score the candidates
 measures = (bs.rmse, bs.coverage) if train.target else (bs.accuracy, bs.ece, bs.brier)
 ensembles, predictions, held, rows = [], [], [], []
 for (method, inference, sparsity), (members, starts) in candidates.items():
@@ -287,61 +295,33 @@ if not is_example:
 viz.plot_against_sparsity(
     results, ["rmse", "nll", "coverage"] if train.target else ["accuracy", "nll", "ece"]
 )
-viz.say(
-    f"These are scores on the {len(data.test):,} test cases. A sparse posterior is worth having where its line is on the good "
-    "side of the dashed one, a single network. This is one seed: run another before you trust a small difference."
-)
 
 # %% [markdown]
+# These are scores on the test cases. A sparse posterior is worth having where its line is on the good side of the dashed one, a single network. This is one seed: run
+# another before you trust a small difference.
+#
 # ## The cost
 
-# %% tags=["hide-input"]
-FORMATS = {
-    "rmse": ("RMSE", "{:.4g}"),
-    "coverage": ("coverage", "{:.0%}"),
-    "accuracy": ("accuracy", "{:.1%}"),
-    "ece": ("ECE", "{:.1%}"),
-}
 
-
-def other_measures(table: pd.DataFrame) -> dict[str, pd.Series]:
-    present = table.dropna(axis="columns", how="all")
-    return {
-        title: table[name].map(form.format)
-        for name, (title, form) in FORMATS.items()
-        if name in present
-    }
-
-
-def show_report(table: pd.DataFrame) -> None:
-    shown = {
-        "": table["method"]
-        + "-"
-        + table["inference"]
-        + table["chains"].map(lambda n: f" ×{n}" * (n > 1)),
-        "sparsity": table["sparsity"].map("{:.0%}".format),
-        "held-out NLL": table["held_out_nll"],
-        "test NLL": table["nll"],
-        **other_measures(table),
-        "MB": (table["bytes"] / 1e6).map("{:.2f}".format),
-        "µs a case": (table["predict_seconds"] * 1e6).map("{:.0f}".format),
-        "training (s)": table["train_seconds"].map("{:.1f}".format),
-    }
+# %%
+def show_report(rows: pd.DataFrame) -> None:
+    scores = ["held_out_nll", "nll", "accuracy", "ece", "rmse", "coverage"]
+    table = rows.filter(["method", "inference", "chains", "sparsity", *scores])
+    table["MB"] = rows["bytes"] / 1e6
+    table["ms a case"] = rows["predict_seconds"] * 1e3
+    table["training (s)"] = rows["train_seconds"]
     viz.show_table(
-        pd.DataFrame(shown),
-        f"{viz.source_of(table)}. {table['settings'].iloc[0]}.",
-        digits=3,
+        table.dropna(axis="columns"), rows["settings"].iloc[0], 3, source=rows
     )
 
 
 show_report(results)
 
-# %% tags=["hide-input"]
-viz.say("The times are measured once, so they are rough.")
+# %% [markdown]
+# The times are measured once, so they are rough. For classes, give the explorer a budget to see what fits. Its ring goes by the test scores, so it may differ from the choice below.
+
+# %%
 if data.classes:
-    viz.say(
-        "Give the explorer a budget to see what fits. Its ring goes by the test scores, so it may differ from the choice below."
-    )
     display(viz.TradeOffExplorer(results))
 
 # %% [markdown]
@@ -351,6 +331,7 @@ if data.classes:
 # standard error of their difference, case by case.
 
 # %% tags=["hide-input"]
+# @title Choose, save and plot
 posteriors = results.query("inference == 'SGHMC'")
 fitting = posteriors[posteriors["bytes"] <= 1e6 * as_number(max_megabytes or "1e12")]
 if fitting.empty:
@@ -403,7 +384,7 @@ plt.show()
 kind = f"{chosen['method']}-SGHMC at {chosen['sparsity']:.0%} sparsity, in {chosen['bytes'] / 1e6:.2f} MB"
 viz.say(f"""
 That is **{kind}**. Its held-out NLL is {chosen["held_out_nll"]:.3f}, and the best {leader.mean():.3f}. In the figure, a dot below
-the diagonal is overconfident.{" Its area grows with its cases, and small dots are mostly noise." * bool(data.classes)}
+the diagonal is overconfident.{" Its area grows with its cases." if data.classes else ""}
 """)
 
 # %% [markdown]
@@ -413,6 +394,7 @@ the diagonal is overconfident.{" Its area grows with its cases, and small dots a
 # the held-out cases. For regression those also give them, and the single network, the width of their intervals.
 
 # %% tags=["hide-input"]
+# @title Fit and score the simpler models
 others = {"one dense network": predictions[0]}
 if rivals is None and train.x.numel() > 2e7:
     viz.say(
@@ -435,24 +417,11 @@ for name, prediction in ({"this posterior": predictions[best]} | others).items()
         row | dict(zip(("low", "high"), plain.interval(theirs - ours), strict=True))
     )
 table = pd.DataFrame(table)
-gaps = [
-    f"{gap:+.3f} ({low:+.3f} to {high:+.3f})"
-    for gap, low, high in zip(
-        table["nll"] - ours.mean(), table["low"], table["high"], strict=True
-    )
-]
-viz.show_table(
-    pd.DataFrame(
-        {
-            "": table["name"],
-            "test NLL": table["nll"],
-            "minus the posterior's": ["", *gaps[1:]],
-        }
-        | other_measures(table)
-    ),
-    f"On {len(data.test):,} test cases. Brackets are 95% intervals over the cases; a gap above zero favours the posterior.",
-    digits=3,
+table.insert(2, "minus the posterior's", table["nll"] - ours.mean())
+shown = table[["name", "nll", "minus the posterior's", "low", "high"]].join(
+    table.iloc[:, 3:-2]
 )
+viz.show_table(shown, "On the test cases. A gap above zero favours the posterior.", 3)
 
 # %% [markdown]
 # ## Have the chains mixed?
@@ -462,6 +431,7 @@ diagnosis = ensembles[best].diagnose(held_out.x)
 print(diagnosis)
 
 # %% tags=["remove-input"]
+# @title Write the answer
 rest, top = table[1:], table.loc[0]
 groups = {
     "beats": rest["low"] > 0,
@@ -519,19 +489,13 @@ if data.source == "table":
 #     -p epochs 9 -p burn_in 4 -p samples 10 -p chains 2
 # ```
 
-# %% tags=["hide-input"]
-recorded = recorded_table("reports").query("dataset == 'CIFAR-10' and seed == 0")
-show_report(recorded)
-
-network, pick = recorded.iloc[0], recorded.loc[recorded["held_out_nll"].idxmin()]
-viz.say(f"""
-The best held-out NLL is that of the one-shot mask at {pick["sparsity"]:.0%}, and the test set bears that out against one dense
-network: an NLL of {pick["nll"]:.3f} against {network["nll"]:.3f}. It has also trained for longer, which counts on so
-short a schedule. An MLP is a poor model of photographs, so {pick["accuracy"]:.0%} says nothing about the paper's
-ResNet20. For images, put a convolutional network in the place of `bs.MLP`.
-""")
+# %%
+show_report(recorded_table("reports").query("dataset == 'CIFAR-10' and seed == 0"))
 
 # %% [markdown]
+# The best held-out NLL is that of a one-shot mask, and the test set bears that out against one dense network. It has also trained for longer, which counts on so
+# short a schedule. An MLP is a poor model of photographs, so its accuracy says nothing about the paper's ResNet20. For images, put a convolutional network in the place of `bs.MLP`.
+#
 # ## What we learned
 #
 # - Choose on held-out cases, and keep simpler models in the comparison: they often win.

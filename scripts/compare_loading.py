@@ -42,9 +42,9 @@ def main(rows: str = "500000") -> None:
             ours()
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            ratios = sorted(own / other for own, other in turns)
+            ratios = sorted(ours / theirs for ours, theirs in turns)
             print(
-                f"{name}: {median(own for own, _ in turns):.2f} s, {median(ratios):.2f} times read_csv "
+                f"{name}: {median(ours for ours, _ in turns):.2f} s, {median(ratios):.2f} times read_csv "
                 f"({ratios[0]:.2f} to {ratios[-1]:.2f}); at most {peak / 1e6:.0f} MB for a file of "
                 f"{path.stat().st_size / 1e6:.0f} MB"
             )

@@ -99,7 +99,8 @@ class TorchPredictor:
         check_finite(x)
         dense = self._spare.pop(x.device, None) or _room_for(self.chains[0], x.device)
         for index, chain in enumerate(self.chains):
-            model, likelihood = clone(chain.architecture, weights=False).eval(), likelihood_of(chain.target)
+            model = clone(chain.architecture, weights=False).eval()
+            likelihood = likelihood_of(chain.target)
             for state in _dense_samples(chain, dense, x.device):
                 with convolving_on(x.device), explaining_misfit(x):
                     if len(x) and (index, x.shape[1:]) not in self._probed:
@@ -136,7 +137,8 @@ def _dense_samples(
     for sample, values in enumerate(chain.values):
         values = values.to(device)
         for name, place in support.slices.items():
-            flat, own = dense[name].view(-1), values[place].to(dense[name].dtype)
-            flat.scatter_(0, positions[name], own) if name in positions else flat.copy_(own)
+            flat = dense[name].view(-1)
+            active = values[place].to(dense[name].dtype)
+            flat.scatter_(0, positions[name], active) if name in positions else flat.copy_(active)
         buffers = copied_to(device, {name: kept[sample] for name, kept in chain.buffers.items()})
         yield constants | chain.under_every_name(dense | frozen | buffers)

@@ -17,7 +17,7 @@ from ..data import Split
 from ..masks import maskable_weights
 from ..models import ResNet20, describe_model
 from ..samplers.update import Update
-from .cuda_graph import FusedEngine
+from .fused import FusedEngine
 from .plain_torch import TorchEngine, TorchPredictor
 from .resident.engine import ResidentEngine
 from .resident.layout import MOST_IMAGES, THREADS

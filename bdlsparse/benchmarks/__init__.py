@@ -1,1 +1,1 @@
-"""Timings, and the baselines that they are against."""
+"""Timings of the package against its baselines, in turns and on one core."""

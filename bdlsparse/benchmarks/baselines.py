@@ -89,7 +89,8 @@ def folded_resnet(ensemble: Ensemble) -> Predictor:
         network: Any = copy.deepcopy(ensemble.chains[0].architecture).eval()
         network.load_state_dict(state, assign=True)
         for pair in [module for module in network.modules() if hasattr(module, "norm")]:
-            pair.conv, pair.norm = nn.utils.fuse_conv_bn_eval(pair.conv, pair.norm), nn.Identity()
+            pair.conv = nn.utils.fuse_conv_bn_eval(pair.conv, pair.norm)
+            pair.norm = nn.Identity()
         networks.append(network.to(memory_format=torch.channels_last))
 
     @torch.inference_mode()
@@ -176,7 +177,8 @@ def dataloader_sgd(model: nn.Module, images: np.ndarray, labels: Tensor, epochs:
     for _ in range(epochs):
         for x, y in loader:
             optimizer.zero_grad()
-            x, y = x.to(device, non_blocking=True), y.to(device, non_blocking=True)
+            x = x.to(device, non_blocking=True)
+            y = y.to(device, non_blocking=True)
             loss = nn.functional.cross_entropy(model(x), y)
             loss.backward()
             optimizer.step()

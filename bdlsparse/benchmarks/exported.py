@@ -35,7 +35,8 @@ def _compiled(source: Path, *libraries: str) -> ctypes.CDLL:
 
 
 def _bound(function: Callable[..., object], ensemble: Ensemble, case: Tensor, *first: object) -> Prediction:
-    x, probs = case.flatten().numpy().copy(), np.empty_like(ensemble.predict(case)[0].numpy())
+    x = case.flatten().numpy().copy()
+    probs = np.empty_like(ensemble.predict(case)[0].numpy())
     arguments = (*first, *(array.ctypes.data_as(ctypes.c_void_p) for array in (x, probs)))
 
     def predict() -> np.ndarray:
@@ -64,7 +65,8 @@ def in_onnxruntime(ensemble: Ensemble, case: Tensor) -> Prediction:
     options.intra_op_num_threads = 1
     with tempfile.TemporaryDirectory() as folder:
         ensemble.export(path := Path(folder, "posterior.onnx"), example=case)
-        session, inputs = onnxruntime.InferenceSession(path, options), {"x": case.numpy()}
+        session = onnxruntime.InferenceSession(path, options)
+        inputs = {"x": case.numpy()}
     return lambda: session.run(["probs"], inputs)[0][0]
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,9 +12,12 @@ import threadpoolctl
 import torch
 
 from ..common.progress import progress_bar
+from ..study import Study, offer
+from ..study.provenance import code_version, hardware
 
 Entrant = tuple[str, str, float]  # the implementation, the kind of mask, and the sparsity level
 SHORTEST_TIMING_SECONDS = 0.02
+_TABLES = {"ResNet20 SGD": "resnet_timings", "HMC gradient": "hmc_timings", "exported": "export_timings"}
 
 
 @contextmanager
@@ -61,6 +64,29 @@ def race(
         speed_up=np.median(speed_ups, axis=0),
         speed_ups=speed_ups.T.tolist(),
     )
+
+
+def offer_timings(study: Study, races: Iterable[pd.DataFrame], settings: str) -> pd.DataFrame:
+    """The races' rows as one table, with their origin. They are also offered to `bdlsparse record`."""
+    timings = pd.concat(races, ignore_index=True).assign(
+        dataset=study.dataset, profile=study.profile.name, seed=study.seed, train_cases=len(study.data.train),
+        settings=settings, version=code_version(),
+    )  # fmt: skip
+    timings["hardware"] = timings.get("hardware", pd.Series(None, timings.index, str)).fillna(hardware())
+    for name, rows in timings.groupby(timings["work"].map(_TABLES).fillna("timings")):
+        offer(name, rows.dropna(axis="columns", how="all"))
+    return timings
+
+
+def speed_ups(timings: pd.DataFrame) -> pd.DataFrame:
+    """A column for each sparsity: the rounds' median speed-up and, in brackets, the lowest and highest."""
+
+    def with_spread(rounds: pd.Series) -> str:
+        ratios = np.concatenate(rounds.tolist())
+        return f"{np.median(ratios):.1f}× ({ratios.min():.1f}–{ratios.max():.1f})"
+
+    telling = [name for name in ("hardware", "work", "implementation", "mask") if timings[name].nunique() > 1]
+    return timings.pivot_table("speed_ups", telling or ["work"], "level", aggfunc=with_spread)
 
 
 def _time(call: Callable[[], Any], repeats: int) -> float:

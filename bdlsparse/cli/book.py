@@ -16,6 +16,7 @@ from .chapters import ChapterError, Execution, plan
 from .commands import for_each
 
 BENCHMARK_TAG = "benchmark"  # a chapter with such a cell runs by itself
+FOLDING_TAGS = {"hide-input", "hide-cell", "remove-input", "remove-cell"}
 _BUILD = "from jupyter_book.cli.main import main; main()"
 _BUILD_FLAGS = ("build", "-W", "--keep-going", "-q")
 
@@ -32,10 +33,8 @@ def book(options: Namespace) -> bool:
     if not address:
         _offer_wheel(root, stage)
     for execution in executions:
-        executed, source = (
-            stage / "notebooks" / execution.notebook.name,
-            execution.notebook.with_suffix(".py"),
-        )
+        executed = stage / "notebooks" / execution.notebook.name
+        source = execution.notebook.with_suffix(".py")
         _tidy(executed, address)
         if options.update:
             shutil.copy(executed, execution.notebook)
@@ -109,6 +108,8 @@ def _tidy(path: Path, address: str) -> None:
     for cell in list(notebook.cells):
         tags = cell.metadata.get("tags", [])
         cell.metadata = {"tags": tags} if tags else {}
+        if FOLDING_TAGS.intersection(tags):
+            cell.metadata["cellView"] = "form"  # Colab ignores the tags, and shows only the cell's @title
         cell.source = with_address(cell.source, address)
         for output in cell.get("outputs", []):
             output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)  # its kernel is gone

@@ -61,7 +61,8 @@ class Execution:
 
     def live_part(self) -> Any | None:
         """The notebook up to its recorded part; None if it has no such parts."""
-        notebook, end = self.read(), self.first_cell_tagged(RECORDED_TAG)
+        notebook = self.read()
+        end = self.first_cell_tagged(RECORDED_TAG)
         if end is None:
             return None
         del notebook.cells[end:]

@@ -49,7 +49,8 @@ def estimate(options: Namespace) -> bool:
         with tempfile.TemporaryDirectory() as scratch:
             execution.execute(Path(scratch, "out.ipynb"), execution.live_part(), {ESTIMATE_VARIABLE: scratch})
             for path in Path(scratch).glob("*.json"):
-                report, before = json.loads(path.read_text()), sum(seconds.values())
+                report = json.loads(path.read_text())
+                before = sum(seconds.values())
                 workers = report["workers"]
                 seconds |= {key: max(value, seconds.get(key, 0)) for key, value in report["seconds"].items()}
                 print(

@@ -56,7 +56,8 @@ def record(options: Namespace) -> bool:
 
 
 def _checked(options: Namespace) -> tuple[list[tuple[str, str, int]], dict[str, Any]]:
-    profile, parameters = options.profile or default_profile(), dict(options.parameter)
+    profile = options.profile or default_profile()
+    parameters = dict(options.parameter)
     datasets, seeds = as_list(",".join(options.dataset)), as_list(",".join(options.seed))
     try:
         if not options.minutes > 0:

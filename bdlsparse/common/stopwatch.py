@@ -12,9 +12,11 @@ class Stopwatch:
         self.on_cpu, self.seconds = device.type == "cpu", 0.0
 
     def __enter__(self) -> "Stopwatch":
-        self._wall, self._cpu = time.perf_counter(), time.process_time()
+        self._wall = time.perf_counter()
+        self._cpu = time.process_time()
         return self
 
     def __exit__(self, *_: object) -> None:
-        wall, cpu = time.perf_counter() - self._wall, time.process_time() - self._cpu
+        wall = time.perf_counter() - self._wall
+        cpu = time.process_time() - self._cpu
         self.seconds = min(wall, cpu) if self.on_cpu else wall

@@ -9,7 +9,8 @@ def digits_like(images: Tensor) -> Tensor:
     from sklearn.datasets import load_digits
 
     digits = torch.tensor(load_digits().images / 16, dtype=torch.float32)[:, None]
-    black, white = images.min().item(), images.max().item()
+    black = images.min().item()
+    white = images.max().item()
     return black + (white - black) * torch.nn.functional.interpolate(
         digits, images.shape[-2:], mode="bilinear"
     )

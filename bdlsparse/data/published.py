@@ -129,7 +129,7 @@ def read_images(name: str, data_dir: Folder = None, download: bool = True) -> tu
         # An archive unpacks to this place, and may have been interrupted.
         is_downloaded = download and kind is source.formats[0]
         archives = zip(source.formats, source.archives, strict=False)
-        has_archive = any(own is kind and (root / archive).is_file() for own, archive in archives)
+        has_archive = any(form is kind and (root / archive).is_file() for form, archive in archives)
         if place == root or place != root / kind.subfolder or not (has_archive or is_downloaded):
             raise
         with suppress(FileNotFoundError):  # then the damage is what to report

@@ -138,10 +138,10 @@ class Chain:
 
     def state_dict(self, sample: int = -1) -> dict[str, Tensor]:
         """One sample as dense tensors, for `model.load_state_dict`."""
-        own = self.support.scatter(self.values[sample])
-        own |= {name: parameter.clone() for name, parameter in self.frozen.items()}
-        own |= {name: buffer[sample].clone() for name, buffer in self.buffers.items()}
-        return self.under_every_name(own)
+        state = self.support.scatter(self.values[sample])
+        state |= {name: parameter.clone() for name, parameter in self.frozen.items()}
+        state |= {name: buffer[sample].clone() for name, buffer in self.buffers.items()}
+        return self.under_every_name(state)
 
     def unshared(self) -> "Chain":
         """With a copy of the frozen parameters among each sample's values, as compiled code reads them.
@@ -165,7 +165,7 @@ class Chain:
         frozen = {name: tuple(parameter.shape) for name, parameter in self.frozen.items()}
         return Support(self.support.shapes | frozen, self.support.positions)
 
-    def under_every_name(self, own: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def under_every_name(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """A tied parameter is stored once, but a state dict lists it under each of its names.
 
         :meta private:
@@ -173,7 +173,7 @@ class Chain:
         model = self.architecture
         names = {id(tensor): name for name, tensor in (*model.named_parameters(), *model.named_buffers())}
         return {
-            alias: own[names[id(tensor)]].to(tensor.dtype)
+            alias: state[names[id(tensor)]].to(tensor.dtype)
             for alias, tensor in model.state_dict(keep_vars=True).items()
             if isinstance(tensor, torch.Tensor)
         }

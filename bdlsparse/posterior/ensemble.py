@@ -148,7 +148,8 @@ class Ensemble:
         folder of images. `decimal` and `encoding` are those of `load_data`.
         """
         check_level(level)
-        preprocessing, path = self._inputs(), Path(path).expanduser()
+        preprocessing = self._inputs()
+        path = Path(path).expanduser()
         if not path.exists():
             raise FileNotFoundError(f"There is no file or folder at {path}. Check the path.")
         return self._answers(*preprocessing.read(path, decimal, encoding, self._rows_at_once()), level)
@@ -173,8 +174,8 @@ class Ensemble:
         With `precision="float16"` the weights are rounded to three digits, which about halves the file. They
         load in the type that they had. "full", or "float32" if that is their type, keeps every bit.
         """
-        own = str(self._dtype).removeprefix("torch.")
-        check_choice("precision", precision, dict.fromkeys(["full", own, "float16"]))
+        as_held = str(self._dtype).removeprefix("torch.")
+        check_choice("precision", precision, dict.fromkeys(["full", as_held, "float16"]))
         inputs = self.preprocessing and describe_preprocessing(self.preprocessing)
         notes = {"classes": self.classes, "preprocessing": inputs}
         path = Path(path).expanduser()

@@ -74,7 +74,8 @@ class Predictive:
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
             is_above = torch.special.ndtr((middle - means) / noise).mean(dim=0) > share
-            low, high = low.where(is_above, middle), middle.where(is_above, high)
+            low = low.where(is_above, middle)
+            high = middle.where(is_above, high)
         return (low + high) / 2
 
     def _checked(self, y: Tensor) -> Tensor:
@@ -106,7 +107,8 @@ def log_likelihood(prediction: Predictive, y: Tensor) -> float:
 
 def coverage(prediction: Predictive, y: Tensor, level: float = 0.9) -> float:
     """The share of the true values that lie in their intervals. It should be near `level`."""
-    (low, high), y = _whole(prediction).interval(level), prediction._checked(y)
+    (low, high) = _whole(prediction).interval(level)
+    y = prediction._checked(y)
     return float(((low <= y) & (y <= high)).double().mean())
 
 

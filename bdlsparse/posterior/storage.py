@@ -191,7 +191,8 @@ def _positions_by_row(file: Any, prefix: str, shape: tuple[int, ...]) -> Tensor:
     _require(
         not (counts.is_floating_point() or columns.is_floating_point()), f"{prefix} is not whole numbers"
     )
-    counts, columns = counts.long(), columns.long()
+    counts = counts.long()
+    columns = columns.long()
     counts_fit = counts.shape == (outputs,) and bool(((counts >= 0) & (counts <= inputs)).all())
     _require(counts_fit and columns.shape == (int(counts.sum()),), f"the counts of {prefix} do not add up")
     _require(bool(((columns >= 0) & (columns < inputs)).all()), f"{prefix} has indices out of range")
@@ -217,10 +218,12 @@ def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, en
     _require(
         len(rows) in (0, len(values)) and list(rows) == sorted({*rows}), "its samples' epochs are malformed"
     )
-    backend, trace = Backend(*entry["backend"]), history.double().numpy()
+    backend = Backend(*entry["backend"])
+    trace = history.double().numpy()
     target, noise = None, None
     if "target" in entry:
-        target, noise = Target(**entry["target"]), read_tensor(file, f"{prefix}/noise").double()
+        target = Target(**entry["target"])
+        noise = read_tensor(file, f"{prefix}/noise").double()
         _require(is_noise(noise, len(values)), f"the noise of {prefix} is malformed")
     report = entry.get("report")
     return Chain(architecture, support, values, buffers, trace, backend, rows or None, report, target, noise)

@@ -37,7 +37,8 @@ def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], header: 
     # safetensors refuses tensors that share memory, as the same chain passed twice does.
     owned = {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
     content = bytearray(safetensors.torch.save(owned, metadata))
-    view, end = memoryview(content), 8 + int.from_bytes(content[:8], "little")
+    view = memoryview(content)
+    end = 8 + int.from_bytes(content[:8], "little")
     field = _CHECKSUMS.search(content, 0, end)
     assert field
     view[field.start(1) : field.end(1)] = b"%08x%08x" % (zlib.crc32(view[:end]), zlib.crc32(view[end:]))

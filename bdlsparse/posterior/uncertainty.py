@@ -28,7 +28,9 @@ def decompose(sample_probs: Iterable[Tensor]) -> Uncertainty:
     samples = iter(sample_probs)
     first = next(samples)
     # In float64, since the epistemic part is a small difference of two sums.
-    summed, entropies, count = first.to(torch.float64, copy=True), _entropy(first), 1
+    summed = first.to(torch.float64, copy=True)
+    entropies = _entropy(first)
+    count = 1
     for probs in samples:
         summed += probs
         entropies += _entropy(probs)

@@ -23,6 +23,8 @@ PAPERS: dict[str, Any] = {
 }
 LEAST_SGD_STEPS = 1_200
 LEAST_STEPS_APART = 30  # between samples; burn-in takes fifty times as many
+# Where BatchNorm sets every layer's scale, the prior acts on its gains, which must be free to stay near 1.
+PRIOR_WITH_BATCH_NORM = 1.0
 RATES = (0.01, 0.003, 0.001, 0.0003, 0.0001)  # each is tried if the one before diverges
 
 

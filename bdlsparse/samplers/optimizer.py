@@ -25,7 +25,8 @@ class SGHMC(torch.optim.Optimizer):
         lr: ℓ. PyTorch's schedulers can change it.
         num_data: N, the size of the whole training set.
         friction: η, above 0 and at most 1.
-        prior_precision: λ; by default as in `sample_sghmc`. Leave the prior out of the loss.
+        prior_precision: λ; by default it follows the weights that feed a unit. Leave the prior out of the
+        loss.
         temperature: T, which is 1 for the posterior.
         mask: the weights to keep. The others are set to zero at once. By default, those that are not zero.
         generator: the source of the noise; by default PyTorch's global one.
@@ -73,16 +74,16 @@ class SGHMC(torch.optim.Optimizer):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """The mask that this optimizer was given stays. A state with another mask is refused."""
         parameters = [parameter for group in self.param_groups for parameter in group["params"]]
-        own = {p: self.state[p]["mask"] for p in parameters if "mask" in self.state.get(p, {})}
+        masks = {p: self.state[p]["mask"] for p in parameters if "mask" in self.state.get(p, {})}
         indices = [index for group in state_dict["param_groups"] for index in group["params"]]
         for parameter, index in zip(parameters, indices, strict=False):
             loaded = state_dict["state"].get(index, {}).get("mask")
-            if parameter in own and loaded is not None and not own[parameter].equal(loaded.to(parameter)):
+            if parameter in masks and loaded is not None and not masks[parameter].equal(loaded.to(parameter)):
                 raise ValueError(
                     "The state has another mask. Make the optimizer with that mask, or with none."
                 )
         super().load_state_dict(state_dict)
-        for parameter, keep in own.items():
+        for parameter, keep in masks.items():
             self.state[parameter]["mask"] = keep
 
     @torch.no_grad()

@@ -1,1 +1,6 @@
-"""The paper's claims, their evidence and intervals, and the verdicts."""
+"""The paper's claims, and the rules by which the records decide them."""
+
+from . import claims
+from .verdicts import judge
+
+__all__ = ["claims", "judge"]

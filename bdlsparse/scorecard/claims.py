@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import NamedTuple
 
+from ..study.intervals import Interval, Quantity
+from ..study.lookup import LEVELS
 from ..study.profiles import DATASETS
-from .evidence import LEVELS, Evidence
-from .intervals import Interval, Quantity
+from .evidence import Evidence
 
 SAME_NLL = (0.98, 1.02)  # two NLLs match if their ratio is within 2%
 SIMILAR = (0.8, 1.25)  # "about as much", "differs little"
@@ -20,7 +21,6 @@ LOW_ECE = 0.05
 BELOW_ONE, ABOVE_ONE, POSITIVE = (-inf, 1.0), (1.0, inf), (0.0, inf)
 
 PRUNED = ("IP", "IPR")
-COUNTED = (6, 11)  # these claims are arithmetic, and no run can surprise them
 RANDOM = ("RLM(F)", "RGM", "RLM(IPR)")  # those of the paper's Figure 2
 
 
@@ -150,7 +150,7 @@ def _layer_rates_matter(e: Evidence) -> Checks:
 def _equal_training_cost(e: Evidence) -> Checks:
     # In epochs, since under the paper's masking an epoch costs the same at any sparsity.
     # The count is a property of the paper's schedule, so no other profile can stand in for it.
-    e = replace(e.at("paper"), where=" on the paper's schedule")
+    e = replace(e.at("paper"), whose="the paper profile's ")
     ratio = e.measure("train_epochs", "RLM(F)", 89, chains=10) / e.measure("train_epochs", "IPR", 89)
     yield Check("epochs of 10 RLM(F) chains ÷ IPR, at 89%", ratio, SIMILAR)
 

@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..study.lookup import LEVELS, at_temperature, find_rows, largest_profile, on_record
-from ..study.profiles import get_profile
-from .intervals import Interval, Quantity, Source
-
-__all__ = ["LEVELS", "Evidence", "at_temperature", "on_record"]
+from ..study.intervals import Interval, Quantity, Source
+from ..study.lookup import find_rows, largest_profile
+from ..study.profiles import DATASET_NAMES, get_profile
 
 UNSETTLED_RHAT = 1.4
 _COUNTS = ("parameters", "samples", "train_epochs")
@@ -24,11 +22,13 @@ class Evidence:
     tables: Mapping[str, pd.DataFrame]
     dataset: str
     temperature: float | str
-    where: str = ""  # ends the name of what is lacking, if that is not at the claim's own data set and scale
+    whose: str = (
+        ""  # starts the name of what is lacking, if that is not of the claim's own data set and scale
+    )
 
     def on(self, dataset: str) -> "Evidence":
         """Another data set at the same scale, since no other compares."""
-        return replace(self.at(self.profile()), dataset=dataset, where=f" on {dataset}")
+        return replace(self.at(self.profile()), dataset=dataset, whose=f"{DATASET_NAMES[dataset]}'s ")
 
     def at(self, profile: str) -> "Evidence":
         return replace(
@@ -84,7 +84,7 @@ class Evidence:
         name = f"{method}-OPT" if inference == "OPT" else method
         name += f" ×{chains}" if chains > 1 else ""
         name += f" at {level}%" if level else ""
-        return Source(name + self.where, frozenset(rows.index))
+        return Source(self.whose + name, frozenset(rows.index))
 
     def inll(self, method: str, level: int, start: float, end: float) -> Quantity:
         """The mean iNLL over a stretch of a chain: −1 is its start, 0 the end of burn-in, and 1 its end."""

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from ..study.intervals import Interval, Quantity
 from ..study.lookup import largest_profile
 from ..study.records import recorded_table
-from .intervals import Interval, Quantity
 
 CONTESTANTS = ("RLM(F)", "IPR")
 MEASURES = ("nll", "recalibrated_nll", "accuracy", "ece")

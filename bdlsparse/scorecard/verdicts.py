@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from ..study.intervals import Interval, Quantity
 from ..study.lookup import find_rows
 from ..study.profiles import DATASETS, PROFILES
 from ..study.records import recorded_table
 from .claims import CLAIMS, Claim
 from .evidence import Evidence
-from .intervals import Interval, Quantity
 
 TEMPERATURES = ("1", "1/N")
 UNDECIDED = ("inconclusive", "not run")

@@ -1,13 +1,16 @@
 """The layer through which notebooks ask for runs: each is computed once, in parallel, and cached."""
 
+from . import measures
 from .execution.scheduling import DivergenceWarning
-from .lookup import on_record
+from .lookup import cifar_on_record, on_record
 from .methods import MaskMethod
 from .parameters import as_list, as_number, check_parameters
 from .profiles import CIFAR, Profile, default_profile, get_profile
+from .provenance import code_version, hardware
 from .records import offer, recorded_table
 from .runs import Run
 from .study import Study
+from .summaries import summary
 
 __all__ = [
     "CIFAR",
@@ -19,9 +22,14 @@ __all__ = [
     "as_list",
     "as_number",
     "check_parameters",
+    "cifar_on_record",
+    "code_version",
     "default_profile",
     "get_profile",
+    "hardware",
+    "measures",
     "offer",
     "on_record",
     "recorded_table",
+    "summary",
 ]

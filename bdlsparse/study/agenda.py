@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from . import measures
 from .methods import METHODS
-from .mixing import mixing_row, trace_row
 from .profiles import CIFAR
 from .records import is_on_record, offer, recording
 from .runs import Run
@@ -67,10 +67,9 @@ def record_each(
     """Compute the pools, the earlier first, and add each one's rows as it ends. Yields its metrics."""
     for runs in study.as_finished(pools):
         with recording(folder, replace=replace):
-            first = runs[0]
-            if len(runs) == 1 and first.inference == "SGHMC" and not study.diverged(first):
-                offer("traces", pd.DataFrame([trace_row(study, first)]))
-                offer("mixing", pd.DataFrame([mixing_row(study, runs)]))
+            if len(runs) == 1 and runs[0].inference == "SGHMC":
+                offer("traces", measures.traces(study, runs))
+                offer("mixing", measures.mixing(study, [runs]))
             metrics = study.evaluate([runs])
             offer("metrics", metrics)
         yield metrics.iloc[0]

@@ -19,10 +19,10 @@ from .methods import MaskMethod
 
 def fingerprint(code: Any) -> str:
     """It covers a function or class, the values that it reads, and what it calls in its own module."""
-    return joblib.hash(repr(_essence(code, set())))[:8]
+    return joblib.hash(repr(_hashable(code, set())))[:8]
 
 
-def _essence(value: Any, seen: set[int]) -> Any:
+def _hashable(value: Any, seen: set[int]) -> Any:
     if value is None or isinstance(value, Number | str | bytes):
         return value
     if isinstance(value, torch.Tensor):
@@ -30,18 +30,18 @@ def _essence(value: Any, seen: set[int]) -> Any:
     if isinstance(value, np.ndarray):
         return joblib.hash(value)
     if isinstance(value, set | frozenset):
-        return sorted(repr(_essence(entry, seen)) for entry in value)
+        return sorted(repr(_hashable(entry, seen)) for entry in value)
     if isinstance(value, list | tuple):
-        return [_essence(entry, seen) for entry in value]
+        return [_hashable(entry, seen) for entry in value]
     if isinstance(value, Mapping):
-        return [(str(key), _essence(entry, seen)) for key, entry in value.items()]
+        return [(str(key), _hashable(entry, seen)) for key, entry in value.items()]
     if isinstance(
         value, CodeType
     ):  # without the file and the lines, which differ from one kernel to the next
-        return value.co_code, value.co_names, _essence(value.co_consts, seen)
+        return value.co_code, value.co_names, _hashable(value.co_consts, seen)
     if id(value) in seen:
         return None
-    return _essence(_parts(value), seen | {id(value)})
+    return _hashable(_parts(value), seen | {id(value)})
 
 
 def _parts(value: Any) -> Any:
@@ -63,8 +63,10 @@ def _parts(value: Any) -> Any:
         package = value.__module__.partition(".")[0]
         if package in (*sys.stdlib_module_names, "bdlsparse", "numpy", "pandas", "torch"):
             return value.__qualname__
-        own = vars(value).items()
-        return value.__bases__, {name: part for name, part in own if name[:2] != "__" or name == "__call__"}
+        members = vars(value).items()
+        return value.__bases__, {
+            name: part for name, part in members if name[:2] != "__" or name == "__call__"
+        }
     if isinstance(value, torch.nn.Module):
         return type(value), repr(value), value.state_dict()
     if isinstance(value, MaskMethod):  # an option that is not used leaves the names of stored runs alone

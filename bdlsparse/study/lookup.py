@@ -20,27 +20,22 @@ def largest_profile(table: pd.DataFrame, dataset: str, having: str | None = None
     return rows[rows["profile"] == next((name for name in reversed(PROFILES) if name in present), None)]
 
 
-def on_record(name: str, having: str | None = None) -> pd.DataFrame:
+def on_record(name: str, having: str | None = None, *, dataset: str | None = None) -> pd.DataFrame:
     """A recorded table, cut to each data set's largest profile: what the book's conclusions rest on.
 
-    `having` is a query, such as "chains == 5": only a profile with such a row counts.
+    `having` is a query, such as "chains == 5": only a profile with such a row counts. `dataset` picks one.
     """
     table = recorded_table(name)
-    parts = [largest_profile(table, dataset, having) for dataset in table["dataset"].unique()]
+    datasets = [dataset] if dataset else table["dataset"].unique()
+    parts = [largest_profile(table, each, having) for each in datasets]
     return pd.concat(parts) if parts else table
 
 
 def cifar_on_record(name: str) -> pd.DataFrame:
-    """CIFAR's rows on all images, the paper's scale first; for a data set that has none, its rehearsal.
-
-    A profile counts once it has a sparse chain: the dense network, which is recorded first, makes no figure.
-    """
-    table, parts = recorded_table(name), []
-    for dataset in CIFAR:
-        whole = [find_rows(table, dataset=dataset, profile=profile) for profile in ("paper", "short")]
-        drawable = [rows for rows in whole if len(rows.query(SPARSE_CHAIN))]
-        parts += drawable or [largest_profile(table, dataset, SPARSE_CHAIN)]
-    return pd.concat(parts)
+    """A recorded table's rows on all of CIFAR's images, at each profile that has a sparse chain."""
+    table = recorded_table(name)
+    rows = table[table["dataset"].isin(CIFAR) & table["profile"].isin(["short", "paper"])]
+    return rows.groupby(["dataset", "profile"]).filter(lambda scale: len(scale.query(SPARSE_CHAIN)) > 0)
 
 
 def at_temperature(table: pd.DataFrame, temperature: float | str) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,15 +25,21 @@ def as_number(value: Any, name: str = "value") -> int | float:
     return int(number) if number % 1 == 0 else number
 
 
-def as_list(value: Any, default: Iterable[Any] = ()) -> list[Any]:
-    """A list from a list, one value, or text such as "[1e-3, 1/N]" or "IP,IPR". None gives `default`."""
+def as_list(value: Any, default: Iterable[Any] = (), *, among: Sequence[str] = ()) -> list[Any]:
+    """A list from a list, one value, or text such as "[1e-3, 1/N]" or "IP,IPR". None gives `default`.
+
+    With `among`, any other entry is refused.
+    """
     if value is None:
         return list(default)
     if isinstance(value, str):
         text = value.strip()
         is_bracketed = text[:1] + text[-1:] in ("[]", "()")
         value = re.findall(r"""[^\s,'"]+""", text[1:-1] if is_bracketed else text)
-    return [_number_if_one(entry) for entry in (value if isinstance(value, Iterable) else [value])]
+    entries = [_number_if_one(entry) for entry in (value if isinstance(value, Iterable) else [value])]
+    for entry in entries if among else ():
+        check_choice("entry", entry, among)
+    return entries
 
 
 def _number_if_one(value: Any) -> Any:

@@ -14,6 +14,7 @@ from ..samplers.defaults import PAPERS
 
 CIFAR = ("cifar10", "cifar100")
 DATASETS = ("fmnist", *CIFAR)
+DATASET_NAMES = {"fmnist": "Fashion-MNIST", "cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,9 @@ def get_profile(name: str, dataset: str = "fmnist") -> Profile:
     """The profile "smoke", "quick", "paper" or, for CIFAR, "reduced" or "short"."""
     check_choice("data set", dataset, DATASETS)
     check_choice("profile", name, PROFILES)
-    own = {profile.name: profile for profile in _PROFILES[dataset]}
-    if name not in own:
-        raise ValueError(f"The {name} profile is for CIFAR. For {dataset}, choose one of {', '.join(own)}.")
-    return own[name]
+    available = {profile.name: profile for profile in _PROFILES[dataset]}
+    if name not in available:
+        raise ValueError(
+            f"The {name} profile is for CIFAR. For {dataset}, choose one of {', '.join(available)}."
+        )
+    return available[name]

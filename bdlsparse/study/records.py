@@ -14,6 +14,7 @@ import pandas as pd
 from ..common.checks import check_choice
 from ..common.files import write_atomically
 from ..posterior.tensor_files import FileFormatError, NewerFormatError
+from .labels import with_labels, without_labels
 from .parameters import environment
 from .runs import hash_of
 
@@ -45,7 +46,18 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "export_timings": _TIMING,
 }
 _PROVENANCE = ("settings", "version", "hardware")
-_RESULT_COLUMNS = (*_RUN, "sparsity", "lr", "prior_precision", "variant", "accuracy", "nll", "ece")
+_RESULT_COLUMNS = (
+    *_RUN,
+    "sparsity",
+    "lr",
+    "prior_precision",
+    "variant",
+    "accuracy",
+    "nll",
+    "ece",
+    "level",
+    "T",
+)
 
 Folder = str | os.PathLike[str] | None
 
@@ -61,7 +73,12 @@ def recorded_results(folder: Folder = None, *, variants: bool = False) -> pd.Dat
 
 
 def recorded_table(name: str, folder: Folder = None, *, variants: bool = False) -> pd.DataFrame:
-    """A recorded table, such as "metrics" or "traces", with its series as lists."""
+    """A recorded table, such as "metrics" or "traces", with its series as lists.
+
+    Rows of runs also have the `level` of sparsity, such as 83, and the temperature `T` as text: "1", "1/N",
+    or
+    "SGD" where nothing was sampled.
+    """
     check_choice("table", name, IDENTITY)
     if folder and not Path(folder).is_dir():
         raise FileNotFoundError(f"There is no folder of records at {folder}.")
@@ -72,7 +89,7 @@ def recorded_table(name: str, folder: Folder = None, *, variants: bool = False) 
     if not variants:
         table = table[table["variant"] == ""].reset_index(drop=True)
     try:
-        return table.apply(_parse_column)
+        return with_labels(table.apply(_parse_column))
     except ValueError as error:
         raise FileFormatError(f"{path} holds a damaged value ({error}). Restore it from git.") from error
 
@@ -80,9 +97,11 @@ def recorded_table(name: str, folder: Folder = None, *, variants: bool = False) 
 def offer(name: str, rows: pd.DataFrame) -> None:
     """Hand rows to `bdlsparse record` if that is running the notebook. Otherwise do nothing."""
     check_choice("table", name, IDENTITY)
+    if rows.empty:
+        return
     if missing := [column for column in (*IDENTITY[name], *_PROVENANCE) if column not in rows]:
         raise ValueError(f"Rows for the table {name!r} need the columns {missing}. See Study.describe.")
-    if len(rows) and (folder := os.environ.get(OFFERS_VARIABLE)):
+    if folder := os.environ.get(OFFERS_VARIABLE):
         _write_text(Path(folder) / f"{name}-{uuid.uuid4().hex}.csv", _as_text(name, rows))
 
 
@@ -91,11 +110,13 @@ def is_on_record(name: str, rows: pd.DataFrame, folder: Path) -> list[bool]:
     path = folder / f"{name}.csv"
     if not path.exists():
         return [False] * len(rows)
-    old, text = _read_text(path, name), _as_text(name, rows)
-    return _told_apart(text, pd.concat([old, text]))["id"].isin(old["id"]).tolist()
+    old = _read_text(path, name)
+    text = _as_text(name, rows)
+    return _with_clashes_as_variants(text, pd.concat([old, text]))["id"].isin(old["id"]).tolist()
 
 
 def _as_text(name: str, rows: pd.DataFrame) -> pd.DataFrame:
+    rows = without_labels(rows)
     text = rows.assign(variant=rows["variant"].fillna("") if "variant" in rows else "").map(_format_cell)
     identities = zip(text[list(IDENTITY[name])].to_numpy(), text["variant"], strict=True)
     text.insert(0, "id", [hash_of([name, *row, *filter(None, [variant])])[:8] for row, variant in identities])
@@ -117,7 +138,9 @@ def add_offers(offers: Path, folder: Path, *, replace: bool = False) -> dict[str
             path, rows = folder / f"{name}.csv", pd.concat(offered, ignore_index=True).fillna("")
             # As text, so that the rows that stay are not changed by a digit.
             old = _read_text(path, name) if path.exists() else rows.iloc[:0]
-            rows = _told_apart(rows, rows if replace else pd.concat([old, rows])).drop_duplicates("id")
+            rows = _with_clashes_as_variants(
+                rows, rows if replace else pd.concat([old, rows])
+            ).drop_duplicates("id")
             known = int(rows["id"].isin(old["id"]).sum())
             _write_text(
                 path, pd.concat([old, rows]).drop_duplicates("id", keep="last" if replace else "first")
@@ -126,17 +149,17 @@ def add_offers(offers: Path, folder: Path, *, replace: bool = False) -> dict[str
     return counts
 
 
-def _told_apart(rows: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
+def _with_clashes_as_variants(rows: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
     """A row whose id is taken by other settings or data becomes a variant, with an id of its own."""
 
     def content(table: pd.DataFrame) -> pd.Series:
         return (table["settings"] + " " + table.get("data", "")).str.strip()
 
     firsts = earlier.drop_duplicates("id").set_index("id").fillna("")
-    own = content(rows)
-    clashes = own != rows["id"].map(content(firsts))
-    ids = (rows["id"] + own).map(lambda text: hash_of(text)[:8])
-    return rows.assign(id=ids.where(clashes, rows["id"]), variant=own.where(clashes, rows["variant"]))
+    settings = content(rows)
+    clashes = settings != rows["id"].map(content(firsts))
+    ids = (rows["id"] + settings).map(lambda text: hash_of(text)[:8])
+    return rows.assign(id=ids.where(clashes, rows["id"]), variant=settings.where(clashes, rows["variant"]))
 
 
 @contextmanager

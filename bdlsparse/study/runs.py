@@ -46,7 +46,8 @@ def stated(settings: SGDSettings | Sampler) -> dict[str, Any]:
 
 
 def in_words(settings: SGDSettings | Sampler) -> str:
-    values, always = stated(settings), _ALWAYS_STATED.get(settings.name, ())
+    values = stated(settings)
+    always = _ALWAYS_STATED.get(settings.name, ())
     listed = tuple(values.pop(name) for name in always) or ""
     return " ".join([f"{settings.name}{listed}", *(f"{name}={value!r}" for name, value in values.items())])
 

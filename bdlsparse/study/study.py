@@ -1,8 +1,9 @@
 """A study: one data set at one profile and seed."""
 
+import inspect
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,9 @@ from .execution.pools import default_workers, has_gpu
 from .execution.scheduling import Scheduler
 from .execution.worker import Worker, measure, reproducibly
 from .fingerprints import fingerprint
+from .labels import labels_of
 from .methods import MaskMethod
-from .parameters import as_number, as_temperature
+from .parameters import as_list, as_number, as_temperature, check_parameters
 from .planning import SAMPLERS, Planner
 from .profiles import DATASETS, Profile, get_profile
 from .provenance import code_version, hardware
@@ -57,6 +59,8 @@ class Study(Planner):
         hold_out: the share of the training cases to keep from training, as `held_out`, the same for every
             seed. Rows then also have the `held_out_nll`, to choose by, and the test set's `recalibrated_nll`.
         lr, prior_precision: those of every chain, in place of the profile's.
+        temperatures, levels: those that a chapter runs, the second in rounds of pruning; by default the
+            profile's. They become lists, and attributes of the same names.
         checkpoint_seconds: the most work that an interruption can cost a run, give or take an epoch.
     """
 
@@ -76,12 +80,16 @@ class Study(Planner):
         hold_out: float | str | None = None,
         lr: float | str | None = None,
         prior_precision: float | str | None = None,
+        temperatures: Any = None,
+        levels: Any = None,
         checkpoint_seconds: float = 60,
     ) -> None:
         check_choice("data set", dataset, DATASETS)
         self.dataset = dataset
         self.profile = profile if isinstance(profile, Profile) else get_profile(profile, dataset)
         self.seed = _whole("seed", seed, minimum=0)
+        self.temperatures = as_list(temperatures, default=self.profile.temperatures)
+        self.levels = as_list(levels, default=self.profile.rounds)
         self._chain_defaults = {"lr": lr, "prior_precision": prior_precision}
         runs_on = _resolve_device(device, dataset, scheduler or None)
         self.device = "cpu" if scheduler else runs_on  # for what a notebook computes itself
@@ -105,6 +113,17 @@ class Study(Planner):
         self._cache = Cache(folder.absolute())
         self._worker = Worker(self._cache, self.device, checkpoint_seconds, self.data)
         self._scheduler = Scheduler(replace(self._worker, device=runs_on), self.workers, scheduler or None)
+
+    @classmethod
+    def from_parameters(cls, variables: Mapping[str, Any], **changes: Any) -> "Study":
+        """In a notebook, given `globals()`: the study that its parameters describe, apart from any `changes`.
+
+        It takes the variables that are named as a study's arguments, except `data`. A misspelt parameter of
+        papermill's is refused.
+        """
+        check_parameters()
+        names = inspect.signature(cls).parameters.keys() - {"data"}
+        return cls(**{name: variables[name] for name in names if name in variables} | changes)
 
     def __repr__(self) -> str:
         return (
@@ -196,7 +215,9 @@ class Study(Planner):
         }
         epochs = sum(len(chain.history) for chain in ensemble.chains)
         costs = {"train_epochs": epochs, "train_seconds": sum(seconds), "wall_seconds": max(seconds)}
-        return pd.DataFrame([row | sizes | costs | self._scores(probabilities, lambda: ensemble)])
+        return pd.DataFrame(
+            [row | labels_of(row) | sizes | costs | self._scores(probabilities, lambda: ensemble)]
+        )
 
     def describe(self, runs: Pooled) -> dict[str, Any]:
         """The columns that say what a run, or a pool of like runs, is and where it came from."""
@@ -213,7 +234,7 @@ class Study(Planner):
             *([in_words(chain)] if chain else []),
             *dict.fromkeys(f"code({run.code})" for run in first.lineage() if run.code),
         ]
-        return {
+        row = {
             "dataset": self.dataset,
             "profile": profile.name,
             "method": " + ".join(dict.fromkeys(run.method for run in members)),
@@ -225,7 +246,7 @@ class Study(Planner):
             "temperature": chain.temperature if chain else math.nan,
             "lr": first.settings.lr,
             "prior_precision": chain.prior_precision if chain else math.nan,
-            "variant": " + ".join(variant or "usual" * (len(variants) > 1) for variant in variants),
+            "variant": " + ".join(variant or "usual" for variant in variants) if any(variants) else "",
             "seed": self.seed,
             "train_cases": len(self.data.train),
             "test_cases": len(self.data.test),
@@ -235,6 +256,7 @@ class Study(Planner):
             "version": notes.get("version") or code_version(),
             "hardware": notes.get("hardware") or hardware(),
         }
+        return row | labels_of(row)
 
     def _variant(self, run: Run, first: Sampler | None) -> str:
         """How a chain differs from the profile's at its row's temperature, besides its length."""
@@ -246,7 +268,9 @@ class Study(Planner):
             "temperature": first and first.temperature,
         }
         changed = [f"{name}={value!r}" for name, value in vars(run.settings).items() if value != usual[name]]
-        return ", ".join(changed + [f"code={run.code!r}"] * bool(run.code and run.inference in SAMPLERS))
+        if run.code and run.inference in SAMPLERS:
+            changed.append(f"code={run.code!r}")
+        return ", ".join(changed)
 
     def _members(self, pooled: Pooled) -> tuple[Run, ...]:
         runs = (pooled,) if isinstance(pooled, Run) else tuple(pooled)
@@ -287,8 +311,8 @@ class Study(Planner):
         if held_out is None:
             return score(*test)
         with reproducibly():
-            own = ensemble().predict(held_out.x.to(self.device)).cpu(), held_out.y
-        return score(*test) | {"hold_out": self._held_share} | held_out_scores(own, test)
+            predicted = ensemble().predict(held_out.x.to(self.device)).cpu(), held_out.y
+        return score(*test) | {"hold_out": self._held_share} | held_out_scores(predicted, test)
 
     def _seconds(self, run: Run) -> float:
         notes = self._cache.notes(run)

@@ -72,7 +72,8 @@ def train_sgd(
         milestones=milestones, batch_size=batch_size,
     )  # fmt: skip
     before = copy.deepcopy(model.state_dict())
-    data, seed = as_split(data, model), resolve_seed(seed)
+    data = as_split(data, model)
+    seed = resolve_seed(seed)
 
     def start(settings: Settings) -> Trajectory:
         model.load_state_dict(before)
@@ -121,6 +122,7 @@ def sample_sghmc(
         mask: by default a sparse model keeps its zeros. `{}` frees them.
         burn_in: by default 50 epochs, or a multiple of that with 1,500 steps or more.
         prior_precision: by default it follows how many active weights feed a unit, and is at most 60.
+            A classifier with BatchNorm gets 1.
         schedule: "constant"; "cosine", for a rate that falls to zero over the run; or "cyclical" (Zhang et
             al., 2020), where it does so, batch by batch, in each of `cycles`. The cycles share `burn_in` and
             `samples` evenly, and their burn-in has no noise.
@@ -172,7 +174,8 @@ def sample(
         raise TypeError(f"Expected a sampler, such as samplers.SGLDSettings(lr=0.1), not {sampler!r}.")
     if mask is None:
         mask = mask_of_zeros(maskable_weights(model))
-    data, seed = as_split(data, model), resolve_seed(seed)
+    data = as_split(data, model)
+    seed = resolve_seed(seed)
 
     def start(settings: Settings) -> Trajectory:
         return Trajectory(

@@ -42,7 +42,8 @@ def as_split(data: Cases, model: nn.Module) -> Split:
 
 def prepared(data: Split, model: nn.Module) -> Split:
     """The cases as an engine takes them: on the model's device, in its type, with a target standardised."""
-    like, likelihood = first_parameter(model), likelihood_of(data)
+    like = first_parameter(model)
+    likelihood = likelihood_of(data)
     x = data.x.to(like.dtype) if data.x.is_floating_point() else data.x
     check_finite(x)
     with in_mode(model, training=False), seeded(0, device=like.device), explaining_misfit(x):

@@ -132,5 +132,6 @@ class HamiltonianRun(Trajectory):
                 )
                 values = self.move_to(kernel.sample(kernel.initial_params)["active"])
             self.noise = self._draw_noise()
-            loss, inll = self.engine.mean_loss(self.data), self._inll()
+            loss = self.engine.mean_loss(self.data)
+            inll = self._inll()
         self._note([step, loss, inll, math.nan, watch.seconds], values)

@@ -26,7 +26,7 @@ from ..likelihoods import likelihood_of
 from ..masks import Mask, check_mask, warn_of_empty_layers, without_frozen
 from ..posterior.chain import TRACE_COLUMNS, Chain
 from ..samplers.base import Sampler, Settings
-from ..samplers.defaults import PAPERS, noise_prior_for, prior_precision_for
+from ..samplers.defaults import PAPERS, PRIOR_WITH_BATCH_NORM, noise_prior_for, prior_precision_for
 from . import batch_norm
 from .cases import Cases, as_split, prepared
 
@@ -87,17 +87,20 @@ class Trajectory:
         )
         self.backend = choose_backend(backend, self.task)
         self.sizes = batch_sizes(len(self.data), settings.batch_size, model)
+        noise_prior = noise_prior_for(len(train))
+        has_norms = bool(batch_norm.tracking_norms(model))
+        prior = prior_precision_for(parameters, mask, self.task.is_regression)
         self.settings = settings.with_length(len(self.sizes)).filled(
             lr=PAPERS["lr"],
-            prior_precision=prior_precision_for(parameters, mask, self.task.is_regression),
-            noise_prior=noise_prior_for(len(train)),
+            prior_precision=PRIOR_WITH_BATCH_NORM if has_norms and not train.target else prior,
+            noise_prior=noise_prior,
             batch_norm="fitted",
         )
-        self.likelihood = likelihood_of(train, getattr(self.settings, "noise_prior", PAPERS["noise_prior"]))
+        self.likelihood = likelihood_of(train, getattr(self.settings, "noise_prior", noise_prior))
         self.engine = make_engine(self.backend, self.task, self.data, self.sizes)
         self.model = self.engine.model
         wants_fitted = isinstance(self.settings, Sampler) and self.settings.batch_norm == "fitted"
-        self.fits_statistics = wants_fitted and bool(batch_norm.tracking_norms(self.model))
+        self.fits_statistics = wants_fitted and has_norms
         self.history: list[list[float]] = []
         self.samples: list[Tensor] = []
         self.buffers: dict[str, list[Tensor]] = {name: [] for name in saved_buffers(model)}
@@ -183,7 +186,9 @@ class Trajectory:
 
     def _dense_gradients(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         x, y = self.data.batch(torch.randperm(len(self.data))[:REWIRING_BATCH].to(self.device))
-        leaves = {name: own.to(self.device, copy=True).requires_grad_() for name, own in weights.items()}
+        leaves = {
+            name: weight.to(self.device, copy=True).requires_grad_() for name, weight in weights.items()
+        }
         with in_mode(self.model, training=False), torch.enable_grad():
             loss = self.likelihood.loss(torch.func.functional_call(self.model, leaves, x), y)
             slopes = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)

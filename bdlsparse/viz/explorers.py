@@ -30,6 +30,12 @@ def _first_seed(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["seed"] == table["seed"].min()]
 
 
+def _ensemble_name(method: str, sparsity: float, chains: int) -> str:
+    if not sparsity:
+        return "Dense"
+    return f"{method} at {sparsity:.1%}, {chains} chains" if chains > 1 else f"{method} at {sparsity:.1%}"
+
+
 class MaskExplorer(Explorer):
     """The pixels and layers that survive each round, from a table like the recorded "masks" (the default)."""
 
@@ -118,10 +124,7 @@ class PredictionExplorer(Explorer):
             _rows_of("images", images, ("seed", "corruption", "strength", "description", "pixels"))
         )
         pictures = pictures.assign(pixels=[list(map(int, values)) for values in pictures["pixels"]])
-        labels = [
-            f"{method} at {sparsity:.1%}" + f", {chains} chains" * (chains > 1) if sparsity else "Dense"
-            for method, sparsity, chains in table[["method", "sparsity", "chains"]].to_numpy()
-        ]
+        labels = list(map(_ensemble_name, table["method"], table["sparsity"], table["chains"]))
         rows = as_rows(table[["method", *shown]].assign(label=labels, temperature=temperature_labels(table)))
         data = {
             "rows": rows,

@@ -28,7 +28,7 @@ WIDTH = 8.0
 _UNMARKED = {"marker": ""}
 _DASHES = {"OPT": "--", CONTROL: "-."}
 _ASIDE = {"RLM(F)": -0.3, "RGM": 0.3}  # in points of sparsity: their lines would hide each other
-_PERCENTAGES = ("accuracy", "ece")
+_PERCENTAGES = ("accuracy", "ece", "noisy_ece", "turned_ece")
 _SPREAD: dict[str, Any] = {
     "errorbar": ("pi", 100),
     "err_kws": {"alpha": 0.15, "linewidth": 0},
@@ -60,8 +60,8 @@ def _series(table: pd.DataFrame, looks: Looks) -> Iterator[tuple[str, pd.DataFra
     unusual = [kind for kind in kinds if kind[1] or kind[0] not in ("SGHMC", *_DASHES)]
     dashes_of = {kind: (0, (6, 1.5, *(1, 1.5) * (index + 2))) for index, kind in enumerate(unusual)}
     for method, (colour, marker) in looks.items():
-        own = table[table["method"] == method]
-        groups = own.groupby(["inference", "variant", "chains"])
+        of_method = table[table["method"] == method]
+        groups = of_method.groupby(["inference", "variant", "chains"])
         for (inference, variant, chains), rows in groups:
             has_twin = chains == 1 and sum(kind[:2] == (inference, variant) for kind in groups.groups) > 1
             dashes = dashes_of.get((inference, variant)) or _DASHES.get(inference, ":" if has_twin else "-")
@@ -69,8 +69,11 @@ def _series(table: pd.DataFrame, looks: Looks) -> Iterator[tuple[str, pd.DataFra
             # A single level has no line, whose dashes would tell SGD from a chain, and one chain from many.
             style |= {"markerfacecolor": "white", "markeredgecolor": colour} if inference in _DASHES else {}
             style |= {"marker": "x", "markeredgecolor": colour} if dashes == ":" else {}
-            times = "" if chains == 1 else f" ×{chains}"
-            label = f"{method}-{inference}{times}{f' ({variant})' * bool(variant)}"
+            label = f"{method}-{inference}"
+            if chains > 1:
+                label += f" ×{chains}"
+            if variant:
+                label += f" ({variant})"
             yield label, rows, style
 
 
@@ -120,7 +123,7 @@ def plot_against_sparsity(
     def draw(axis: Any, metric: str, rows: pd.DataFrame, style: Style) -> Style:
         levels = (rows["sparsity"] * 100).round(1)
         beside = results.merge(rows[["dataset", "profile"]].iloc[:1])
-        aside = _ASIDE.get(rows["method"].iloc[0], 0) * ({*_ASIDE} <= {*beside["method"]})
+        aside = _ASIDE.get(rows["method"].iloc[0], 0) if {*_ASIDE} <= {*beside["method"]} else 0
         style = (
             _line(axis, levels + aside, rows[metric], style)
             if levels.any()
@@ -186,7 +189,7 @@ def plot_traces(traces: pd.DataFrame, *, title: str = "") -> None:
             axis.axvline(burn_in + 0.5, color="0.5", linestyle=":")
             axis.set(xlabel="epoch (burn-in ends at the dotted line)", ylabel="iNLL (nats)")
         else:
-            values = np.stack([acf(own, len(own) // 2).numpy() for own in values[:, burn_in:]])
+            values = np.stack([acf(trace, len(trace) // 2).numpy() for trace in values[:, burn_in:]])
             axis.axhline(0, color="0.5", linewidth=0.8)
             axis.set(xlabel="lag (epochs)", ylabel="autocorrelation")
         steps = np.tile(np.arange(values.shape[1]) + (panel == "iNLL"), len(values))
@@ -217,13 +220,44 @@ def plot_kept_pixels(masks: pd.DataFrame) -> None:
         plt.show()
 
 
+def plot_distances(results: pd.DataFrame) -> None:
+    """Each sampler's distance to HMC, from a table like the recorded "posterior". Dashed: HMC's own."""
+    rows = results.query("inference not in ['HMC, both', 'HMC, reference']").eval(
+        "agreement = 100 * agreement"
+    )
+    palette = {method: colour for method, (colour, _) in looks_of(rows["method"]).items()}
+    ceilings = rows.query("inference == 'HMC, second, thinned'").groupby("method")
+    figure, axes = _grid(results, 1, 2, sharey=True)
+    figure.set_figheight(3.9)
+    for axis, column in zip(axes.flat, ("total_variation", "agreement"), strict=True):
+        sns.stripplot(
+            rows,
+            x=column,
+            y="inference",
+            hue="method",
+            palette=palette,
+            jitter=False,
+            dodge=True,
+            legend=False,
+            ax=axis,
+        )
+        for method, ceiling in ceilings[column].mean().items():
+            axis.axvline(ceiling, color=palette[method], linestyle="--", linewidth=0.8)
+        axis.set(xlabel=AXIS_LABELS[column], ylabel="")
+        axis.locator_params(axis="x", nbins=4)
+        axis.grid(axis="y")
+    axes[0, 0].set_xlim(left=0)
+    dots = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in palette.values()]
+    figure.legend(dots, palette, loc="outside lower center", ncols=len(dots))
+    plt.show()
+
+
 def plot_headline(own: pd.DataFrame | None = None) -> None:
     """The book's main figure: the recorded NLL of ten random chains, a pruned chain, and dense networks.
 
     `own` adds rows of a study of Fashion-MNIST at the paper profile.
     """
-    results = on_record("metrics").query("dataset == 'fmnist'")
-    results = results[temperature_labels(results).isin(["T = 1", "T = 1/N", ""])]
+    results = on_record("metrics", dataset="fmnist").query("T in ['1', '1/N', 'SGD']")
     single = "method == 'Full' or (method == 'IPR' and inference == 'SGHMC')"
     results = results.query(f"{single} or (chains == 10 and inference == 'SGHMC' and method != 'RLM(IP)')")
     if own is not None and ((own["dataset"] != "fmnist") | (own["profile"] != "paper")).any():

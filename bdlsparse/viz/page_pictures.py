@@ -63,17 +63,16 @@ def _png(figure: Figure, colours: int | None = None) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="png", bbox_inches="tight", dpi=170 if colours else "figure")
     if colours:
-        image, file = (
-            Image.open(file).convert("RGB").quantize(colours, Image.Quantize.FASTOCTREE),
-            io.BytesIO(),
-        )
+        image = Image.open(file).convert("RGB").quantize(colours, Image.Quantize.FASTOCTREE)
+        file = io.BytesIO()
         image.save(file, "png")
     return base64.b64encode(file.getvalue()).decode()
 
 
 def bundle(figure: Figure) -> tuple[dict[str, str], dict[str, Any]]:
     """A notebook's output for it. This leaves the figure stacked."""
-    data, notes = {"image/png": _png(figure), "text/plain": repr(figure)}, {"alt": describe(figure)}
+    data = {"image/png": _png(figure), "text/plain": repr(figure)}
+    notes = {"alt": describe(figure)}
     narrow(figure)
     notes["narrow"] = _png(figure, colours=256)
     return data, {METADATA: notes}

@@ -37,17 +37,17 @@ def adapt_figures(app: Any, doctree: nodes.document) -> None:
     executed = Path(app.outdir).parent / "jupyter_execute" / f"{page}.ipynb"
     for cell in json.loads(executed.read_bytes())["cells"] if executed.exists() else []:
         for output in cell.get("outputs", []):
-            if own := output.get("metadata", {}).get(METADATA):
+            if note := output.get("metadata", {}).get(METADATA):
                 # myst-nb names a picture's file by this hash.
-                notes[hashlib.sha256(base64.b64decode(output["data"]["image/png"])).hexdigest()] = own
+                notes[hashlib.sha256(base64.b64decode(output["data"]["image/png"])).hexdigest()] = note
     for image in list(doctree.findall(nodes.image)):
         name = Path(image["uri"]).stem
-        if own := notes.get(name):
-            image["alt"] = own["alt"]
-        if own and "narrow" in own:
+        if note := notes.get(name):
+            image["alt"] = note["alt"]
+        if note and "narrow" in note:
             target = Path(app.outdir, "_images", f"{name}-narrow.png")
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(base64.b64decode(own["narrow"]))
+            target.write_bytes(base64.b64decode(note["narrow"]))
             url = "../" * page.count("/") + f"_images/{target.name}"
             source = f'<source media="(max-width: 540px)" srcset="{url}">'
             opening, closing = (
@@ -123,15 +123,15 @@ def explorer_signature(app: Any, what: str, name: str, thing: Any, *_: Any) -> t
     """traitlets' `__new__` hides it."""
     if not _is_widget(thing):
         return None
-    own = list(inspect.signature(thing.__init__).parameters.values())[1:]
-    return str(inspect.Signature([each.replace(annotation=each.empty) for each in own])), None
+    parameters = list(inspect.signature(thing.__init__).parameters.values())[1:]
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters])), None
 
 
 def explorer_traits(app: Any, what: str, name: str, thing: Any, options: Any, lines: list[str]) -> None:
     if _is_widget(thing) and issubclass(thing, Explorer):
         traits = {key: trait for key, trait in vars(thing).items() if isinstance(trait, traitlets.TraitType)}
         listed = [
-            f"``{key}``" + f" ({trait.help})" * bool(trait.help)
+            f"``{key}`` ({trait.help})" if trait.help else f"``{key}``"
             for key, trait in traits.items()
             if key[0] != "_"
         ]

@@ -1,13 +1,14 @@
 """One colour and one name for each thing, throughout the book."""
 
-import math
 import os
 from itertools import cycle
 
 import pandas as pd
 import seaborn as sns
 
+from ..study.labels import temperature_text
 from ..study.parameters import PAGES_VARIABLE
+from ..study.profiles import DATASET_NAMES
 from . import page_pictures
 
 # Okabe and Ito's colour-blind-safe palette. A random mask has a lighter shade of the mask that it copies.
@@ -29,7 +30,6 @@ COLOURS = {
 }
 MARKERS = dict(zip(COLOURS, "XsoP^vDd<>h*H", strict=True))
 _SPARE_COLOURS = ("#AA4499", "#117733", "#CC6677", "#44AA99", "#332288")  # for a reader's own methods
-DATASET_NAMES = {"fmnist": "Fashion-MNIST", "cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 OWN_PROFILE = "own"  # in reports on a user's data, which have no profile
 AXIS_LABELS = {
     "accuracy": "accuracy (%) ↑",
@@ -47,6 +47,8 @@ AXIS_LABELS = {
     "noisy_ece": "ECE under noise (%) ↓",
     "turned": "NLL when turned ↓",
     "turned_ece": "ECE when turned (%) ↓",
+    "total_variation": "total variation ↓",
+    "agreement": "agreement (%) ↑",
     "rejected": "cases rejected (%)",
     "noise": "noise (σ of a pixel)",
     "rotation": "rotation (degrees)",
@@ -80,13 +82,8 @@ def use_style() -> None:
 
 def temperature_labels(table: pd.DataFrame) -> pd.Series:
     """Each row's temperature as "T = 1" or "T = 1/N"; empty for SGD."""
-
-    def label(temperature: float, cases: int) -> str:
-        if math.isnan(temperature):
-            return ""
-        return "T = 1/N" if math.isclose(temperature * cases, 1, rel_tol=1e-6) else f"T = {temperature:g}"
-
-    return pd.Series(list(map(label, table["temperature"], table["train_cases"])), table.index, dtype=str)
+    texts = map(temperature_text, table["temperature"], table["train_cases"])
+    return pd.Series([text and f"T = {text}" for text in texts], table.index, dtype=str)
 
 
 def dataset_labels(table: pd.DataFrame) -> pd.Series:
@@ -106,12 +103,10 @@ def source_of(table: pd.DataFrame) -> str:
     )
     seeds = "–".join(map(str, sorted({counts.min(), counts.max()})))
     name = DATASET_NAMES.get(first["dataset"], first["dataset"])
-    scale = {OWN_PROFILE: "", "reduced": "at reduced scale, "}.get(
-        first["profile"], f"{first['profile']} profile, "
-    )
-    origin = "Live" if "id" not in table else "Recorded" + " and live" * bool(table["id"].isna().any())
+    scale = "" if first["profile"] == OWN_PROFILE else f"{first['profile']} profile, "
+    origin = "Recorded" if "id" in table else "Live"
+    if "id" in table and table["id"].isna().any():
+        origin += " and live"
     cases = "images" if first["dataset"] in DATASET_NAMES else "cases"
-    return (
-        f"{origin}: {name}, {scale}"
-        f"{first['train_cases']:,} training {cases}, {seeds} seed{'s' * (seeds != '1')}"
-    )
+    seeds = "1 seed" if seeds == "1" else f"{seeds} seeds"
+    return f"{origin}: {name}, {scale}{first['train_cases']:,} training {cases}, {seeds}"

@@ -80,7 +80,8 @@ class TradeOffExplorer(Explorer):
 def _recorded() -> pd.DataFrame:
     """The paper's ensembles with their uncertainty, and the alternatives of the chapter on budgets."""
     results = on_record("metrics", having=SPARSE_CHAIN)
-    alternatives, run = on_record("budget"), list(IDENTITY["metrics"])
+    alternatives = on_record("budget")
+    run = list(IDENTITY["metrics"])
     if len(uncertainty := on_record("uncertainty")):
         results = results.merge(uncertainty[[*run, *_MORE_METRICS]], how="left")
     if len(alternatives):
@@ -161,12 +162,13 @@ def _summarised(tables: list[pd.DataFrame]) -> dict[str, Any]:
 def _label(row: pd.Series) -> str:
     level = f" at {row['level']}%" if row["level"] else ""
     members = "networks" if row["inference"] == "OPT" else "chains"
-    count = f", {row['chains']} {members}" * (row["chains"] > 1)
+    count = f", {row['chains']} {members}" if row["chains"] > 1 else ""
     if row["starts"] < row["chains"]:
         count += " in one mask"
     if row["first_samples"] > 0:
-        count = f", {row['first_samples']:.0f} sample" + "s" * (row["first_samples"] > 1)
-    return f"{row['method']}-{row['inference']}{level}{count}" + f" ({row['variant']})" * bool(row["variant"])
+        count = ", 1 sample" if row["first_samples"] == 1 else f", {row['first_samples']:.0f} samples"
+    variant = f" ({row['variant']})" if row["variant"] else ""
+    return f"{row['method']}-{row['inference']}{level}{count}{variant}"
 
 
 def _code(row: pd.Series) -> str:
@@ -180,7 +182,9 @@ def _code(row: pd.Series) -> str:
         or row["inference"] not in ("OPT", CONTROL, "SGHMC")
     ):
         return ""
-    method, rounds, temperature = row["method"], int(row["rounds"]), row["temperature"].removeprefix("T = ")
+    method = row["method"]
+    rounds = int(row["rounds"])
+    temperature = row["temperature"].removeprefix("T = ")
     starts = row["starts"] if row["starts"] > 0 else row["chains"]
     lines = [
         "from bdlsparse.study import Study",

@@ -1,14 +1,14 @@
 """Tables of verdicts, and the notice that says at what scale they were reached."""
 
 import math
+import re
 
 import pandas as pd
 
-from ..data.published import SOURCES
 from ..scorecard.claims import CLAIMS
+from ..scorecard.verdicts import UNDECIDED
 from ..study import get_profile
-from ..study.profiles import CIFAR
-from .style import DATASET_NAMES
+from ..study.profiles import CIFAR, DATASET_NAMES
 from .text import Links, say, show_table
 
 _SAYS = {claim.number: claim.says for claim in CLAIMS}
@@ -31,19 +31,39 @@ def say_scale(results: pd.DataFrame) -> None:
 
 def _notice(row: pd.Series) -> str:
     ours, papers = (get_profile(name, row["dataset"]) for name in (row["profile"], "paper"))
-    cuts = (
-        f"{ours.sgd.epochs} epochs of SGD instead of {papers.sgd.epochs}, "
-        f"{ours.sghmc.samples} samples instead of {papers.sghmc.samples}, "
-        f"and {max(ours.chain_counts)} chains wherever the paper has {max(papers.chain_counts)}"
-    )
-    manual = "The manual lists [all that was cut, and what is on record](../book/manual/cifar.md)."
-    if ours.cases is None:
-        return f"**Short schedules.** The `short` runs on {{}} use every image, but {cuts}. {manual}"
+    images = "every image" if ours.cases is None else f"{row['train_cases']:,} images"
     return (
-        f"**Reduced scale.** The runs on {{}} use {row['train_cases']:,} of the "
-        f"{SOURCES[row['dataset']].cases[0]:,} training images, {cuts}. None has converged, so they are only "
-        f"a rehearsal, and no verdict comes from them. {manual}"
+        f"**Short schedules.** The `{ours.name}` runs on {{}} use {images}, but {ours.sgd.epochs} epochs of "
+        f"SGD instead of {papers.sgd.epochs}, {ours.sghmc.samples} samples instead of "
+        f"{papers.sghmc.samples}, and {max(ours.chain_counts)} chains wherever the paper has "
+        f"{max(papers.chain_counts)}. The manual lists [all that was cut, and what is on "
+        "record](../book/manual/cifar.md)."
     )
+
+
+def _rates(checks: pd.DataFrame) -> str:
+    """A chain at a small rate stays near its start, which a verdict at T = 1 must not hide."""
+    run = checks[checks["dataset"].isin(CIFAR) & (checks["verdict"] != "not run")]
+    papers = get_profile("paper", CIFAR[0]).sghmc.lr
+    return "".join(
+        f" On CIFAR, T = 1 at the {name} profile has a rate of {get_profile(name, CIFAR[0]).sghmc.lr:g}, "
+        f"where the paper's is {papers:g}."
+        for name in sorted({*run["profile"]} - {"paper"})
+    )
+
+
+def _lacking(checks: pd.DataFrame) -> str:
+    """What an open claim needs, in short: each kind of run once with all its levels, and then seeds."""
+    parts = []
+    for dataset, rows in checks[checks["claim_verdict"].isin(UNDECIDED)].groupby("dataset"):
+        levels: dict[str, list[str]] = {}
+        for lack in dict.fromkeys(re.sub("(?<=^a second seed).*", "", each) for each in rows["lacks"].sum()):
+            kind, _, level = lack.partition(" at ")
+            levels.setdefault(kind, []).append(level)
+        needs = [f"{kind} at {', '.join(sorted(at))}" if all(at) else kind for kind, at in levels.items()]
+        prefix = f"{DATASET_NAMES[dataset]}: " if checks["dataset"].nunique() > 1 else ""
+        parts.append(prefix + "; ".join(sorted(needs, key=lambda need: "seed" in need)))
+    return ". ".join(parts)
 
 
 def _scale_of(checks: pd.DataFrame) -> pd.Series:
@@ -62,30 +82,16 @@ def show_verdicts(
         column=checks["dataset"].map(DATASET_NAMES) + ", T\N{NBSP}=\N{NBSP}" + checks["temperature"],
         cell=checks["claim_verdict"].replace("not run", _UNTESTED) + _scale_of(checks),
     )
-    run = checks.groupby("column").filter(lambda rows: (rows["verdict"] != "not run").any())
-    places = checks["column"].where(
-        checks["dataset"].isin(run["dataset"]), checks["dataset"].map(DATASET_NAMES)
-    )
-    if untested := sorted({*places} - {*run["column"]}):
-        first, last = checks["claim"].agg(["min", "max"])
-        span = f"{first} {'and' if last == first + 1 else 'to'} {last}"
-        say(f"**Claims {span} are {_UNTESTED}** on {'; '.join(untested)}.")
-    if run.empty:
-        return
-    card = run.pivot_table("cell", "claim", "column", aggfunc="first").rename_axis("#")
-    dash = " A dash: the paper makes no such claim for that data set." * int(card.isna().any(axis=None))
+    card = checks.pivot_table("cell", "claim", "column", aggfunc="first").rename_axis("#")
+    if card.isna().any(axis=None):
+        caption += ". A dash: the paper makes no such claim for that data set"
     card.insert(0, "The paper says", card.index.map(_SAYS))
+    if any(lacking := [_lacking(rows) for _, rows in checks.groupby("claim")]):
+        card["What is lacking"] = lacking
     if linked:
-        shown = run.query("claim_verdict != 'not run'").groupby("claim")["dataset"].first()
+        shown = checks.query("claim_verdict != 'not run'").groupby("claim")["dataset"].first()
         card.index = pd.Index([_number(claim, shown.get(claim)) for claim in card.index], object, name="#")
-    show_table(card, f"{caption}.{dash}", mark=_COLOURED)
-    lone = run.query("seeds == 1 and verdict == 'inconclusive'")["dataset"].map(DATASET_NAMES).unique()
-    if len(lone):
-        say(
-            f"On {' and '.join(lone)}, a comparison that rests on one seed has no interval, so it is "
-            "*inconclusive* however large the difference. The scorecard's tables of evidence mark those, "
-            "and show which way each points."
-        )
+    show_table(card, f"{caption}.{_rates(checks)}", mark=_COLOURED)
 
 
 def _number(claim: int, dataset: str | None) -> Links | int:
@@ -101,15 +107,15 @@ def _card_of(dataset: str) -> str:
 def show_tally(checks: pd.DataFrame) -> None:
     """Which claims get each verdict, with links to them in `show_verdicts(..., linked=True)`."""
     rows: dict[tuple[str, str], dict[str, Links | str]] = {}
-    for (dataset, temperature), own in checks.groupby(["dataset", "temperature"], sort=False):
-        claims = own.drop_duplicates("claim").groupby("claim_verdict")["claim"].agg(list)
+    for (dataset, temperature), card in checks.groupby(["dataset", "temperature"], sort=False):
+        claims = card.drop_duplicates("claim").groupby("claim_verdict")["claim"].agg(list)
         row = rows[DATASET_NAMES[dataset], temperature] = {}
         for verdict in _COLOURED.split():
             targets = {str(n): f"verdict-{_card_of(dataset)}-{n}" for n in claims.get(verdict, [])}
             row[verdict] = Links(targets) if targets else "none"
         row[_UNTESTED] = f"{len(claims.get('not run', []))} claims"
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["data set", "T"])
-    show_table(table, "The claims that get each verdict, by number")
+    show_table(table, f"The claims that get each verdict, by number.{_rates(checks)}")
 
 
 def show_evidence(checks: pd.DataFrame) -> None:
@@ -120,7 +126,9 @@ def show_evidence(checks: pd.DataFrame) -> None:
     checks = checks[checks["claim_verdict"] != "not run"]
     for (number, dataset, profile), rows in checks.groupby(["claim", "dataset", "profile"], sort=False):
         table = rows.pivot_table("measured", ["check", "needs"], "temperature", aggfunc="first", sort=False)
-        where = DATASET_NAMES[dataset] + f", {profile} profile" * (profile != "paper")
+        where = DATASET_NAMES[dataset]
+        if profile != "paper":
+            where += f", {profile} profile; T = 1 at a rate of {get_profile(profile, dataset).sghmc.lr:g}"
         show_table(
             table.add_prefix("T = "),
             f"{number}. {_SAYS[number]} ({where})",
@@ -136,9 +144,13 @@ def _needs(low: float, high: float) -> str:
 
 
 def _measured(check: pd.Series) -> str:
+    lacks = f"; lacks {', '.join(check['lacks'])}" if check["lacks"] else ""
     if check["verdict"] == "not run":
-        return _UNTESTED
+        return _UNTESTED + lacks
     digits = 3 if abs(check["estimate"]) < 10 and not check["check"].startswith("points") else 1
     estimate, low, high = (f"{check[name]:.{digits}f}" for name in ("estimate", "low", "high"))
-    interval = "one seed" if low == "-inf" else f"{low} to {high}"
-    return f"{check['verdict']}: {estimate} ({'exact' if check['low'] == check['high'] else interval})"
+    if check["low"] == check["high"]:
+        interval = " (exact)"
+    else:
+        interval = "" if low == "-inf" else f" ({low}\N{NBSP}to\N{NBSP}{high})"
+    return f"{check['verdict']}: {estimate}{interval}{lacks}"

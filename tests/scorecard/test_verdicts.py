@@ -9,9 +9,9 @@ import torch
 from scipy import stats
 
 from bdlsparse.scorecard.claims import CLAIMS
-from bdlsparse.scorecard.evidence import LEVELS
-from bdlsparse.scorecard.intervals import Quantity
 from bdlsparse.scorecard.verdicts import judge, overall
+from bdlsparse.study.intervals import Quantity
+from bdlsparse.study.lookup import LEVELS
 from bdlsparse.study.scores import score
 
 

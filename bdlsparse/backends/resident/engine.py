@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ...common.active_weights import Support
 from ...data.split import Split, draw_crops
 from ...samplers.update import Update
-from ..cuda_graph import FlatEngine
+from ..fused import FlatEngine
 from . import launching
 from .layout import CHANNELS, THREADS, WORD_SPACING, layout_of
 
@@ -50,14 +50,13 @@ class ResidentEngine(FlatEngine):
             model, Split(data.x.contiguous(), data.y.contiguous(), data.crop_fill), support, sizes
         )
         self.layout = layout = layout_of(self.indices, self.keep.cpu().bool())
-        self.places, self.in_filters = layout.places.to(self.device), layout.filters.to(self.device)
+        self.places = layout.places.to(self.device)
+        self.in_filters = layout.filters.to(self.device)
         self.filters = self._zeros(torch.bfloat16, len(layout.filters))
         self.saved = self._zeros(torch.bfloat16, max(sizes), layout.saved_size, 8)
         self.gradients = self._zeros(torch.bfloat16, max(sizes), len(layout.places))
-        self.words, self.overflow = (
-            self._zeros(torch.long, CHANNELS, WORD_SPACING),
-            self._zeros(torch.float32, 1),
-        )
+        self.words = self._zeros(torch.long, CHANNELS, WORD_SPACING)
+        self.overflow = self._zeros(torch.float32, 1)
         self.statistics = self._zeros(torch.float32, 2, CHANNELS)
         self.counts = []
         for name, (*_, first, _) in zip(layout.names, layout.layers, strict=True):
@@ -71,7 +70,8 @@ class ResidentEngine(FlatEngine):
         order, losses = order.to(self.device), self._zeros(torch.float32, len(order))
         crops = None if self.data.crop_fill is None else draw_crops(len(order), self.device)
         batch, first = self._batch_of(self.data.x), 0
-        batch.labels, batch.fill = self.data.y.data_ptr(), tuple(self.data.crop_fill or ())
+        batch.labels = self.data.y.data_ptr()
+        batch.fill = tuple(self.data.crop_fill or ())
         step = Move(
             **_addresses(
                 gradients=self.gradients, places=self.places, values=self.values, momenta=self.velocity

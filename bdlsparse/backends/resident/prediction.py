@@ -28,9 +28,9 @@ class ResidentPredictor(TorchPredictor):
                 for kind in ("mean", "var")
             ]
             engine.values.zero_()
-            for values, own in zip(chain.values, torch.stack(statistics, dim=1), strict=True):
+            for values, moments in zip(chain.values, torch.stack(statistics, dim=1), strict=True):
                 engine.values[active] = values.to(engine.values)
-                engine.statistics.copy_(own)
+                engine.statistics.copy_(moments)
                 prediction = likelihood_of(None).predict(engine.logits(x))
                 if not prediction.isfinite().all():
                     raise ValueError(OVERFLOW_MESSAGE)

@@ -15,7 +15,7 @@ from ...samplers.update import Update
 from ..plain_torch import TorchEngine
 from .engine import ResidentEngine
 
-# Relative errors. bfloat16 alone gives about a third of these.
+# In the emulator, bfloat16 alone puts the gradient 0.18 off for 2 images, and 0.03 for 128.
 TOLERANCES = {"loss in evaluation": 0.03, "loss": 0.01, "gradient": 0.3}
 _ONLY_THE_GRADIENT = Update(carry=0, push=1, decay=0, noise=0, move=0)  # leaves it in the momenta
 

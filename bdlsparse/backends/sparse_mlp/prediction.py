@@ -46,7 +46,7 @@ class MLPPredictor:
                 renumbered[np.flatnonzero(useful[index - 1])[ranking]] = np.arange(len(ranking))
                 sources = renumbered[sources]
             columns[chain.support.slices[layer.weight]] = sources * TILE
-        widths = [len(own) for own in rows]
+        widths = [len(layer_rows) for layer_rows in rows]
         self.network = np.stack([np.cumsum([0, *widths[:-1]]), widths], axis=1), np.concatenate(rows), columns
         self.classes, self.workspace_size = widths[-1], prediction_kernels.workspace_size(max(widths))
         # A tile of samples costs about three single-sample tiles for each case, and a pair less than one.

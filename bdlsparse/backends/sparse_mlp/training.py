@@ -58,7 +58,8 @@ class SparseEngine:
         return torch.from_numpy(values), torch.from_numpy(momenta)
 
     def set_state(self, values: Tensor, momenta: Tensor) -> None:
-        self.values[:], self.momenta[:] = values.numpy()[self.order], momenta.numpy()[self.order]
+        self.values[:] = values.numpy()[self.order]
+        self.momenta[:] = momenta.numpy()[self.order]
 
 
 def _arrays(data: Split) -> tuple[np.ndarray, np.ndarray]:

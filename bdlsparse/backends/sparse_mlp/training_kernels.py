@@ -119,15 +119,15 @@ def _cross_entropy(
     softmax(logits, classes, slopes)
     loss = 0.0
     for lane in range(len(cases)):
-        own = int(y[cases[lane]]) * TILE + lane
-        if slopes[own] < 1e-30:  # near underflow, go by the likeliest class and the gap in logits
-            best = own
+        true_class = int(y[cases[lane]]) * TILE + lane
+        if slopes[true_class] < 1e-30:  # near underflow, go by the likeliest class and the gap in logits
+            best = true_class
             for place in range(lane, classes * TILE, TILE):
                 best = place if logits[place] > logits[best] else best
-            loss += logits[best] - logits[own] - np.log(slopes[best])
+            loss += logits[best] - logits[true_class] - np.log(slopes[best])
         else:
-            loss -= np.log(slopes[own])
-        slopes[own] -= 1
+            loss -= np.log(slopes[true_class])
+        slopes[true_class] -= 1
     return loss
 
 

@@ -19,7 +19,8 @@ from .topology import Block, stem_and_blocks
 
 def _rectified(unit: Convolution, skip: np.ndarray, space: Workspace) -> Source:
     """The input of a block, which is kept in memory, since its residual sum needs it again."""
-    kept, delta = space.zeros(len(unit.raw)), space.array("outer", len(unit.raw))
+    kept = space.zeros(len(unit.raw))
+    delta = space.array("outer", len(unit.raw))
     upstream = Upstream(unchanged(kept, unit.channels), delta, True, unit.raw, unit.delta_sums)
     return Source(unit.side, unit.channels, Blend(unit.raw, skip, unit.terms, 0.0, kept), upstream)
 

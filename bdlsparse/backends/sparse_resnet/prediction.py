@@ -22,7 +22,8 @@ class ResNetPredictor:
     def __init__(self, chain: "Chain") -> None:
         self.chain, self.samples = chain, chain.values.contiguous().numpy()
         head = Layer("head.weight", "head.bias")
-        self.head_rows, self.columns = rows_of(chain.support, head), np.zeros(chain.support.size, np.uint32)
+        self.head_rows = rows_of(chain.support, head)
+        self.columns = np.zeros(chain.support.size, np.uint32)
         self.columns[chain.support.slices[head.weight]] = (
             chain.support.rows_and_columns(head.weight)[1] * TILE
         )
@@ -36,9 +37,11 @@ class ResNetPredictor:
         ) -> None:
             weight, stride = f"{unit.name}.conv.weight", unit.conv.stride[0]
             self._place_columns(weight, side * stride)
-            own = rows_of(chain.support, Layer(weight, None))
-            steps.append([sum(map(len, rows)), len(own), side, stride, source, target, residual, rectify])
-            rows.append(own)
+            layer_rows = rows_of(chain.support, Layer(weight, None))
+            steps.append(
+                [sum(map(len, rows)), len(layer_rows), side, stride, source, target, residual, rectify]
+            )
+            rows.append(layer_rows)
             norms.append(self._scale_and_shift(f"{unit.name}.norm", unit.norm.eps))
 
         # Each stage has two images' worth of its own, since borders stay zero only at one size.
@@ -54,7 +57,8 @@ class ResNetPredictor:
                 add(shortcut, side, source, current, rectify=False)
             add(first, side, source, middle)
             add(second, side, middle, current, residual=current)
-        self.steps, self.rows = np.array(steps), np.concatenate(rows)
+        self.steps = np.array(steps)
+        self.rows = np.concatenate(rows)
         self.norms = np.concatenate(norms, axis=1).reshape(len(chain), -1)
 
     def _reserve(self, channels: int, side: int) -> int:

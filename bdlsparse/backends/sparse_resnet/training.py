@@ -39,7 +39,8 @@ class SparseResNetEngine:
 
     def loss_and_gradient(self, x: Tensor, y: Tensor) -> float:
         """The mean loss of a training batch. Its gradient is left in `gradient`."""
-        pooled, (weight, bias) = self.passes.forward(x, training=True), self._head()
+        pooled = self.passes.forward(x, training=True)
+        (weight, bias) = self._head()
         logits = linear(pooled, weight, bias)
         errors = logits.softmax(dim=1)
         errors[torch.arange(len(y)), y] -= 1

@@ -53,12 +53,13 @@ def load_table(
         labels = read_labels(table, name, is_stated=bool(task))
         classes = _classes(path, labels, f" (the column {name!r})")
         y = _indices(labels, classes)
-        if lone := [own for own, count in zip(classes, y.bincount(), strict=True) if count == 1]:
+        if lone := [kind for kind, count in zip(classes, y.bincount(), strict=True) if count == 1]:
             advice = "Look for a subtotal, a typo or a file cut short."
             notify(path, f"the class {some(lone)} has only one row. {advice}")
         held = stratified_choice(y, test_fraction, seed)
     inputs = replace(settle_columns(table, name, ~held.numpy(), ignored), header=header)
-    x, target = inputs.encode(table), None if classes else Target.of(y[~held], name)
+    x = inputs.encode(table)
+    target = None if classes else Target.of(y[~held], name)
     train, test = (Split(x[rows], y[rows], target=target) for rows in (~held, held))
     return Data(train, test, classes, Path(path.name.removesuffix(".gz")).stem, inputs, "table")
 

@@ -110,8 +110,10 @@ def _long_table(
     samples = {place: Readings(cells) for place, cells in head.head(SAMPLE_ROWS).items()}
     labels = [p for p, name in names.items() if name.casefold() in LABEL_NAMES or name in known[:1]]
     classes = [p for p in labels or head.columns[-1:] if 2 * len(samples[p].distinct) < len(samples[p].cells)]
-    numeric = {place: own for place, own in samples.items() if own.mostly_numeric and place not in classes}
-    mark = decimal or ("," if any(own.marks == {","} for own in numeric.values()) else ".")
+    numeric = {
+        place: column for place, column in samples.items() if column.mostly_numeric and place not in classes
+    }
+    mark = decimal or ("," if any(column.marks == {","} for column in numeric.values()) else ".")
     body = file.read(
         names.name,
         decimal=mark,

@@ -40,7 +40,7 @@ def read_labels(table: Table, name: str, is_stated: bool) -> np.ndarray:
     if (missing := column.missing if mostly_numbers else column.spread(kinds == "")).any():
         raise table.error(name, missing, "is no label. Fill it in, or delete the row.")
     if (echoes := column.spread(kinds == name)).any():
-        alike = [(own.cells[echoes] == title).to_numpy() for title, own in table.readings.items()]
+        alike = [(other.cells[echoes] == title).to_numpy() for title, other in table.readings.items()]
         if np.all(alike, axis=0).any():
             raise table.error(name, echoes, "repeats the header. Delete the row.")
     if mostly_numbers and ((values := table.numbers(name)) % 1 == 0).all():

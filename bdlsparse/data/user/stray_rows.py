@@ -82,10 +82,12 @@ def _is_alone(table: Table, name: str, row: int) -> bool:
 def _sums_the_rest(table: Table, label: str, row: int) -> bool:
     """Whether each of its numbers is the sum of those above it, and one is far larger than any of them."""
     columns = [
-        own
-        for name, own in table.readings.items()
-        if own.mostly_numeric and own.numeric[row] and name != label
+        column
+        for name, column in table.readings.items()
+        if column.mostly_numeric and column.numeric[row] and name != label
     ]
-    values = [own.values() for own in columns]
-    are_sums = all(np.isclose(np.nansum(own[:row]), own[row], rtol=1e-3) for own in values)
-    return are_sums and any(abs(own[row]) > 5 * np.abs(np.nan_to_num(own[:row])).max() for own in values)
+    values = [column.values() for column in columns]
+    are_sums = all(np.isclose(np.nansum(column[:row]), column[row], rtol=1e-3) for column in values)
+    return are_sums and any(
+        abs(column[row]) > 5 * np.abs(np.nan_to_num(column[:row])).max() for column in values
+    )

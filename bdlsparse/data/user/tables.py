@@ -87,7 +87,7 @@ class Table:
         name = str(name).strip()
         if name in self.readings:
             return name
-        alike = [own for own in self.readings if own.casefold() == name.casefold()]
+        alike = [other for other in self.readings if other.casefold() == name.casefold()]
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str) -> str:
@@ -159,7 +159,7 @@ def _looks_like_data(names: pd.Series, body: pd.DataFrame, known: tuple[str, ...
         return False  # pandas' default names
     sample = body.head(SAMPLE_ROWS)
     if numeric := [column for column in body if names[column] and Readings(sample[column]).mostly_numeric]:
-        own = Readings(names[numeric])
-        return bool((own.numeric | own.missing).all())
+        titles = Readings(names[numeric])
+        return bool((titles.numeric | titles.missing).all())
     is_repeated = (sample == names).all(axis=1)
     return 2 * (sample[~is_repeated] == names).any().sum() > len(names)

@@ -173,7 +173,10 @@ def _names(classes: Sequence[str] | None, columns: dict[str, list[str] | None], 
     if classes:
         lines.append(f"const char *const {prefix}_classes[] = {listed(classes)};")
     if columns:
-        lists = ("NULL" if own is None else f"(const char *const[]){listed(own)}" for own in columns.values())
+        lists = (
+            "NULL" if categories is None else f"(const char *const[]){listed(categories)}"
+            for categories in columns.values()
+        )
         lines.append(f"const char *const {prefix}_columns[] = {listed(list(columns))};")
         lines.append(f"const char *const *const {prefix}_categories[] = {{{', '.join(lists)}}};")
     return "\n".join(lines)

@@ -122,7 +122,9 @@ def _export_network(chain: Chain, x: Tensor) -> onnx.ModelProto:
 
     class Network(nn.Module):
         def forward(self, x: Tensor, tensors: list[Tensor]) -> Tensor:
-            state = {name: tensors[places[id(own)]] for name, own in aliases.items() if id(own) in places}
+            state = {
+                name: tensors[places[id(tensor)]] for name, tensor in aliases.items() if id(tensor) in places
+            }
             return call_with(model, state, x)
 
     tensors = [_single(tensor).clone() for tensor in stored.values()]
@@ -190,12 +192,12 @@ def _add_samples(graph: _Graph, network: onnx.ModelProto, chain: Chain, inputs: 
         given = [inputs, *(dense(name, values[place]) for name, place in support.slices.items())]
         given += [graph.shared(chain.frozen[name]) for name in sorted(chain.frozen)]
         given += [graph.constant(_single(buffer[sample]).numpy()) for buffer in chain.buffers.values()]
-        own = onnx.compose.add_prefix_graph(network.graph, f"sample{len(graph.nodes)}/")
-        for name, wanted in zip(given, own.input, strict=True):
+        copy = onnx.compose.add_prefix_graph(network.graph, f"sample{len(graph.nodes)}/")
+        for name, wanted in zip(given, copy.input, strict=True):
             graph("Identity", name, name=wanted.name)
-        graph.nodes += own.node
-        graph.constants += own.initializer
-        logits.append(own.output[0].name)
+        graph.nodes += copy.node
+        graph.constants += copy.initializer
+        logits.append(copy.output[0].name)
     return logits
 
 
@@ -205,7 +207,7 @@ def _summarise(graph: _Graph, logits: list[str]) -> None:
         return graph("Neg", graph("ReduceSum", graph("Mul", probs, logs), [-1], keepdims=0), name=name)
 
     each = graph(
-        "Softmax", graph("Concat", *(graph("Unsqueeze", own, [0]) for own in logits), axis=0), axis=2
+        "Softmax", graph("Concat", *(graph("Unsqueeze", sample, [0]) for sample in logits), axis=0), axis=2
     )
     total = entropy(graph("ReduceMean", each, [0], keepdims=0, name="probs"), name="total")
     aleatoric = graph("Min", graph("ReduceMean", entropy(each), [0], keepdims=0), total, name="aleatoric")
@@ -213,7 +215,8 @@ def _summarise(graph: _Graph, logits: list[str]) -> None:
 
 
 def _summarise_number(graph: _Graph, outputs: list[str], target: Target, noise: float) -> None:
-    each, scale = graph("Concat", *outputs, axis=1), np.float32(target.deviation)
+    each = graph("Concat", *outputs, axis=1)
+    scale = np.float32(target.deviation)
     gaps = graph("Sub", each, graph("ReduceMean", each, [1]))
     spread = graph("Sqrt", graph("ReduceMean", graph("Mul", gaps, gaps), [1], keepdims=0))
     mean = graph("Mul", graph("ReduceMean", each, [1], keepdims=0), scale)

@@ -40,13 +40,14 @@ class RawInputs(NamedTuple):
             columns = {c.name: None if c.categories is None else list(c.categories) for c in table}
             sources = np.repeat(range(len(table)), [column.width for column in table])
             kinds = [[NUMERIC] if c.categories is None else range(c.width) for c in table]
-            categories = np.array([category for own in kinds for category in own])
+            categories = np.array([category for of_column in kinds for category in of_column])
             means, deviations = np.array([(c.mean, c.deviation) for c in table])[sources].T
             shape, names = (len(table),), [table[source].name for source in sources]
         else:
             means, deviations = np.array([preprocessing.mean, preprocessing.deviation])
             sources = categories = np.zeros(0, int)
-            shape, names = tuple(preprocessing.shape), [f"input {index}" for index in range(len(means))]
+            shape = tuple(preprocessing.shape)
+            names = [f"input {index}" for index in range(len(means))]
         constant = [] if isinstance(preprocessing, TableInputs) else preprocessing.constant
         means[constant] = 0
         check_precision(np.array(names), means, deviations)

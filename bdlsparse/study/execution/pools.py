@@ -114,7 +114,8 @@ def _client_of(scheduler: Any) -> Iterator[Any]:
 @contextmanager
 def dask_cluster(worker: Worker, scheduler: Any) -> Iterator[list[Slot]]:
     with _client_of(scheduler) as client:
-        executor, remote = client.get_executor(pure=False), replace(worker, data=None)
+        executor = client.get_executor(pure=False)
+        remote = replace(worker, data=None)
         try:
             yield [lambda job: executor.submit(_alone_in_process, remote, job)] * DASK_SLOTS
         finally:

@@ -84,14 +84,14 @@ def forward(
                 for block in range(taps.blocks):
                     for channel in range(channels):
                         segment = block * channels + channel
-                        own = range(item(taps.starts, segment), item(taps.starts, segment + 1))
+                        weights_here = range(item(taps.starts, segment), item(taps.starts, segment + 1))
                         total = load(partial, channel * STRIP, STRIP) if block else splat(0.0, STRIP)
                         if stride == 1:
-                            for index in own:
+                            for index in weights_here:
                                 pixels = load(ring.rows, corner + item(taps.offsets, turn + index), STRIP)
                                 total = fma(item(taps.weights, index), pixels, total)
                         else:
-                            for index in own:
+                            for index in weights_here:
                                 at = corner + item(taps.offsets, turn + index)
                                 pixels = load_runs(ring.rows, at, 2 * LANES, LANES, STRIP)
                                 total = fma(item(taps.weights, index), pixels, total)

@@ -58,7 +58,8 @@ class FusedEngine(FlatEngine):
     def run_epoch(self, order: Tensor, updates: list[Update], noise_seed: int) -> float:
         """The host waits for the device only at the start, and for the mean loss."""
         self.total.zero_()
-        batches, rules = order.to(self.device).split(self.sizes), self.rule.new_tensor(updates)
+        batches = order.to(self.device).split(self.sizes)
+        rules = self.rule.new_tensor(updates)
         with in_mode(self.model, training=True), convolving_on(self.device, tune=True):
             for cases, update, rule in zip(batches, updates, rules, strict=True):
                 self.rule.copy_(rule)
@@ -80,7 +81,8 @@ class FusedEngine(FlatEngine):
 
     def _recorded_step(self) -> Callable[[Tensor, Tensor], None]:
         size = self.sizes[0]
-        x, y = self.data.x[:size].clone(memory_format=torch.channels_last), self.data.y[:size].clone()
+        x = self.data.x[:size].clone(memory_format=torch.channels_last)
+        y = self.data.y[:size].clone()
         # While the rule is all zeros a step moves no weight, but BatchNorm's statistics must be put back.
         buffers = [(buffer, buffer.clone()) for buffer in self.model.buffers()]
         with in_mode(self.model, training=True), convolving_on(self.device, tune=True):
@@ -108,7 +110,8 @@ def can_record(device: torch.device) -> bool:
 def record(step: Callable[[], None], device: torch.device) -> Callable[[], None]:
     """A CUDA graph of `step`. Launching its hundreds of small kernels takes longer than running them."""
     with torch.cuda.device(device):
-        graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        graph = torch.cuda.CUDAGraph()
+        side = torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
             for _ in range(WARM_UP_STEPS):  # cuDNN and cuBLAS set themselves up, which cannot be recorded

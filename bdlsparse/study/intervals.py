@@ -57,8 +57,8 @@ class Quantity:
         """What would have to be recorded before it can have an interval."""
         if absent := [source.name for source in self.sources if not source.seeds]:
             return absent
-        if unsettled := [source for source in self.sources if not source.is_settled]:
-            return [f"converged chains of {source.name}" for source in unsettled]
+        if not all(source.is_settled for source in self.sources):
+            return ["chains that converge"]
         if self.exact or len(self.table) > 1:
             return []
         return [f"a second seed of {source.name}" for source in self.sources if len(source.seeds) < 2]

@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from toys import cases, mlp
 
 import bdlsparse as bs
-from bdlsparse.backends import cuda_graph
+from bdlsparse.backends import fused
 from bdlsparse.samplers import SGHMCSettings
 from bdlsparse.study.execution.worker import reproducibly
 from bdlsparse.training.trajectory import Trajectory
@@ -79,15 +79,15 @@ def test_a_resumed_run_equals_an_unbroken_one(device):
 
 def test_a_recorded_step_gives_the_same_chain_as_an_eager_one(device, monkeypatch):
     def stand_in(step, _):
-        for _ in range(cuda_graph.WARM_UP_STEPS):
+        for _ in range(fused.WARM_UP_STEPS):
             step()
         return step
 
     if device == "cpu":
-        monkeypatch.setattr(cuda_graph, "record", stand_in)
+        monkeypatch.setattr(fused, "record", stand_in)
     states = []
     for records in (True, False):
-        monkeypatch.setattr(cuda_graph, "can_record", lambda _, records=records: records)
+        monkeypatch.setattr(fused, "can_record", lambda _, records=records: records)
         run = trajectory(device)
         assert (run.engine.replay is not None) == records
         states.append(run.run(False).state_dict())

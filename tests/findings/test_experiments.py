@@ -1,0 +1,170 @@
+"""The four experiments, the masks, and the first page."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+from bdlsparse.scorecard import judge
+from bdlsparse.study import get_profile, on_record, summary
+
+LEVELS, BOTH, RANDOM = (83, 89, 95), ("1", "1/N"), ("RLM(F)", "RGM", "RLM(IPR)")
+
+
+def test_no_chain_diverges(fmnist, short):
+    assert fmnist["nll"].notna().all()
+    assert short["nll"].notna().all()
+
+
+def test_pruning_spares_the_last_layer():
+    masks = on_record("masks")
+    assert (masks.groupby("rounds")["sparsity"].nunique() == 1).all()
+    kept = (
+        masks.query("level == 95").groupby("method")["kept"].apply(lambda rows: np.mean(list(rows), axis=0))
+    )
+    assert kept["IPR"][0] < kept["IP"][0]
+    assert kept["IPR"][2] > 3 * kept["RLM(F)"][2]
+
+
+def test_accuracy_barely_moves_and_nll_depends_on_temperature(fmnist, means):
+    accuracy, nll, ece = (each.xs(1, level="chains") for each in means(fmnist, "accuracy", "nll", "ece"))
+    lost_83, lost_95 = (
+        max(accuracy["Full", 0, T] - accuracy[method, level, T] for method in ("IP", "IPR") for T in BOTH)
+        for level in (83, 95)
+    )
+    assert lost_83 < lost_95 < 0.03
+    assert abs(accuracy["IPR", 95, "1"] - accuracy["Full", 0, "1"]) < 0.01
+    assert nll["IP", 83, "1"] < nll["Full", 0, "1"] < nll["IP", 95, "1"]
+    for level in LEVELS:
+        assert nll["Full", 0, "1/N"] < nll["IPR", level, "1/N"] < nll["IP", level, "1/N"]
+    assert ece["IP", 83, "1"] < ece["Full", 0, "1"] < ece["IP", 83, "1/N"]
+    assert ece["Full", 0, "1/N"] < ece["IP", 83, "1/N"]
+
+
+def test_pruning_costs_little_on_cifar10_and_much_on_cifar100(short):
+    cold = short.query("T == '1/N' and chains == 1")
+    accuracy = summary(cold, "accuracy", by=["dataset", "method", "level"])["accuracy"]
+    ten, hundred = accuracy["cifar10"], accuracy["cifar100"]
+    assert ten["Full", 0] - 0.04 < ten["IPR", 95] < ten["Full", 0] < ten["IPR", 83]
+    assert hundred["Full", 0] - hundred["IPR", 95] > 0.1 > 2 * (ten["Full", 0] - ten["IPR", 95])
+
+
+def test_the_headline_depends_on_temperature(fmnist, means):
+    (nll,) = means(fmnist, "nll")
+    for method in RANDOM:
+        assert nll[method, 10, 83, "1/N"] < nll["IPR", 1, 83, "1/N"]
+        assert nll[method, 10, 83, "1"] > 1.02 * nll["IPR", 1, 83, "1"]
+        assert all(nll[method, 10, 95, T] > nll["IPR", 1, 95, T] for T in BOTH)
+    fixed, copied, pruned = nll["RLM(F)", 10, 95, "1"], nll["RLM(IPR)", 10, 95, "1"], nll["IPR", 1, 95, "1"]
+    assert (fixed + pruned) / 2 < copied < fixed
+
+
+def test_the_first_chains_gain_most(fmnist, means):
+    nll, ece = (each.loc["RLM(F)", :, 83, "1/N"] for each in means(fmnist, "nll", "ece"))
+    assert nll[1] - nll[5] > nll[5] - nll[10] > 0
+    assert ece[1] < ece[10]
+
+
+def test_random_masks_take_more_epochs_and_less_time(fmnist, means):
+    epochs, seconds = means(fmnist, "train_epochs", "train_seconds")
+    random, pruned = ("RLM(F)", 10, 89, "1"), ("IPR", 1, 89, "1")
+    assert epochs[random] > epochs[pruned]
+    assert seconds[random] < seconds[pruned]
+
+
+@pytest.mark.parametrize("dataset", ["cifar10", "cifar100"])
+def test_pruning_wins_on_short_schedules(short, means, dataset):
+    nll, epochs = means(short[short["dataset"] == dataset], "nll", "train_epochs")
+    behind = nll["RLM(F)", 5] / nll["IPR", 1]
+    assert all(behind[83, T] > 1.1 for T in (*BOTH, "SGD"))
+    assert behind[95, "1/N"] > behind[83, "1/N"]
+    assert 0.8 < epochs["RLM(F)", 5, 83, "1"] / epochs["IPR", 1, 83, "1"] < 1.25
+
+
+def test_longer_training_closes_most_of_the_gap(short, means):
+    rows = short.query("dataset == 'cifar10' and level == 83")
+    controlled = rows.query("method == 'RLM(F)' and T == 'SGD-long'")["seed"]
+    entrants = [
+        ("RLM(F)", 1, 83, "SGD"),
+        ("RLM(F)", 5, 83, "SGD"),
+        ("RLM(F)", 1, 83, "SGD-long"),
+        ("IPR", 1, 83, "SGD"),
+    ]
+    nll, epochs = (
+        each[entrants] for each in means(rows[rows["seed"].isin(controlled)], "nll", "train_epochs")
+    )
+    brief, pooled, longer, pruned = nll
+    assert pruned < longer < min(pooled, (brief + pruned) / 2)
+    assert (epochs / epochs.min()).tolist() == [1, 5, 5, 5]
+
+
+def test_the_traces_are_level():
+    traces = on_record("traces", dataset="fmnist").query("level < 95")
+    inll = traces.groupby(["method", "level", "T"])["inll"].apply(lambda rows: np.mean(list(rows), axis=0))
+    assert all(abs(trace[75:].mean() / trace[50:75].mean() - 1) < 0.03 for trace in inll)
+    assert inll["RGM", 89, "1/N"][:10].mean() > inll["RGM", 89, "1/N"][50:].mean()
+
+
+def test_it_matters_what_the_ess_is_of(means):
+    single = on_record("mixing", dataset="fmnist").query("chains == 1")
+    columns = "bulk_ess_weights", "bulk_ess_predictions", "rank_rhat_weights", "rank_rhat_predictions"
+    weights, predictions, rhat, rhat_predictions, heat = means(single, *columns, "kinetic_temperature")
+    hot, cold = ("IPR", 1, 95, "1"), ("IPR", 1, 95, "1/N")
+    assert (heat > 0).all()
+    assert weights[cold] < weights[hot] < predictions[hot] < predictions[cold]
+    assert 2.5 < predictions[hot] / weights[hot] < 3.5
+    assert predictions.xs("1", level="T").idxmax() == ("Full", 1, 0)
+    assert rhat[hot] > 1.1 > rhat_predictions[hot]
+    correction = 1 - get_profile("paper").sghmc.friction / 2
+    assert abs(correction * (heat[hot] - heat[cold]) - 1) < 0.05 < correction * heat[cold]
+
+
+def test_five_cold_chains_have_the_papers_pattern_and_do_not_agree(means):
+    (ess,) = means(on_record("mixing", dataset="fmnist"), "ess_weights")
+    hot, cold = (ess.xs((5, T), level=["chains", "T"]) for T in BOTH)
+    assert cold["Full", 0] < cold["IPR", 89] < cold["IPR", 95]
+    for method in RANDOM:
+        assert 0.4 < cold[method, 95] / cold["IPR", 95] < min(0.6, hot[method, 95] / hot["IPR", 95])
+    assert hot.idxmax() == ("IPR", 95)
+    assert min(hot.min(), cold.min()) > 5.78  # the largest in the paper's Table 5
+    assert hot.max() < min(15, 5 * ess["IPR", 1, 95, "1"])
+
+
+def test_one_dense_network_is_hard_to_beat(fmnist, means):
+    nll, size = means(fmnist, "nll", "bytes")
+    network, ten = ("Full", 1, 0, "SGD"), ("RLM(IPR)", 10, 83, "1/N")
+    assert nll["Full", 1, 0, "1/N"] < nll[network] < nll["Full", 1, 0, "1"]
+    for method, level in product(("IP", "IPR"), LEVELS):
+        assert nll[method, 1, level, "1"] < nll[method, 1, level, "SGD"]
+    assert nll[network] < min(nll["IPR", 1, level, "1/N"] for level in LEVELS)
+    assert abs(nll[ten] / nll[network] - 1) < 0.02
+    assert round(size[ten] / size[network]) == 10
+
+
+@pytest.mark.parametrize("dataset", ["cifar10", "cifar100"])
+def test_only_the_cold_chain_gains_on_cifar(short, means, dataset):
+    nll = means(short[short["dataset"] == dataset], "nll")[0]["IPR", 1, 83]
+    assert nll["1/N"] < 0.98 * nll["SGD"] < nll["1"] < 1.02 * nll["SGD"]
+
+
+def test_longer_sgd_does_not_match_the_cold_chain(short):
+    rows = short.query("dataset == 'cifar10' and method == 'IPR' and level == 83")
+    rows = rows[rows["seed"].isin(rows.query("T == 'SGD-long'")["seed"])]
+    table = summary(rows, ["train_epochs", "nll", "accuracy", "ece"], by="T")
+    cold, control, plain = (table.loc[T] for T in ("1/N", "SGD-long", "SGD"))
+    assert control["train_epochs"] == cold["train_epochs"]
+    assert cold["nll"] < 0.95 * plain["nll"] < 0.95 * control["nll"]
+    assert abs(cold["accuracy"] - control["accuracy"]) < 0.005
+    assert cold["ece"] < control["ece"]
+
+
+def test_the_scorecard_on_the_headline():
+    checks = judge()
+    assert set(checks["claim"]) == set(range(1, 18))
+    headline = checks.query("claim == 8 and check.str.contains('RLM.F')").set_index(
+        ["dataset", "temperature"]
+    )
+    assert headline.loc["fmnist", "claim_verdict"].to_dict() == {"1": "fails", "1/N": "holds"}
+    assert headline.loc["cifar10", ["profile", "verdict"]].to_numpy().tolist() == [["short", "fails"]] * 2
+    assert (headline.loc["cifar100", "estimate"] > 1).all()
+    assert (checks["lacks"].map(bool) == checks["verdict"].isin(["inconclusive", "not run"])).all()

@@ -1,0 +1,95 @@
+"""The chapters on HMC, uncertainty, predictions, trade-offs, regression and the template."""
+
+from itertools import product
+
+import torch
+
+from bdlsparse.study import on_record, recorded_table, summary
+
+LEVELS, BOTH = (83, 89, 95), ("1", "1/N")
+NETWORK, FULL = ("Full", 1, 0, "SGD"), ("Full", 1, 0, "1")
+PRUNED, TEN = ("IPR", 1, 95, "1"), ("RLM(F)", 10, 95, "1")
+
+
+def test_hmc_has_not_converged_and_long_sghmc_comes_close():
+    recorded = on_record("posterior")
+    table = summary(recorded, ["median_rhat", "total_variation", "nll"], by=["method", "inference"])
+    rhat, distance, nll = (table[column] for column in table.columns[:3])
+    assert recorded["divergences"].sum() == 0
+    assert rhat["RLM(F)", "HMC, both"] > rhat["IPR", "HMC, both"] > 1.01
+    assert (distance[:, "HMC, reference"] < 1e-6).all()
+    pruned = distance["IPR"]
+    assert pruned["SGHMC, long"] < 1.25 * pruned["HMC, second, thinned"] < pruned["SGHMC"]
+    assert pruned["SGHMC, long"] < pruned["cold SGHMC, long"] < pruned["deep ensemble"] < pruned["SGD"]
+    assert distance["RLM(F)"].drop("HMC, reference").idxmin() == "five chains, long"
+    assert nll["IPR"].idxmin() == "SGD"
+    assert nll["IPR", "HMC, both"] < nll["RLM(F)", "HMC, both"]
+
+
+def test_disagreement_finds_foreign_images_but_not_errors(means):
+    recorded = on_record("uncertainty")
+    errors, entropy, disagreement = means(recorded, "error_auroc", "foreign_auroc", "foreign_epistemic_auroc")
+    assert errors.max() < errors[NETWORK] + 0.01
+    assert errors[TEN] < errors[PRUNED]
+    assert disagreement[FULL] > entropy[FULL] > entropy[NETWORK]
+    assert disagreement["IPR", 1, 95, "1/N"] < disagreement["Full", 1, 0, "1/N"] < entropy[NETWORK]
+    assert (disagreement["RLM(F)"] > entropy[NETWORK]).all()
+
+
+def test_pruning_shrinks_the_epistemic_part(means):
+    epistemic, aleatoric, brier = means(on_record("uncertainty"), "epistemic", "aleatoric", "brier")
+    assert epistemic[NETWORK] == 0 < epistemic.drop(NETWORK).min()
+    assert epistemic[PRUNED] < epistemic["IPR", 1, 83, "1"] < epistemic[FULL]
+    assert aleatoric[TEN] > aleatoric["RLM(F)", 10, 83, "1"] > aleatoric[FULL]
+    assert brier["Full", 1, 0, "1/N"] < brier[NETWORK] < min(brier[FULL], brier["IPR", 1, 83, "1"])
+
+
+def test_rejecting_keeps_the_ranking_and_a_shift_turns_it_over(means):
+    recorded = on_record("uncertainty")
+
+    def at(series, strength):
+        along = series.partition("_")[0]
+        point = recorded.apply(lambda row: row[series][row[along].index(strength)], axis=1)
+        return means(recorded.assign(point=point), "point")[0]
+
+    kept, turned, noisy = at("rejected_accuracy", 20), at("rotation_nll", 30), at("noise_nll", 2)
+    assert kept[TEN] < kept[PRUNED] < kept[NETWORK]
+    assert turned[TEN] < turned[FULL] < turned[NETWORK]
+    assert noisy[TEN] < noisy[NETWORK] < noisy[PRUNED]
+    assert at("noise_ece", 0.5)[TEN] > 2 * at("noise_ece", 0.5)[NETWORK]
+    assert at("rotation_ece", 60).min() > 0.3
+    for nll, level, T in product((turned, noisy), LEVELS, BOTH):
+        assert nll["RLM(F)", 10, level, T] < nll["IPR", 1, level, T]
+    assert set(recorded["noise"].str[3]) == {2}  # as the chapter picks them
+    assert set(recorded["rotation"].str[2]) == {30}
+
+
+def test_all_are_overconfident_at_60_degrees():
+    recorded = on_record("predictions")
+    accuracy = recorded.groupby("strength")["accuracy"].mean()
+    assert accuracy[0] > accuracy[4]
+    assert (recorded.query("corruption == 'rotation' and strength == 3")["ece"] > 0.3).all()
+
+
+def test_one_dense_network_wins_2_megabytes(fmnist, means, live):
+    assert means(fmnist.query("bytes < 2e6"), "nll")[0].idxmin() == NETWORK
+    assert live("trade_offs", "changes")["changes"] == ["ece"]
+
+
+def test_the_sparsest_band_is_too_sure_and_no_interval_too_narrow(live):
+    found = live("regression", "posteriors", profile="quick")
+    densest, *_, sparsest = (each.uncertainty(torch.zeros(1, 1)) for each in found["posteriors"])
+    assert sparsest.epistemic < densest.epistemic / 2
+    ours, dropout = found["ours"], found["dropout"]
+    assert ours["coverage"].min() > 0.9
+    assert set(ours.index[ours["coverage"] > 0.94]) == {"energy", "yacht", "kin8nm"}
+    lead = (ours["log_likelihood"] - dropout["log_likelihood"]) / (ours["±"] ** 2 + dropout["±"] ** 2) ** 0.5
+    assert lead.min() > 0
+    assert set(lead.index[lead < 2]) == {"wine", "power"}
+
+
+def test_the_templates_recorded_report_picks_the_one_shot_mask():
+    report = recorded_table("reports").query("dataset == 'CIFAR-10' and seed == 0")
+    network, pick = report.iloc[0], report.loc[report["held_out_nll"].idxmin()]
+    assert (pick["method"], network["inference"]) == ("One-shot", "OPT")
+    assert pick["nll"] < network["nll"]
