@@ -79,6 +79,54 @@ viz.plot_traces(
 # improving during burn-in, which suggests that SGD had not finished with them. Most of the autocorrelation is gone after an epoch or two; the later
 # wiggles are the noise of an estimate from 50 samples.
 #
+# ## Recorded: effective sample size (Table 5)
+#
+# The paper does not say of *what* it takes the ESS. We take it of two things: the active weights, and the probability that each test case gives to its true class. The
+# table has the median over 500 of each. Its *bulk* ESS and *rank* R-hat work on ranks ([Vehtari et al., 2021](../book/bibliography.md)).
+
+# %%
+on_ranks = ["bulk_ess_weights", "bulk_ess_predictions"]
+on_ranks += ["rank_rhat_weights", "rank_rhat_predictions"]
+ess = on_record("mixing", dataset="fmnist")
+single = ess.query("chains == 1")
+table = summary(single, [*on_ranks, "kinetic_temperature"], by=["T", "level", "method"])
+viz.show_table(table, "One chain of 50 samples", source=single)
+
+# %% [markdown]
+# **It matters what the ESS is of.** At T = 1, IPR's samples at 95% are worth about three times as many independent draws of the predictions as of the
+# weights. R-hat agrees: the weights are far from converged, and the function that they compute is nearer. For one such chain the mask hardly matters, though the dense one is a little ahead.
+#
+# **A high ESS need not mean that a chain explores.** At T = 1/N the ESS of the predictions rises, while that of the weights falls. It says how soon a chain
+# forgets, and not [how much of the posterior it covers](posterior.ipynb).
+#
+# **The chain is hotter than it is told to be.** The *kinetic temperature*, $\text{mean}(r^2)\, N / \ell$ for momenta $r$ and the rate $\ell$, is its
+# thermometer. With exact gradients and small steps it reads $T / (1 - \eta/2)$ at friction $\eta$, which is 1.05 $T$ here. The excess at T = 1 is about what
+# the cold chain reads, whose noise is almost all from its batches.
+#
+# The paper's Table 5 pools five chains in one mask, and takes Pyro's mean ESS. Here it is, beside ours of the weights:
+
+# %%
+papers = pd.Series({
+    (0, "Full"): 3.20,
+    (89, "IPR"): 4.61, (89, "RLM(IPR)"): 2.69, (89, "RLM(F)"): 3.05, (89, "RGM"): 3.12,
+    (95, "IPR"): 5.78, (95, "RLM(IPR)"): 2.75, (95, "RLM(F)"): 3.67, (95, "RGM"): 3.59,
+})  # fmt: skip
+five = ess.query("chains == 5")
+table = summary(five, "ess_weights", by=["level", "method", "T"])[
+    "ess_weights"
+].unstack()
+table = (
+    table.add_prefix("ours, T = ")
+    .rename_axis(columns=None)
+    .assign(**{"the paper's": papers})
+)
+viz.show_table(table, "The ESS of five chains in one mask", source=five)
+
+# %% [markdown]
+# **Our cold chains have the paper's pattern:** the ESS rises with sparsity in the pruned mask, and at 95% a random mask has about half of that. At T = 1
+# the masks differ less. But **five chains do not agree on the weights.** At T = 1 their 250 samples are worth about ten draws, so we
+# [let no verdict rest on it](scorecard.ipynb#the-rules). All our values are above the paper's. Our chains share their SGD start; we have not tried others.
+#
 # ## Live: run it
 
 # %% tags=["parameters"]
@@ -124,8 +172,7 @@ viz.plot_traces(live[live["rounds"].isin([0, levels[0]])])
 # %% [markdown]
 # A trace that still falls after the dotted line has not finished burning in, and such a trend shows in the second panel as an autocorrelation that fades slowly.
 #
-# The paper does not say of *what* it takes the ESS. We take it of two things: the active weights, and the
-# probability that each test case gives to its true class. For 100 of each, in the first chain:
+# Here is the ESS of 100 weights and 100 predictions, in the first chain:
 
 # %%
 chain, some = study.chain(groups[0][0]), study.data.test.select(slice(100))
@@ -137,16 +184,9 @@ draws = {
 {of: round(bs.ess(each[None]).nanmedian().item(), 1) for of, each in draws.items()}
 
 # %% [markdown]
-# `measures.mixing` does that for whole groups, with the median over 500 quantities that are drawn at random. Its *bulk* ESS and *rank* R-hat work on ranks
-# ([Vehtari et al., 2021](../book/bibliography.md)). Its rows also have the tail ESS, and the paper's measure: the mean of the estimate in the Pyro library.
+# `measures.mixing` does that for whole groups. Its rows also have the tail ESS, and the paper's measure: the mean of the estimate in the Pyro library.
 
 # %%
-on_ranks = [
-    "bulk_ess_weights",
-    "bulk_ess_predictions",
-    "rank_rhat_weights",
-    "rank_rhat_predictions",
-]
 pools = [group[:count] for count in {1, repeats} for group in groups]
 mixing = measures.mixing(study, pools)
 offer("mixing", mixing)
@@ -174,49 +214,6 @@ viz.plot_traces(traces.query("level in [0, 95]"), title="The paper's Figure 9")
 viz.ChainExplorer(on_record("traces", having="rounds > 0"), method="RGM", sparsity=95.6)
 
 # %% [markdown]
-# ## Recorded: effective sample size (Table 5)
-
-# %%
-ess = on_record("mixing", dataset="fmnist")
-single = ess.query("chains == 1")
-table = summary(single, [*on_ranks, "kinetic_temperature"], by=["T", "level", "method"])
-viz.show_table(table, "One chain of 50 samples", source=single)
-
-# %% [markdown]
-# **It matters what the ESS is of.** At T = 1, IPR's samples at 95% are worth about three times as many independent draws of the predictions as of the
-# weights. R-hat agrees: the weights are far from converged, and the function that they compute is nearer. For one such chain the mask hardly matters, though the dense one is a little ahead.
-#
-# **A high ESS need not mean that a chain explores.** At T = 1/N the ESS of the predictions rises, while that of the weights falls. It says how soon a chain
-# forgets, and not [how much of the posterior it covers](posterior.ipynb).
-#
-# **The chain is hotter than it is told to be.** The *kinetic temperature*, $\text{mean}(r^2)\, N / \ell$ for momenta $r$ and the rate $\ell$, is its
-# thermometer. With exact gradients and small steps it reads $T / (1 - \eta/2)$ at friction $\eta$, which is 1.05 $T$ here. The excess at T = 1 is about what
-# the cold chain reads, whose noise is almost all from its batches.
-#
-# The paper's Table 5 pools five chains in one mask, and takes Pyro's mean ESS. Here it is, beside ours of the weights:
-
-# %%
-papers = pd.Series({
-    (0, "Full"): 3.20,
-    (89, "IPR"): 4.61, (89, "RLM(IPR)"): 2.69, (89, "RLM(F)"): 3.05, (89, "RGM"): 3.12,
-    (95, "IPR"): 5.78, (95, "RLM(IPR)"): 2.75, (95, "RLM(F)"): 3.67, (95, "RGM"): 3.59,
-})  # fmt: skip
-five = ess.query("chains == 5")
-table = summary(five, "ess_weights", by=["level", "method", "T"])[
-    "ess_weights"
-].unstack()
-table = (
-    table.add_prefix("ours, T = ")
-    .rename_axis(columns=None)
-    .assign(**{"the paper's": papers})
-)
-viz.show_table(table, "The ESS of five chains in one mask", source=five)
-
-# %% [markdown]
-# **Our cold chains have the paper's pattern:** the ESS rises with sparsity in the pruned mask, and at 95% a random mask has about half of that. At T = 1
-# the masks differ less. But **five chains do not agree on the weights.** At T = 1 their 250 samples are worth about ten draws, so we
-# [let no verdict rest on it](scorecard.ipynb#the-rules). All our values are above the paper's. Our chains share their SGD start; we have not tried others.
-#
 # ## Recorded: ResNet20 on CIFAR
 #
 # The traces at each sparsity on record, the lowest first. Here the rate falls along a cosine, so a chain keeps changing until it freezes at its end.

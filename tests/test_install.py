@@ -117,7 +117,7 @@ def like_colab(folder):
 
 def test_a_lone_notebook_installs_the_package_beside_colabs_versions(tmp_path, project):
     interpreter, lone = like_colab(tmp_path / "colab"), tmp_path / "lone"
-    lone.mkdir()
+    (lone / "bdlsparse").mkdir(parents=True)  # as cloning the repository leaves one
     notebook = nbformat.read(ROOT / "notebooks" / "trade_offs.ipynb", as_version=4)
     install = next(cell for cell in notebook.cells if cell.cell_type == "code")
     unset = subprocess.run(

@@ -42,7 +42,7 @@ def test_a_messy_table_gives_a_report_in_which_names_stay_text_and_a_posterior_w
     assert "'&lt;b&gt;' is missing in row 5" in markup
     assert names[0] not in markup
 
-    posterior = bs.Ensemble.load(tmp_path / "posterior.safetensors")
+    posterior = bs.Ensemble.load(tmp_path / "$x^$.safetensors")
     assert (list(posterior.classes), len(posterior)) == (names, 10)
     assert posterior.nbytes <= 7_000
 
@@ -65,7 +65,7 @@ def test_a_sheet_with_a_numeric_target_gives_an_answer_and_intervals_for_new_row
     first = next(output for cell in report.cells for output in cell.get("outputs", []))
     assert re.search(r"it beats [^;\n]*a linear model", first["data"]["text/markdown"])
 
-    assert main(["predict", str(tmp_path / "posterior.safetensors"), str(tmp_path / "new.xlsx")]) == 0
+    assert main(["predict", str(tmp_path / "houses.safetensors"), str(tmp_path / "new.xlsx")]) == 0
     answers = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert frame["price"][300:].reset_index(drop=True).between(answers["low"], answers["high"]).mean() > 0.8
     assert (answers["high"] - answers["low"]).mean() < 120

@@ -123,7 +123,7 @@ def race_resnet_sgd(images: Split, masks: Masks, epochs: int, rounds: int) -> pd
     model = ResNet20(seed=0)
 
     def sgd(mask: Mask, backend: str, batch_size: int = 128) -> None:
-        options = _QUIET | {"epochs": epochs, "batch_size": batch_size, "backend": backend}
+        options: dict[str, Any] = _QUIET | {"epochs": epochs, "batch_size": batch_size, "backend": backend}
         train_sgd(copy.deepcopy(model), images, mask=mask, **options)
 
     fused: Calls = {(f"fused, batch {n}", "none", 0): partial(sgd, {}, "fused", n) for n in (32, 128)}

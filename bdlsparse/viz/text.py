@@ -146,7 +146,7 @@ def _text(column: Any, digits: int, cell: Any) -> str | Links:
     if cell is None or (isinstance(cell, Real) and not math.isfinite(cell)):
         return "–"
     if isinstance(cell, bool) or not isinstance(cell, Real):
-        return DATASET_NAMES.get(cell, cell) if column == "dataset" else str(cell)
+        return DATASET_NAMES.get(str(cell), str(cell)) if column == "dataset" else str(cell)
     if column in _COLUMNS and _COLUMNS[column][1]:
         return _COLUMNS[column][1].format(cell)
     return f"{cell:,}" if isinstance(cell, Integral) else f"{cell:,.{digits}f}"

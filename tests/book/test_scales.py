@@ -1,7 +1,5 @@
 """The chapters' CIFAR sections say their scale, and take records at the paper's with no edit."""
 
-import ast
-import re
 import shutil
 
 import IPython.display
@@ -9,13 +7,13 @@ import jupytext
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
+import seaborn as sns
 from toys import ROOT
 
 from bdlsparse.study import records
 from bdlsparse.study.lookup import cifar_on_record
 
 CHAPTERS = ["optimized_masks", "random_masks", "mixing", "sampling_or_optimizing", "scorecard"]
-NEEDED = re.compile(r"cifar|CIFAR(?!-)|on_record|papers_seconds")  # the cells on CIFAR, and what they use
 
 
 @pytest.fixture
@@ -29,9 +27,9 @@ def cifar10_at_the_papers_scale(tmp_path, monkeypatch):
     monkeypatch.setattr(records, "RECORDS_FOLDER", tmp_path)
 
 
-def shown_about_cifar(chapter, monkeypatch):
-    """The texts and figure titles of the recorded cells that speak of CIFAR."""
-    shown, names, is_live = [], {}, chapter != "scorecard"
+def shown_by(chapter, monkeypatch):
+    """The texts and figure titles of a chapter, less its live part and the explorers."""
+    shown, names, is_live = [], {}, False
 
     def show_figure():
         shown.append(plt.gcf().get_suptitle())
@@ -41,38 +39,28 @@ def shown_about_cifar(chapter, monkeypatch):
         shown.append(output["text/plain"] if isinstance(output, dict) else output.data)
 
     monkeypatch.setattr(plt, "show", show_figure)
+    monkeypatch.setattr(sns, "lineplot", lambda **_: None)  # which takes most of the time
     monkeypatch.setattr(IPython.display, "display", display)
     for cell in jupytext.read(ROOT / "notebooks" / f"{chapter}.py").cells:
-        is_live &= "recorded" not in cell.metadata.get("tags", [])
-        if cell.cell_type == "code":
-            tree = ast.parse(cell.source)
-            if is_live or not NEEDED.search(cell.source):
-                definitions = ast.Import | ast.ImportFrom | ast.FunctionDef
-                tree.body = [node for node in tree.body if isinstance(node, definitions)]
-            exec(compile(tree, chapter, "exec"), names)
+        tags = cell.metadata.get("tags", [])
+        is_live = "parameters" in tags or (is_live and "recorded" not in tags)
+        if cell.cell_type == "code" and not is_live:
+            exec(cell.source, names)
     return "\n".join(shown)
-
-
-@pytest.mark.parametrize("chapter", CHAPTERS[:-1])  # the scorecard draws on no reduced record
-def test_reduced_records_are_shown_as_such(chapter):
-    cells = jupytext.read(ROOT / "notebooks" / f"{chapter}.ipynb").cells
-    is_reduced = "reduced" in set(cifar_on_record("metrics")["profile"])
-    assert ("**Reduced scale.**" in str([cell.get("outputs") for cell in cells])) == is_reduced
 
 
 @pytest.mark.usefixtures("cifar10_at_the_papers_scale")
 @pytest.mark.parametrize("chapter", CHAPTERS)
-def test_records_at_the_papers_scale_replace_the_reduced_ones(chapter, monkeypatch):
-    shown = shown_about_cifar(chapter, monkeypatch)
-    assert "CIFAR-10, paper profile" in shown
-    assert "CIFAR-10, at reduced scale" not in shown
-    assert "The runs on CIFAR-10 " not in shown
+def test_records_at_the_papers_scale_are_shown_beside_the_short_ones(chapter, monkeypatch):
+    shown = shown_by(chapter, monkeypatch)
+    assert "CIFAR-10, paper profile" in shown or "(CIFAR-10)" in shown
+    assert "**Short schedules.**" in shown
+    assert "reduced" not in shown
 
 
-def test_a_dense_network_alone_does_not_displace_the_figures(tmp_path, monkeypatch):
-    table = pd.read_csv(records.RECORDS_FOLDER / "metrics.csv", dtype=str)
-    rehearsal = table.query("dataset == 'cifar100' and profile == 'reduced'")
-    dense = rehearsal.query("method == 'Full'").assign(profile="paper")
-    pd.concat([rehearsal, dense]).to_csv(tmp_path / "metrics.csv", index=False)
+def test_a_dense_network_alone_makes_no_figure(tmp_path, monkeypatch):
+    table = pd.read_csv(records.RECORDS_FOLDER / "metrics.csv", dtype=str).query("profile == 'short'")
+    dense = table.query("method == 'Full'").assign(profile="paper")
+    pd.concat([table, dense]).to_csv(tmp_path / "metrics.csv", index=False)
     monkeypatch.setattr(records, "RECORDS_FOLDER", tmp_path)
-    assert cifar_on_record("metrics")["profile"].tolist() == ["reduced"] * len(rehearsal)
+    assert set(cifar_on_record("metrics")["profile"]) == {"short"}

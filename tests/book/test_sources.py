@@ -1,19 +1,22 @@
 """What is committed: notebooks in step with their sources, clean outputs, and manual code that runs."""
 
+import ast
 import base64
 import io
 import json
 import re
+import sys
+import tomllib
 from types import SimpleNamespace
 
 import jupytext
 import pytest
 import yaml
-from guards import guards_of
 from PIL import Image
 from toys import ROOT
 
 from bdlsparse.cli.address import repository_address, with_address, with_launch_buttons
+from bdlsparse.cli.book import FOLDING_TAGS
 from bdlsparse.viz.pages import mend_buttons
 
 NOTEBOOKS = sorted({path.with_suffix(".ipynb") for path in (ROOT / "notebooks").glob("*.*py*")})
@@ -45,10 +48,43 @@ def test_a_notebook_is_in_step_executed_and_clean(path):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_chapter_leaves_its_asserts_to_guards_that_each_find_their_cell(path):
-    code = [source for kind, source, _ in cells_of(path) if kind == "code"]
-    assert not [source for source in code if re.search(r"^ *assert ", source, re.MULTILINE)]
-    assert {sum(guard.words in source for source in code) for guard in guards_of(path.stem)} == {1}
+def test_a_chapter_asserts_nothing_computes_little_prose_and_folds_in_colab_too(path):
+    code = [cell for cell in jupytext.read(path).cells if cell.cell_type == "code"]
+    assert not [cell for cell in code if re.search(r"^ *assert ", cell.source, re.MULTILINE)]
+    assert sum(cell.source.count("viz.say(") for cell in code) <= 2
+    for cell in code:
+        is_folded = bool(FOLDING_TAGS.intersection(cell.metadata.get("tags", [])))
+        assert cell.source.startswith("# @title ") == (cell.metadata.get("cellView") == "form") == is_folded
+
+
+def imports_of(path):
+    code = "\n".join(source for kind, source, _ in cells_of(path.with_suffix(".py")) if kind == "code")
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (
+                f"{node.module}.{name.name}" if isinstance(node, ast.ImportFrom) else name.name
+                for name in node.names
+            )
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_chapter_imports_only_what_the_package_installs(path):
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    modules = {re.match(r"[\w-]+", each)[0].replace("scikit-learn", "sklearn") for each in declared}
+    modules |= {"bdlsparse", "IPython", *sys.stdlib_module_names}  # a kernel has IPython
+    assert {name.partition(".")[0] for name in imports_of(path)} <= modules
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in NOTEBOOKS if path.stem not in ("budget", "your_data")],
+    ids=lambda path: path.stem,
+)
+def test_a_chapter_imports_only_what_the_reference_lists(path, built):
+    listed = set(
+        re.findall(r'id="(?:module-)?(bdlsparse[\w.]*)"', (built / "book/manual/api.html").read_text())
+    )
+    assert {name for name in imports_of(path) if name.startswith("bdlsparse")} <= listed
 
 
 def test_every_notebook_starts_with_the_same_install_cell():

@@ -33,7 +33,7 @@ def as_the_paper_says(dataset, method, level, chains, inference):
         "ece": 0.1 if dataset == "cifar100" else 0.01,
         "parameters": 1 if inference == "OPT" else 2,
         "train_epochs": 100,
-        "bulk_ess_weights": 40,
+        "bulk_ess_weights": 40 if dataset != "fmnist" else {"Full": 30, "IPR": 40}.get(method, 20),
         "bulk_ess_predictions": 40,
         "inll": slow_start,
         "speed_ups": [2.0, 3.0],
@@ -58,8 +58,10 @@ def the_opposite(dataset, method, level, chains, inference):
 def tables(world, noise=1e-4, seeds=3):
     random, rows = np.random.default_rng(0), []
     kinds = [(m, 1, i) for m in ("IP", "IPR") for i in ("OPT", "SGHMC")]
-    kinds += [(m, c, "SGHMC") for m in ("RLM(F)", "RGM", "RLM(IPR)") for c in (1, 10)]
-    grid = [("Full", 0, 1, i) for i in ("OPT", "SGHMC")] + [(m, x, c, i) for m, c, i in kinds for x in LEVELS]
+    kinds += [(m, c, "SGHMC") for m in ("RLM(F)", "RGM", "RLM(IPR)") for c in (1, 5, 10)]
+    kinds.append(("IPR", 5, "SGHMC"))
+    grid = [("Full", 0, 1, "OPT"), ("Full", 0, 1, "SGHMC"), ("Full", 0, 5, "SGHMC")]
+    grid += [(m, x, c, i) for m, c, i in kinds for x in LEVELS]
     for dataset in ("fmnist", "cifar10", "cifar100"):
         for method, level, chains, inference in grid:
             for seed in range(seeds):
@@ -88,6 +90,8 @@ def tables(world, noise=1e-4, seeds=3):
                         "train_cases": 100,
                         "samples": 50,
                         "burn_in": 10,
+                        "rank_rhat_weights": 1.05,
+                        "rank_rhat_predictions": 1.05,
                         "temperature": math.nan if inference == "OPT" else 1.0,
                         "work": "one image",
                         "mask": "pruned",
@@ -129,7 +133,7 @@ def test_what_is_not_on_record_is_not_run():
 
 def test_a_short_record_is_judged_by_its_own_chains_yields_to_the_papers_and_a_reduced_one_is_not_judged():
     full = tables(the_opposite)["metrics"]
-    short = tables(as_the_paper_says)["metrics"].query("dataset != 'fmnist'")
+    short = tables(as_the_paper_says)["metrics"].query("dataset != 'fmnist' and chains != 5")
     short = short.assign(profile="short", chains=short["chains"].replace(10, 5), samples=10)
     short["parameters"] = np.where(short["inference"] == "SGHMC", 0.4, 1)
 
@@ -147,6 +151,25 @@ def test_a_short_record_is_judged_by_its_own_chains_yields_to_the_papers_and_a_r
     assert mixed["cifar100", 3] == "short holds"  # it compares the two, and does so at one scale
     one_seed = judged(short, full.query("dataset == 'cifar10' and seed == 0"))
     assert (one_seed["cifar10", 8], one_seed["cifar10", 11][:5]) == ("short holds", "paper")
+
+
+def test_chains_that_have_not_converged_decide_nothing_about_their_ess():
+    made_up = {name: rows.assign(rank_rhat_weights=1.4) for name, rows in tables(the_opposite).items()}
+    checks = judge(made_up, claims=[13]).query("temperature == '1' and not check.str.contains('predictions')")
+    assert set(zip(checks["verdict"], checks["lacks"], strict=True)) == {
+        ("inconclusive", ("chains that converge",))
+    }
+
+
+def test_an_open_check_names_the_mask_the_level_or_the_seeds_that_it_lacks():
+    rows = tables(as_the_paper_says, noise=1.0)["metrics"]
+    rows = rows.query("not (method == 'RGM' and level == 83) and not (method == 'RLM(F)' and seed > 0)")
+    checks = judge({"metrics": rows}, claims=[8], datasets=["cifar10"]).query("temperature == '1'")
+    assert checks["lacks"].tolist() == [
+        ("a second seed of RLM(F) ×10 at 83%",),
+        ("RGM ×10 at 83%",),
+        ("more seeds",),
+    ]
 
 
 def test_one_failure_decides_a_claim_and_one_gap_leaves_it_open():

@@ -69,7 +69,8 @@ def test_the_networks_in_the_checkout_are_whole_and_small(tmp_path):
     for path in paths:
         network = bs.Ensemble.load(path)
         assert path.name.startswith(f"cifar{len(network.classes)}-")
-        assert len(network.chains[0].trace) == get_profile("short", "cifar10").sgd.epochs
+        profile = get_profile("paper" if "-paper-" in path.name else "short", "cifar10")
+        assert len(network.chains[0].trace) == profile.sgd.epochs
 
 
 @pytest.mark.parametrize("workers_have_one", [True, False])
