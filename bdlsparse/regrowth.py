@@ -24,6 +24,7 @@ class Regrowth:
 
     SET (Mocanu et al., 2018) grows them at random, and RigL (Evci et al., 2020) where the gradient is
     steepest. They move once in `every` epochs, and their share falls from `fraction` to none along a cosine.
+    That schedule and the start at zero are RigL's: the original SET moves a fixed share, to random values.
     Pass one to `train_sgd` as `rewire`, or call `regrown_mask`.
     """
 

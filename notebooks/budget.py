@@ -13,8 +13,8 @@
 #
 # That is the paper's promise, and its own recipe does not keep it: pruning trains the network many times over, and fifty
 # samples outweigh one network even at 95% sparsity. So we change the recipe, and race it against everything else that
-# the same budget buys. On Fashion-MNIST it wins, with five sparse networks whose masks regrow. But they do as well without the sampling, and
-# recalibrating the dense network nearly closes the gap.
+# the same budget buys. On Fashion-MNIST five sparse networks whose masks regrow beat the dense one, but not clearly once it is recalibrated.
+# Sampling adds nothing to them.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -91,13 +91,14 @@ study = Study.from_parameters(globals())
 # The new recipe differs from the paper's in three ways:
 #
 # - **Masks that regrow.** SET ([Mocanu et al., 2018](../book/bibliography.md)) starts from a random mask. After each epoch it drops the smallest weights
-#   and grows as many at random. No dense network is ever trained.
+#   and grows as many at random. No dense network is ever trained. Ours departs from theirs in two ways, both from RigL ([Evci et al., 2020](../book/bibliography.md)):
+#   new weights start at zero, and ever fewer move. An ensemble of such networks for the cost of one is *FreeTickets* ([Liu et al., 2022](../book/bibliography.md)).
 # - **Five short chains**, each in its own mask at 93% sparsity, with two samples from each.
 # - **Settings of its own**, chosen on held-out images.
 #
 # Its rivals are one dense network, a deep ensemble of *Narrow* networks, which are dense but have as few weights as a sparse one, and the five sparse networks without any sampling.
 # The dense network sets the budget, and the others are sized to fit it. We chose the sparse team's shape, among five levels from 83%
-# to 96%, in trials on the same held-out images.
+# to 96%, in trials on the same held-out images. The dense network had no such search over its shape.
 
 # %%
 usual = study.profile.sgd
@@ -424,9 +425,9 @@ for measure, name in {"nll": "NLL", "foreign_auroc": "AUROC on digits"}.items():
 
 # %% [markdown]
 # **The sampled ensemble beats the dense network,** in fewer bytes, less training and less time for a batch. It misses the budget in one place: a lone image takes longer.
-# Against the recalibrated network the gap is too little to be sure of.
+# Against the recalibrated network the interval includes zero.
 #
-# **But the same five networks do as well without any sampling,** and they are smaller and faster still. Four epochs at a small rate do not take a chain far, so do not expect it to
+# **But the same five networks do a shade better without any sampling,** in every seed, and they are smaller and faster still. Four epochs at a small rate do not take a chain far, so do not expect it to
 # [cover the posterior](posterior.ipynb). The narrow ensemble and the distilled network, which alone is over the budget for training, come behind both. Rounding to float16 moves no NLL by 0.001.
 #
 # Give the explorer a budget of your own. Its megabytes are those on disk.

@@ -83,7 +83,8 @@ viz.show_table(table, "Recorded: means over the splits. Dropout's are as publish
 # **The sparse posterior has the better log-likelihood on all six sets,** though on wine and power by less than two standard errors. Its 90% intervals are never too
 # narrow. On energy, yacht and kin8nm they hold over 94%, so they are too wide.
 #
-# **The networks are not of one size.** Dropout's has one hidden layer of 50 units, and a few hundred parameters. Each of our 120 samples has two layers of 100, and over
+# **The comparison favours us twice.** On energy and yacht, our two largest wins, dropout chose the highest noise precision that its grid offered in all 20 splits. That precision,
+# 0.75, allows no log-likelihood above −1.06, however good the predictions. And the networks are not of one size. Dropout's has one hidden layer of 50 units, and a few hundred parameters. Each of our 120 samples has two layers of 100, and over
 # two thousand active parameters. So this shows that a sparse posterior is competitive, and not that SGHMC beats dropout in the same network.
 #
 # ## Live: a gap in the data

@@ -11,7 +11,7 @@
 #
 # *The point of a posterior is to know when it does not know. Does a sparse one?*
 #
-# It finds its own mistakes no better than one network does. The disagreement of its samples can help to catch foreign images.
+# It finds its own mistakes no better than one network does, and foreign images a little better.
 #
 # The paper is motivated by robustness and by splitting uncertainty into its parts, but measures neither. We do. With
 # $p_s$ the class probabilities of sample $s$, $\bar p$ their mean, and $H$ the entropy, the *total* uncertainty has two parts:
@@ -77,9 +77,10 @@ viz.show_table(table, "Dense, and at 95%", digits=3, source=sparsest)
 # %% [markdown]
 # **For finding its own errors, a posterior is no better than one network.** No ensemble passes it by even 0.01, and random masks at 95% fall behind.
 #
-# **For finding foreign images it can be better, by the disagreement of its samples.** That beats one network's entropy for the dense chain at T = 1, but not
-# when it is cold, and a cold pruned chain has less still. Ten random masks, which are different networks from the start, do not need the noise. Mind that this sets two
-# measures against each other: the middle column has the entropy throughout.
+# **For finding foreign images it is a little better.** Compare like with like, in the middle column: the dense chain at T = 1 and the random masks gain 0.02 to 0.03 on one network,
+# and one cold chain gains nothing to speak of.
+#
+# The last column compares ensembles with each other. Disagreement is the better detector for chains at T = 1 and for ten masks, and the worse for one cold chain.
 #
 # ## Live: three ways to leave the training set
 
@@ -197,7 +198,7 @@ viz.plot_against_sparsity(shifted, ["noisy", "noisy_ece", "turned", "turned_ece"
 # ## What we learned
 #
 # - To catch ordinary mistakes, one network's confidence is as good as any posterior here.
-# - To catch foreign inputs, use the epistemic part, from chains at T = 1 or from many masks. One cold chain has little.
+# - To catch foreign inputs, use the epistemic part if you have chains at T = 1 or many masks. With one cold chain, use the entropy.
 # - At 95%, one pruned chain wins on clean images, and ten random chains under a strong shift.
 # - This is one data set, one kind of foreign image, and an MLP. The [explorer](trade_offs.ipynb) sets these measures
 #   against cost.

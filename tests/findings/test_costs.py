@@ -73,7 +73,8 @@ def test_the_posterior_wins_the_race_and_sampling_adds_nothing():
     assert gap["recalibrated"]["nll"] < 0 < gap["recalibrated"]["high"]
     assert gap["narrow ensemble"]["high"] < 0
     assert gap["distilled"]["nll"] < 0
-    assert abs(gap["sparse ensemble"]["nll"]) < 0.002
+    by_seed = raced.pivot(index="seed", columns="variant", values="nll")
+    assert (by_seed["posterior"] - by_seed["sparse ensemble"]).dropna().between(0, 0.002).all()
 
 
 def test_the_recipe_loses_on_cifar():

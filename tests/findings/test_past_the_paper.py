@@ -31,9 +31,11 @@ def test_disagreement_finds_foreign_images_but_not_errors(means):
     errors, entropy, disagreement = means(recorded, "error_auroc", "foreign_auroc", "foreign_epistemic_auroc")
     assert errors.max() < errors[NETWORK] + 0.01
     assert errors[TEN] < errors[PRUNED]
-    assert disagreement[FULL] > entropy[FULL] > entropy[NETWORK]
-    assert disagreement["IPR", 1, 95, "1/N"] < disagreement["Full", 1, 0, "1/N"] < entropy[NETWORK]
-    assert (disagreement["RLM(F)"] > entropy[NETWORK]).all()
+    gain, cold = entropy - entropy[NETWORK], [("IPR", 1, 95, "1/N"), ("Full", 1, 0, "1/N")]
+    assert gain[[FULL, TEN, ("RLM(F)", 10, 95, "1/N")]].between(0.015, 0.035).all()
+    assert gain[cold].abs().max() < 0.01
+    assert (disagreement - entropy)[cold].max() < 0 < (disagreement - entropy)[[FULL, PRUNED, TEN]].min()
+    assert (disagreement["RLM(F)"] > entropy["RLM(F)"]).all()
 
 
 def test_pruning_shrinks_the_epistemic_part(means):
