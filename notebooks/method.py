@@ -105,6 +105,8 @@ for axis, title in zip((left, right), titles, strict=True):
 #
 # This is the **posterior predictive**. With two weights we could evaluate the posterior on a grid, and the blue curves are drawn
 # from that. A neural network has far too many, so we need another way to get $S$ *samples* $\theta_s$. The grid will tell us whether it works.
+#
+# *On the ten-minute path, go on to [who wins where](temperature.ipynb#recorded-who-wins-where). A chain there is a training run with added noise, which gives such samples.*
 
 # %% [markdown]
 # ## SGD with momentum, plus noise

@@ -61,7 +61,7 @@ viz.use_style()
 # ## Recorded: how close does each come?
 #
 # Each dot sets one sampler's predictions against those of an HMC chain, the *reference*, in a pruned mask (IPR) or a random one (RLM(F)). The two measures are those of
-# Izmailov and others ([2021](../book/bibliography.md)). *Agreement* is the share of test images on which both pick the same class. *Total variation* is half the summed
+# [Izmailov et al. (2021)](../book/bibliography.md). *Agreement* is the share of test images on which both pick the same class. *Total variation* is half the summed
 # difference of their probabilities, averaged over the images.
 #
 # No single chain can be expected to come closer than a second HMC chain does. That one, thinned to as few samples as the rivals have, is the dashed *ceiling*.

@@ -133,13 +133,24 @@ viz.plot_against_sparsity(with_chains(results, max(chain_counts)))
 # IPR has a head start here: pruning gets a brief training for each round, and a random mask only one.
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: one chain, five and ten (Figures 5 to 7)
+# ## Recorded: one chain, five and ten
+#
+# ### One chain in a random mask (Figure 5)
 
 # %%
-for chains, number in {1: 5, 5: 6, 10: 7}.items():
-    viz.plot_against_sparsity(
-        with_chains(recorded, chains), title=f"The paper's Figure {number}"
-    )
+viz.plot_against_sparsity(with_chains(recorded, 1), title="The paper's Figure 5")
+
+# %% [markdown]
+# ### Five chains (Figure 6)
+
+# %%
+viz.plot_against_sparsity(with_chains(recorded, 5), title="The paper's Figure 6")
+
+# %% [markdown]
+# ### Ten chains (Figure 7)
+
+# %%
+viz.plot_against_sparsity(ten, title="The paper's Figure 7")
 
 # %%
 cold = recorded.query("method == 'RLM(F)' and level == 83 and T == '1/N'")

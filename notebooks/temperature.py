@@ -98,6 +98,8 @@ viz.show_table(
 # Loosen the prior to 20, and they win at T = 1 too. Our guess, which we have not tested, is that both dials hold a network back from fitting
 # its training images, and that the pruned mask needs more of that than the random ones.
 #
+# *On the ten-minute path, go on to [the race against one dense network](budget.ipynb#recorded-the-race).*
+#
 # ## Why the temperature is in doubt
 #
 # The paper's algorithm and the code that it cites add different amounts of noise. For a rate $\ell$ on the mean loss, friction $\eta$ and $N$ training cases:

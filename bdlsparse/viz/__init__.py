@@ -12,6 +12,7 @@ from .figures import (
     plot_traces,
 )
 from .form import TrainingForm
+from .playground import Playground
 from .style import COLOURS, source_of, temperature_labels, use_style
 from .text import mean_of, say, show_table
 from .trade_offs import TradeOffExplorer
@@ -23,6 +24,7 @@ __all__ = [
     "ChainExplorer",
     "GridExplorer",
     "MaskExplorer",
+    "Playground",
     "PredictionExplorer",
     "TradeOffExplorer",
     "TrainingForm",

@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ def setup(app: Any) -> dict[str, bool]:
     app.connect("doctree-read", adapt_figures, priority=400)  # before the images are collected
     app.connect("doctree-read", link_terms)
     app.connect("doctree-read", keep_temperatures_whole)
+    app.connect("doctree-resolved", aim_citations)
+    app.connect("build-finished", wrap_notebooks)
     app.connect("html-page-context", mend_buttons, priority=600)  # after the theme has made them
     app.connect("autodoc-process-signature", explorer_signature)
     app.connect("autodoc-process-docstring", explorer_traits)
@@ -88,6 +91,24 @@ def _is_prose(text: nodes.Node) -> bool:
     while isinstance(node, nodes.emphasis):
         node = node.parent
     return isinstance(node, nodes.paragraph) and not isinstance(node.parent, nodes.entry)
+
+
+def aim_citations(app: Any, doctree: nodes.document, page: str) -> None:
+    """A chapter cites by a plain link, which Jupyter can show. Its author and year begin the entry's key."""
+    for link in doctree.findall(nodes.reference):
+        words = unicodedata.normalize("NFKD", link.astext()).encode("ascii", "ignore").decode().lower()
+        cited = re.match(r"([a-z]+).*(\d{4})", words)
+        if cited and link.get("refuri", "").endswith("bibliography.html"):
+            for entry in app.env.get_domain("cite").citations:
+                if entry.key.startswith(cited[1] + cited[2]):
+                    link["refuri"] += f"#{entry.citation_id}"
+
+
+def wrap_notebooks(app: Any, error: Exception | None) -> None:
+    """A page opened from a file cannot download or fetch its notebook, but can run a script."""
+    for notebook in Path(app.outdir, "_sources").glob("notebooks/*.ipynb"):
+        arguments = json.dumps([notebook.name, notebook.read_text(encoding="utf-8")])
+        notebook.with_suffix(".ipynb.js").write_text(f"saveAs(...{arguments});")
 
 
 def mend_buttons(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import chain
 
 import pandas as pd
 
@@ -54,16 +55,13 @@ def _rates(checks: pd.DataFrame) -> str:
 
 def _lacking(checks: pd.DataFrame) -> str:
     """What an open claim needs, in short: each kind of run once with all its levels, and then seeds."""
-    parts = []
-    for dataset, rows in checks[checks["claim_verdict"].isin(UNDECIDED)].groupby("dataset"):
-        levels: dict[str, list[str]] = {}
-        for lack in dict.fromkeys(re.sub("(?<=^a second seed).*", "", each) for each in rows["lacks"].sum()):
-            kind, _, level = lack.partition(" at ")
-            levels.setdefault(kind, []).append(level)
-        needs = [f"{kind} at {', '.join(sorted(at))}" if all(at) else kind for kind, at in levels.items()]
-        prefix = f"{DATASET_NAMES[dataset]}: " if checks["dataset"].nunique() > 1 else ""
-        parts.append(prefix + "; ".join(sorted(needs, key=lambda need: "seed" in need)))
-    return ". ".join(parts)
+    lacks = chain.from_iterable(checks.loc[checks["claim_verdict"].isin(UNDECIDED), "lacks"])
+    levels: dict[str, list[str]] = {}
+    for lack in dict.fromkeys(re.sub("(?<=^a second seed).*", "", each) for each in lacks):
+        kind, _, level = lack.partition(" at ")
+        levels.setdefault(kind, []).append(level)
+    needs = [f"{kind} at {', '.join(sorted(at))}" if all(at) else kind for kind, at in levels.items()]
+    return "; ".join(sorted(needs, key=lambda need: "seed" in need))
 
 
 def _scale_of(checks: pd.DataFrame) -> pd.Series:
@@ -74,34 +72,28 @@ def _scale_of(checks: pd.DataFrame) -> pd.Series:
 def show_verdicts(
     checks: pd.DataFrame, caption: str = "Verdicts by the scorecard's rules", *, linked: bool = False
 ) -> None:
-    """From the table that `judge` makes: a row for each claim, and a column for each setting that was run.
+    """From what `judge` makes: a table for each data set, of its claims by temperature.
 
     With `linked`, a claim's number leads to its table from `show_evidence` on the same page.
     """
-    checks = checks.assign(
-        column=checks["dataset"].map(DATASET_NAMES) + ", T\N{NBSP}=\N{NBSP}" + checks["temperature"],
-        cell=checks["claim_verdict"].replace("not run", _UNTESTED) + _scale_of(checks),
-    )
-    card = checks.pivot_table("cell", "claim", "column", aggfunc="first").rename_axis("#")
-    if card.isna().any(axis=None):
-        caption += ". A dash: the paper makes no such claim for that data set"
-    card.insert(0, "The paper says", card.index.map(_SAYS))
-    if any(lacking := [_lacking(rows) for _, rows in checks.groupby("claim")]):
-        card["What is lacking"] = lacking
-    if linked:
-        shown = checks.query("claim_verdict != 'not run'").groupby("claim")["dataset"].first()
-        card.index = pd.Index([_number(claim, shown.get(claim)) for claim in card.index], object, name="#")
-    show_table(card, f"{caption}.{_rates(checks)}", mark=_COLOURED)
+    checks = checks.assign(cell=checks["claim_verdict"].replace("not run", _UNTESTED) + _scale_of(checks))
+    for dataset, rows in checks.groupby("dataset"):
+        card = rows.pivot_table("cell", "claim", "temperature", aggfunc="first").rename_axis("#")
+        card = card.add_prefix("T\N{NBSP}=\N{NBSP}")
+        card.insert(0, "The paper says", card.index.map(_SAYS))
+        if any(lacking := [_lacking(claim) for _, claim in rows.groupby("claim")]):
+            card["What is lacking"] = lacking
+        if linked:
+            run = set(rows.query("claim_verdict != 'not run'")["claim"])
+            numbers = [_number(claim, dataset) if claim in run else claim for claim in card.index]
+            card.index = pd.Index(numbers, object, name="#")
+        name = DATASET_NAMES[str(dataset)]
+        title = caption if name in caption else f"{caption}, on {name}"
+        show_table(card, f"{title}.{_rates(rows)}", mark=_COLOURED)
 
 
-def _number(claim: int, dataset: str | None) -> Links | int:
-    if dataset is None:
-        return claim
-    return Links({str(claim): f"evidence-{dataset}-{claim}"}, f"verdict-{_card_of(dataset)}-{claim}")
-
-
-def _card_of(dataset: str) -> str:
-    return "cifar" if dataset in CIFAR else dataset
+def _number(claim: int, dataset: object) -> Links:
+    return Links({str(claim): f"evidence-{dataset}-{claim}"}, f"verdict-{dataset}-{claim}")
 
 
 def show_tally(checks: pd.DataFrame) -> None:
@@ -111,7 +103,7 @@ def show_tally(checks: pd.DataFrame) -> None:
         claims = card.drop_duplicates("claim").groupby("claim_verdict")["claim"].agg(list)
         row = rows[DATASET_NAMES[dataset], temperature] = {}
         for verdict in _COLOURED.split():
-            targets = {str(n): f"verdict-{_card_of(dataset)}-{n}" for n in claims.get(verdict, [])}
+            targets = {str(n): f"verdict-{dataset}-{n}" for n in claims.get(verdict, [])}
             row[verdict] = Links(targets) if targets else "none"
         row[_UNTESTED] = f"{len(claims.get('not run', []))} claims"
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["data set", "T"])

@@ -18,9 +18,14 @@ def _static(name: str) -> str:
     return resources.files(__package__).joinpath("static", name).read_text(encoding="utf-8")
 
 
+def joined(*scripts: str) -> str:
+    """As one module: a widget's module cannot import its neighbours."""
+    return "\n".join(map(_static, scripts))
+
+
 def module_of(script: str) -> str:
-    """One explorer with the code that all share: a widget's module cannot import its neighbours."""
-    return "\n".join(map(_static, ("controls.js", "charts.js", script, "widget.js")))
+    """One explorer with the code that all share."""
+    return joined("controls.js", "charts.js", script, "widget.js")
 
 
 class Explorer(anywidget.AnyWidget):

@@ -22,3 +22,34 @@ addEventListener("load", () => {
     new ResizeObserver(() => (hint.hidden = box.scrollWidth <= box.clientWidth + 2)).observe(box);
   }
 });
+
+function saveAs(name, text) {
+  Object.assign(document.createElement("a"), { download: name, href: URL.createObjectURL(new Blob([text])) }).click();
+}
+
+addEventListener("DOMContentLoaded", () => {
+  for (const link of document.querySelectorAll("a.btn-download-source-button[href$='.ipynb']")) {
+    link.download = "";
+    if (location.protocol !== "file:") continue;
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      document.head.append(Object.assign(document.createElement("script"), { src: `${link.href}.js` }));
+    });
+  }
+
+  // Whoever jumps to a row sees its headings, by book.css.
+  for (const cell of document.querySelectorAll("table.results tr:has([id^='verdict']) td:nth-child(n + 3):not(:empty)")) {
+    cell.dataset.heading = cell.closest("table").tHead.rows[0].cells[cell.cellIndex].textContent;
+  }
+
+  document.querySelector(".bd-sidebar-secondary")?.addEventListener("click", ({ target }) => {
+    if (target.closest("a")) document.getElementById("pst-secondary-sidebar-checkbox").checked = false;
+  });
+});
+
+// A search result's snippet comes from the article, and not from the buttons above it. This runs before the search does.
+document.addEventListener("DOMContentLoaded", () => {
+  if (typeof Search === "undefined") return;
+  const { htmlToText } = Search;
+  Search.htmlToText = (html, anchor) => htmlToText(html, anchor || "article");
+});

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import subprocess
 import sys
@@ -26,7 +27,7 @@ PAGES = ["book/introduction", *(f"notebooks/{name}" for name in CHAPTERS)]
 def explorer_on(page, built):
     def visit(name, unfolded=True):
         page.goto(f"{built.as_uri()}/{name}.html")
-        explorer = page.locator("[data-explorer]").first
+        explorer = page.locator("[data-explorer]:not(:has(.playground))").first
         explorer.locator("svg").first.wait_for()
         for fold in explorer.locator("summary").all() if unfolded else []:
             fold.click()
@@ -72,7 +73,8 @@ def test_every_control_changes_the_figure_by_keyboard_and_reset_undoes_it(explor
     plot = explorer.locator("svg:has([data-value])").first
     plot.press("ArrowRight")
     page.keyboard.press("ArrowRight")
-    expect(explorer.locator(".readout")).to_have_text(marks(plot)[1])
+    expect(explorer.locator(".readout")).to_have_text(page.evaluate("document.activeElement.dataset.value"))
+    assert explorer.locator(".readout").inner_text() != marks(plot)[0]
 
     def hovering_shows_a_value():  # tried again if the page was still scrolling under the pointer
         plot.locator("[data-value]").last.hover(force=True)
@@ -100,7 +102,9 @@ def test_it_fits_a_phone_and_is_light_on_the_dark_theme(explorer_on, page, name)
     )
     assert ground < 60 < 180 < text
     explorer.locator("[data-value]").first.focus()
-    expect(explorer.locator(".readout")).to_be_in_viewport(ratio=0.5)
+    expect(explorer.locator(".readout.beside")).to_be_in_viewport(ratio=0.99)
+    page.mouse.click(2, 400)
+    expect(explorer.locator(".readout.beside")).to_have_count(0)
 
 
 def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
@@ -148,6 +152,7 @@ def test_another_data_set_brings_its_own_temperature_and_burn_in(explorer_on):
 
     explorer = explorer_on("notebooks/mixing")
     choose(explorer, "dataset", label)
+    expect(explorer.locator("svg").first).to_contain_text(f"at {named_by(explorer, 'sparsity')}")
     expect(explorer).to_contain_text(f"The {results['samples'].max()} samples after burn-in")
     explorer.locator("[data-trait=burn_in] input").press("End")
     epochs = sum(mark.startswith("Epoch") for mark in marks(explorer))
@@ -162,7 +167,7 @@ def test_a_choice_of_chain_that_is_not_on_record_leads_to_the_nearest(explorer_o
     expect(explorer.locator("[data-trait=seed] select")).to_have_value("0")
 
 
-def test_the_first_explorer_opens_with_two_controls_which_agree_with_its_picture_after_back(
+def test_the_budget_explorer_opens_with_two_controls_which_agree_with_its_picture_after_back(
     explorer_on, page, built
 ):
     explorer = explorer_on("book/introduction", unfolded=False)
@@ -173,6 +178,61 @@ def test_the_first_explorer_opens_with_two_controls_which_agree_with_its_picture
     expect(explorer.locator("svg")).to_contain_text(
         explorer.locator("[data-trait=metric] select").input_value()
     )
+
+
+def named_by(explorer, trait):
+    control = explorer.locator(f"[data-trait={trait}]")
+    if control.locator("select").count():
+        return control.locator("option:checked").inner_text()
+    return control.locator("input").get_attribute("aria-valuetext")
+
+
+DRAWN_IN_WORDS = {
+    "trade_offs": ["dataset", "temperature"],
+    "masks": ["random_method"],
+    "mixing": ["dataset", "method", "sparsity", "temperature"],
+    "temperature": ["metric"],
+    "predictions": ["image", "strength", "ensemble"],
+}
+
+
+@pytest.mark.parametrize("chapter", DRAWN_IN_WORDS)
+def test_wherever_the_controls_are_moved_the_figure_is_what_they_say(explorer_on, chapter):
+    explorer, dice = explorer_on(f"notebooks/{chapter}"), random.Random(0)
+    move = """(input, share) => {
+        const open = [...input.options ?? []].filter((option) => !option.disabled);
+        if (open.length) input.selectedIndex = open[Math.floor(share * open.length)].index;
+        else input.value = Math.round(share * input.max);
+        input.dispatchEvent(new Event("input", { bubbles: true }));
+    }"""
+    controls = explorer.locator("select, input[type=range]").all()
+    for _ in range(25):
+        dice.choice(controls).evaluate(move, dice.random())
+        drawn = explorer.locator(".plots").text_content()
+        for trait in DRAWN_IN_WORDS[chapter]:
+            said = named_by(explorer, trait)
+            assert {"dense": "Full, T"}.get(said, said.split(" (")[0]) in drawn
+
+
+def test_a_budget_that_nothing_fits_names_the_limit(explorer_on):
+    explorer = explorer_on("notebooks/trade_offs")
+    explorer.locator("[data-trait=max_milliseconds] input").fill("1e-9")
+    expect(explorer.locator(".answer")).to_contain_text("ms a case, which is under More controls")
+    explorer.locator("[data-trait=max_megabytes] input").fill("0.001")
+    expect(explorer.locator(".answer")).to_contain_text("Nothing fits in 0.001 MB. The smallest takes")
+
+
+def test_in_the_grid_arrows_go_where_they_point_and_nobody_wins_by_nothing(explorer_on, page):
+    explorer = explorer_on("notebooks/temperature")
+    choose(explorer, "metric", "accuracy (%)")
+    assert not re.search(r"by 0\.0\b", " ".join(explorer.locator("text").all_text_contents()))
+    explorer.locator("[data-value]").first.focus()
+    for key, moved, still in (("ArrowRight", "x", "y"), ("ArrowDown", "y", "x")):
+        before = page.locator(":focus").evaluate("(cell) => cell.getBBox().x + ' ' + cell.getBBox().y")
+        page.keyboard.press(key)
+        was = dict(zip("xy", map(float, before.split()), strict=True))
+        assert float(page.locator(":focus").get_attribute(moved)) > was[moved]
+        assert float(page.locator(":focus").get_attribute(still)) == was[still]
 
 
 def test_masks_show_the_records(explorer_on):

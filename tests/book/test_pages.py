@@ -61,12 +61,50 @@ def test_a_search_for_single_letters_marks_only_words(page, served):
     assert {text.lower() for text in page.locator(".highlighted").all_text_contents()} == {"temperature"}
 
 
+@pytest.mark.parametrize("query", ["cold", "T+%3D+1%2FN"])
+def test_a_search_for_a_term_finds_the_glossary_first(page, served, query):
+    page.goto(f"{served}/search.html?q={query}")
+    expect(page.locator("#search-results li a").first).to_have_text("Glossary")
+    page.locator(".context").nth(2).wait_for()
+    assert not any(".pdf" in snippet for snippet in page.locator(".context").all_text_contents())
+
+
+def test_a_citation_leads_to_its_entry(page, built):
+    for chapter in built.glob("notebooks/*.html"):
+        article = chapter.read_text().partition("<article")[2].partition("</article")[0]
+        assert 'bibliography.html"' not in article, chapter.name
+    page.goto(f"{built.as_uri()}/notebooks/regression.html")
+    page.get_by_role("link", name="Hernández-Lobato and Adams").click()
+    expect(page.locator(":target")).to_contain_text("Probabilistic backpropagation", ignore_case=True)
+
+
+def test_a_notebook_downloads_as_a_file(page, built, served):
+    for base in (served, built.as_uri()):
+        page.goto(f"{base}/notebooks/masks.html")
+        with page.expect_download() as download:
+            page.locator(".btn-download-source-button").dispatch_event("click")
+        assert download.value.suggested_filename == "masks.ipynb"
+        assert download.value.path().read_bytes() == (built / "_sources/notebooks/masks.ipynb").read_bytes()
+
+
+def test_on_a_phone_the_contents_close_at_a_choice(page, served):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{served}/notebooks/masks.html")
+    page.locator("button.secondary-toggle").last.click()
+    page.locator(".bd-sidebar-secondary a").nth(1).click()
+    expect(page.locator(".bd-sidebar-secondary")).not_to_be_in_viewport()
+
+
 def test_a_term_leads_to_the_glossary_once_and_a_claim_to_its_evidence(page, served):
     page.goto(f"{served}/notebooks/random_masks.html")
     page.locator("a[href$='#term-NLL']").click()
     expect(page.locator(":target")).to_contain_text("NLL")
     page.goto(f"{served}/notebooks/scorecard.html")
     page.locator("a[href='#verdict-fmnist-8']").first.click()
+    heading = page.locator("tr:has(:target) td.fails").evaluate(
+        "(td) => getComputedStyle(td, '::before').content"
+    )
+    assert heading == '"T\N{NBSP}=\N{NBSP}1"'
     page.locator(":target a").click()
     expect(page.locator(":target")).to_contain_text("8. ")
 

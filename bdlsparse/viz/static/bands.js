@@ -1,6 +1,6 @@
 // A regression in one dimension: the data, the mean and its interval, at a sparsity of the reader's choice.
 
-const COLOUR = "#0072B2";
+const COLOUR = legible("#1E87D7");
 
 function controls({ curves }) {
   return {
@@ -16,9 +16,9 @@ function draw({ curves, points, source }, state, width) {
     { label: "x", range: [x[0], x.at(-1)] }, { label: "y", range });
   const along = (values) => values.map((value, index) => [x[index], Math.max(range[0], Math.min(range[1], value))]);
   if (state.show === "interval") {
-    plot.line([...along(low), ...along(high).reverse()], "none", { fill: COLOUR, opacity: 0.22 });
+    plot.line([...along(low), ...along(high).reverse()], "none", { fill: COLOUR, opacity: 0.33 });
   } else {
-    for (const sample of samples) plot.line(along(sample), COLOUR, { opacity: 0.35, "stroke-width": 1 });
+    for (const sample of samples) plot.line(along(sample), COLOUR, { opacity: 0.5, "stroke-width": 1 });
   }
   for (const [a, b] of points) plot.dot(a, b, "currentColor", undefined, { r: 1.8, opacity: 0.6, "pointer-events": "none" });
   plot.line(along(mean), COLOUR, { "stroke-width": 2 });

@@ -5,6 +5,8 @@ const GAP = 12; // between panels, as in explorer.css
 
 const note = (...text) => element("p", { class: "note" }, ...text);
 const described = (value) => ({ "data-value": value, "aria-label": value, role: "img", tabindex: -1 });
+// Towards the text's colour, so that a translucent band shows on a dark page too.
+const legible = (colour) => `color-mix(in srgb, ${colour} 70%, currentColor)`;
 const swatch = (colour, text) =>
   element("span", { class: "key" }, element("span", { style: `color: ${colour}` }, "● "), text);
 
@@ -82,6 +84,7 @@ function pixelGrid(title, width, values, brightest, describe) {
   const side = Math.sqrt(values.length);
   const cell = Math.min(7, Math.floor(width / side));
   const svg = canvas(title, width, side * cell + MARGIN.top);
+  svg.classList.add("cells");
   values.forEach((value, index) => {
     const [row, column] = [Math.floor(index / side), index % side];
     const corner = { x: Math.floor((width - side * cell) / 2) + column * cell, y: MARGIN.top + row * cell };

@@ -1,7 +1,8 @@
 // The frame of every explorer: controls bound to the model, a figure, and a line for the hovered value.
 // Python joins this file, charts.js and one explorer into a single module.
 
-const PHONE_WIDTH = 480;
+const ARROWS = { ArrowRight: [1, 0], ArrowDown: [0, 1], ArrowLeft: [-1, 0], ArrowUp: [0, -1] };
+const HINT = "Point at a mark, or tab to a plot and use the arrow keys, to read its value.";
 const SVG_TAGS = new Set(["svg", "g", "path", "line", "rect", "circle", "text"]);
 
 // Children are appended as nodes or text and never parsed, so labels from a reader's data stay text.
@@ -42,11 +43,11 @@ function slider(label, options, text = String) {
   const name = element("span", { class: "name" });
   return {
     node: element("label", {}, name, input),
-    show(value, allowed) {
+    show(value, allowed, state) {
       input.max = options.findLastIndex(allowed);
       input.value = options.indexOf(value);
-      input.setAttribute("aria-valuetext", text(value));
-      name.textContent = `${label} ${text(value)}`;
+      input.setAttribute("aria-valuetext", text(value, state));
+      name.textContent = `${label} ${text(value, state)}`;
     },
     read: () => options[input.valueAsNumber],
     options,
@@ -61,7 +62,8 @@ function checkboxes(label, options, colourOf = () => undefined) {
   });
   return {
     node: element("fieldset", {}, element("legend", {}, label), labels),
-    show: (chosen) => inputs.forEach((input, index) => (input.checked = chosen.includes(options[index]))),
+    show: (chosen, allowed) =>
+      inputs.forEach((input, index) => Object.assign(input, { checked: chosen.includes(options[index]), disabled: !allowed(options[index]) })),
     read: () => options.filter((_, index) => inputs[index].checked),
     options,
   };
@@ -95,12 +97,28 @@ function explorer(controls, draw) {
 
     function update() {
       const state = currentState();
-      for (const trait of traits) bound[trait].show(state[trait], (option) => bound[trait].allows?.(option, state) ?? true);
-      readout.style.top = "";
-      readout.classList.remove("beside");
+      for (const trait of traits) bound[trait].show(state[trait], (option) => bound[trait].allows?.(option, state) ?? true, state);
       drawnWidth = figure.clientWidth;
       figure.replaceChildren(...draw(model.get("data"), state, drawnWidth || 640));
-      readout.textContent = "Point at a mark, or tab to a plot and use the arrow keys, to read its value.";
+      hideValue();
+    }
+
+    function hideValue() {
+      readout.textContent = HINT;
+      readout.classList.remove("beside");
+      readout.removeAttribute("style");
+    }
+
+    function showValue({ target }) {
+      if (!target.dataset.value) return;
+      hideValue();
+      readout.textContent = target.dataset.value;
+      readout.classList.add("beside");
+      const [mark, outer, tip] = [target, frame, readout].map((node) => node.getBoundingClientRect());
+      const fitsBelow = mark.bottom + tip.height + 12 < innerHeight;
+      const centred = (mark.left + mark.right - tip.width) / 2 - outer.left;
+      readout.style.top = `${(fitsBelow ? mark.bottom + 10 : mark.top - tip.height - 10) - outer.top}px`;
+      readout.style.left = `${Math.max(0, Math.min(centred, outer.width - tip.width - 4))}px`;
     }
 
     function set(values) {
@@ -125,34 +143,44 @@ function explorer(controls, draw) {
       update();
     }
 
-    for (const type of ["pointerover", "focusin"]) {
-      figure.addEventListener(type, ({ target }) => {
-        if (!target.dataset.value) return;
-        readout.textContent = target.dataset.value;
-        // On a phone the foot of the figure is out of sight, so the value floats under its mark.
-        const isNarrow = readout.classList.toggle("beside", drawnWidth < PHONE_WIDTH);
-        const below = target.getBoundingClientRect().bottom - frame.getBoundingClientRect().top;
-        readout.style.top = isNarrow ? `${below + 14}px` : "";
-      });
-    }
+    const hideUnlessOnMark = ({ target }) => target.dataset?.value || hideValue();
+    figure.addEventListener("pointerover", showValue);
+    figure.addEventListener("focusin", showValue);
+    figure.addEventListener("focusout", hideValue);
+    figure.addEventListener("pointerleave", ({ pointerType }) => pointerType === "mouse" && hideValue());
+    document.addEventListener("pointerdown", hideUnlessOnMark);
     figure.addEventListener("keydown", moveBetweenMarks);
     for (const trait of traits) model.on(`change:${trait}`, update);
     model.on("change:data", build);
     build();
     const observer = new ResizeObserver(() => figure.clientWidth === drawnWidth || requestAnimationFrame(update));
     observer.observe(figure);
-    return () => observer.disconnect();
+    return () => {
+      observer.disconnect();
+      document.removeEventListener("pointerdown", hideUnlessOnMark);
+    };
   };
 }
 
 // A plot is one stop for the tab key, however many marks it has.
 function moveBetweenMarks(event) {
-  const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
-  const marks = [...(event.target.closest("svg")?.querySelectorAll("[data-value]") ?? [])];
-  if (!step || !marks.length) return;
+  const plot = event.target.closest("svg");
+  const marks = [...(plot?.querySelectorAll("[data-value]") ?? [])];
+  if (!ARROWS[event.key] || !marks.length) return;
   event.preventDefault();
   event.stopPropagation(); // the book's theme turns the page on an arrow key
-  marks.at((marks.indexOf(event.target) + step) % marks.length).focus();
+  const [right, down] = ARROWS[event.key];
+  const index = marks.indexOf(event.target);
+  if (index < 0) marks[0].focus();
+  else if (plot.classList.contains("cells")) cellBeside(event.target, marks, right, down)?.focus();
+  else marks.at((index + right + down) % marks.length).focus();
+}
+
+function cellBeside(cell, cells, right, down) {
+  const offset = (other, axis) => other[axis].baseVal.value - cell[axis].baseVal.value;
+  const ahead = (other) => right * offset(other, "x") + down * offset(other, "y");
+  const inLine = cells.filter((other) => offset(other, right ? "y" : "x") === 0 && ahead(other) > 0);
+  return inLine.sort((a, b) => ahead(a) - ahead(b))[0];
 }
 
 // In a built page there is no kernel, and this stands in for the widget's model.

@@ -23,6 +23,7 @@ function draw({ cells, chosen, colours, source }, state, width) {
   const side = Math.min(130, Math.floor((width - left - 2) / columns.length));
   const bottom = top + height * rows.length;
   const svg = canvas(`Who wins in ${name}`, left + side * columns.length + 1, bottom + MARGIN.bottom);
+  svg.classList.add("cells");
   const text = (x, y, words, extra = {}) =>
     svg.append(element("text", { x, y, "text-anchor": "middle", "pointer-events": "none", ...extra }, words));
   const number = (value) => (value * scale).toFixed(digits);
@@ -34,10 +35,12 @@ function draw({ cells, chosen, colours, source }, state, width) {
       : `${cell.seeds} seeds; random minus pruned lies between ${number(cell.low)} and ${number(cell.high)}`;
     const value = `T = ${cell.T}, prior precision ${cell.prior_precision}: random masks ${number(cell.random)}, ` +
       `pruned mask ${number(cell.pruned)} (${doubt})`;
-    const look = { fill: colours[winner], "fill-opacity": 0.06 + 0.54 * Math.min(1, Math.abs(cell.estimate) / full) };
+    const isTie = Number(number(cell.estimate)) === 0;
+    const star = cell.seeds > 1 ? "*" : "";
+    const look = { fill: isTie ? "currentColor" : colours[winner], "fill-opacity": 0.06 + 0.54 * Math.min(1, Math.abs(cell.estimate) / full) };
     svg.append(element("rect", { x: x + 1, y: y + 1, width: side - 2, height: height - 2, rx: 3, ...look, ...described(value) }));
-    text(x + side / 2, y + 25, SIDES[winner].split(" ")[0], { class: "title" });
-    text(x + side / 2, y + 41, `by ${number(Math.abs(cell.estimate))}${cell.seeds > 1 ? "*" : ""}`);
+    text(x + side / 2, y + 25, isTie ? `tie${star}` : SIDES[winner].split(" ")[0], { class: "title" });
+    if (!isTie) text(x + side / 2, y + 41, `by ${number(Math.abs(cell.estimate))}${star}`);
     for (const best of chosen) {
       if (["level", "T", "prior_precision"].some((key) => best[key] !== cell[key])) continue;
       const centre = { cx: best.method === "IPR" ? x + side - 9 : x + 9, cy: y + 9 };

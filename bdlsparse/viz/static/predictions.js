@@ -2,14 +2,16 @@
 
 const DENSE = "Full";
 
-function controls({ rows, classes, levels }) {
+function controls({ rows, images, classes, levels }) {
   const sparse = rows.filter((row) => row.method !== DENSE);
+  const inWords = (strength, { corruption }) =>
+    images.find((image) => image.corruption === corruption && image.strength === strength)?.description ?? strength;
   return {
     image: select("Test image", [...classes.keys()], (index) => classes[index]),
     corruption: select("Corruption", distinct(rows.map((row) => row.corruption))),
-    strength: slider("Strength", [...Array(levels).keys()]),
     ensemble: select("Sparse ensemble", distinct(sparse.map((row) => row.label))),
     temperature: select("Temperature", distinct(rows.map((row) => row.temperature))),
+    strength: slider("Strength:", [...Array(levels).keys()], inWords), // last, so that a phone shows it beside the image
   };
 }
 
@@ -19,7 +21,7 @@ function votes(row, image, classes, colour, width) {
   classes.forEach((name, label) => {
     const [low, mean, high] = [row.low, row.mean, row.high].map((values) => values[image * classes.length + label]);
     const value = `${row.label}, ${name}: ${mean.toFixed(3)} (nine samples in ten lie from ${low.toFixed(3)} to ${high.toFixed(3)})`;
-    plot.box([low, high], [label - 0.25, label + 0.25], colour, undefined, { opacity: 0.35 });
+    plot.box([low, high], [label - 0.25, label + 0.25], legible(colour), undefined, { opacity: 0.5 });
     plot.dot(mean, label, colour, value, { r: 4 });
   });
   return plot.svg;
@@ -49,9 +51,10 @@ function draw({ rows, images, classes, colours, source }, state, width) {
   }
   const scores = shown.map((row) =>
     swatch(colours[row.method], `${row.label}: accuracy ${percent(row.accuracy)}, ECE ${percent(row.ece)}`));
+  const image = pixelGrid(`${classes[state.image]}, ${picture.description}`, half, pixels, 255);
+  const opinions = shown.map((row) => votes(row, state.image, classes, colours[row.method], half));
   return [
-    ...shown.map((row) => votes(row, state.image, classes, colours[row.method], half)),
-    pixelGrid(`${classes[state.image]}, ${picture.description}`, half, pixels, 255),
+    ...(2 * half > width ? [image, ...opinions] : [...opinions, image]),
     reliability.svg,
     note(scores),
     note("A dot is the ensemble's probability, and its bar spans nine samples in ten. ",

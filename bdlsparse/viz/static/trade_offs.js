@@ -45,8 +45,11 @@ function controls({ rows, costs, metrics, colours }) {
     }),
     cost: folded(select("Against", costs, (cost) => COSTS[cost].label)),
     sparsity: folded(slider("Sparsity at least", ascending(sparse.map((row) => row.level)), (level) => `${level}%`)),
-    methods: folded(checkboxes("Masks", distinct(sparse.map((row) => row.method)), (method) => colours[method])),
-    chains: folded(checkboxes("Chains", ascending(rows.map((row) => row.chains)))),
+    methods: folded({
+      ...checkboxes("Masks", distinct(sparse.map((row) => row.method)), (method) => colours[method]),
+      allows: has((row, method) => row.method === method),
+    }),
+    chains: folded({ ...checkboxes("Chains", ascending(rows.map((row) => row.chains))), allows: has((row, chains) => row.chains === chains) }),
   };
 }
 
@@ -56,6 +59,17 @@ function paretoFront(rows, cost, loss) {
     if (!front.length || loss(row) < loss(front.at(-1))) front.push(row);
   }
   return front;
+}
+
+const within = (value, most) => most === null || (value !== null && value <= most);
+
+function whyNothingFits(rows, state) {
+  const least = (among, cost) => Math.min(...among.map((row) => row[cost] ?? Infinity));
+  const small = rows.filter((row) => within(row.megabytes, state.max_megabytes));
+  if (!small.length) return `Nothing fits in ${state.max_megabytes} MB. The smallest takes ${shortNumber(least(rows, "megabytes"))} MB.`;
+  const fastest = least(small, "milliseconds");
+  const reason = fastest < Infinity ? `The fastest that fits the memory takes ${shortNumber(fastest)} ms.` : "No time is on record.";
+  return `Nothing fits the limit of ${state.max_milliseconds} ms a case, which is under More controls. ${reason}`;
 }
 
 function draw({ rows, costs, colours, sources }, state, width) {
@@ -71,7 +85,6 @@ function draw({ rows, costs, colours, sources }, state, width) {
 
   const quality = (row) => row[state.metric] * metric.factor;
   const loss = (row) => metric.sign * quality(row);
-  const within = (value, most) => most === null || (value !== null && value <= most);
   const fits = (row) => within(row.megabytes, state.max_megabytes) && within(row.milliseconds, state.max_milliseconds);
   const [best] = shown.filter(fits).sort((a, b) => loss(a) - loss(b));
 
@@ -84,7 +97,7 @@ function draw({ rows, costs, colours, sources }, state, width) {
   }
   const front = paretoFront(shown, cost, loss);
   const steps = front.flatMap((row, index) => [row[cost], front[index + 1]?.[cost] ?? xAxis.range[1]].map((x) => [x, quality(row)]));
-  plot.line(steps, "currentColor", { "stroke-width": 5, opacity: 0.16, class: "front" });
+  plot.line(steps, "currentColor", { "stroke-width": 5, opacity: 0.24, class: "front" });
   for (const row of shown) {
     const colour = colours[row.method];
     const look = { r: 3.5 + Math.min(row.chains, 10) / 3, stroke: colour, "stroke-width": 1.5, opacity: fits(row) ? 0.95 : 0.3 };
@@ -96,7 +109,7 @@ function draw({ rows, costs, colours, sources }, state, width) {
   }
 
   const key = distinct(shown.map((row) => row.method)).map((method) => swatch(colours[method], method));
-  const answer = best ? ["Best within the budget (ringed): ", element("strong", {}, summary(best, costs, state.metric))] : ["Nothing fits this budget."];
+  const answer = best ? ["Best within the budget (ringed): ", element("strong", {}, summary(best, costs, state.metric))] : [whyNothingFits(shown, state)];
   if (shown.length < chosen.length) answer.push(` Only ${shown.length} of the ${chosen.length} have this score; the rest are left out.`);
   return [
     plot.svg,
