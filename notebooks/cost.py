@@ -65,7 +65,7 @@ show_speed_ups(recorded[is_ours].query("work != 'scaling'"), "Our kernels")
 
 # %% [markdown]
 # The mark to aim for is the ratio of dense to active parameters: about 6, 9 and 22 at the three levels. Predicting the test set comes close to it. SGHMC can pass it,
-# since the baseline also draws noise for the masked weights. In ResNet20, pruned masks gain much less than random ones, because what they keep is what costs most.
+# perhaps since the baseline also draws noise for the masked weights. In ResNet20, pruned masks gain much less than random ones, probably because they keep more of the costly early layers.
 #
 # ## Live: the contestants
 
@@ -296,7 +296,7 @@ show_speed_ups(
 
 # %% [markdown]
 # A tenth of the cases or of the samples takes about a tenth of the time, so nothing grows faster than the work.
-# A second core gives less than double: workers take some seconds to start, and the cores share a cache and memory. The study was timed once.
+# A second core gives less than double, perhaps since workers take some seconds to start and the cores share their memory. The study was timed once.
 #
 # ## Recorded: training ResNet20
 
@@ -309,8 +309,8 @@ show_speed_ups(
 )
 
 # %% [markdown]
-# Even with no mask the kernels beat PyTorch; a dense layer [multiplies by Winograd's method](../book/manual/developing.md#how-the-kernels-work). That is what makes
-# [our CIFAR runs](../book/manual/cifar.md) possible on two cores. A mask still speeds ResNet20 up less than the MLP: BatchNorm and the ReLUs visit every activation, however few weights are left.
+# In this run the kernels beat PyTorch even with no mask, where a layer [multiplies by Winograd's method](../book/manual/developing.md#how-the-kernels-work). That is what makes
+# [our CIFAR runs](../book/manual/cifar.md) possible on two cores. A mask still speeds ResNet20 up less than the MLP, probably because BatchNorm and the ReLUs visit every activation, however few weights are left.
 #
 # Within PyTorch on a CPU, the convolutions take most of the time either way, so there is little to win. The fused path is written for
 # [a GPU](../book/manual/library.md#gpus), where the paper's epoch takes 11.32 s. To add yours to the table, run

@@ -95,7 +95,7 @@ ladder = bs.iterative_pruning(model, few, rounds=3, rewind=True, epochs=1, seed=
 # that later chapters reuse them. Its *profile* sets the scale: `quick` for the live parts, and `paper` for the recorded ones.
 #
 # A *level* of sparsity is given in rounds of pruning, and a random mask keeps exactly as many weights as pruning does at that level.
-# The paper's 83%, 89% and 95% are its rounds 8, 10 and 14. `quick` prunes faster, and gets there in 4, 5 and 7.
+# The paper's 83%, 89% and 95% are its rounds 8, 10 and 14; the last is really 95.6%. `quick` prunes faster, and gets there in 4, 5 and 7.
 
 # %% tags=["parameters"]
 profile = default_profile()  # "quick"; or "smoke", "paper"
@@ -119,8 +119,8 @@ offer("masks", masks)  # to `bdlsparse record`; otherwise it does nothing
 viz.plot_kept_pixels(masks.query("level in [83, 89, 95]"))
 
 # %% [markdown]
-# After the short training of the `quick` profile, a weight's size is still mostly the luck of its initialisation, so
-# the pruned masks show only a faint pattern. They are darker because they move weights to the later layers.
+# At the `quick` profile the pruned masks show only a faint pattern, probably because so brief a training leaves the weights
+# near their start. They are darker because they move weights to the later layers.
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: how much of each layer survives?
@@ -145,7 +145,7 @@ plt.show()
 
 # %% [markdown]
 # Pruning spares the small last layer: IPR keeps several times as much of it as a fixed rate does. It pays with the first layer, which holds four fifths of the
-# weights. RLM(IP) and RLM(IPR) copy these rates and nothing else, which lets [Experiment 2](random_masks.ipynb) tell the rates' effect from the pattern's.
+# weights. RLM(IP) and RLM(IPR) copy these rates and nothing else, which lets [Experiment 2](random_masks.ipynb) measure what the rates alone are worth.
 
 # %% [markdown]
 # ## What we learned

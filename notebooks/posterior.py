@@ -82,10 +82,10 @@ for method, name in {"IPR": "The pruned mask", "RLM(F)": "The random mask"}.item
     )
 
 # %% [markdown]
-# **In the pruned mask, SGHMC at T = 1 comes close to HMC, given enough steps.** The long chain is within a quarter of the ceiling, and the plain one is not. The long cold
-# chain is farther off, and so are the deep ensemble and SGD.
+# **In the pruned mask, SGHMC at T = 1 comes close to HMC, given enough steps.** The long chain is nearly at the ceiling. The long cold
+# chain is farther off, and so are the deep ensemble and SGD. At the plain length, though, the cold chain is as close as the one at T = 1.
 #
-# **In the random mask, five chains beat the ceiling.** That is a sign that one chain, of HMC too, sees only part of this posterior. So we draw no ranking of the single chains from this mask.
+# **In the random mask, five chains beat the ceiling,** and so does the deep ensemble. That is a sign that one chain, of HMC too, sees only part of this posterior. So we draw no ranking of the single chains from this mask.
 #
 # **Nearer to the posterior need not mean better.** In the pruned mask the lowest NLL is that of SGD's one network. We kept the paper's prior, which has a tenth of the images
 # to outweigh it here; we have not tried another.
@@ -246,6 +246,6 @@ viz.show_table(
 #
 # 1. In the pruned mask, compare the NLL of SGD and of HMC in `results`. Then set `prior_precision = 6`, which weighs on each image of the
 #    `paper` profile as 60 does on the full set. Is SGD still ahead?
-# 2. For one mask, correlate the mean weights of its two HMC chains, `values.mean(0)`, with `torch.corrcoef`. Compare that with the
+# 2. For one mask, correlate the mean weights of its two HMC chains, `[chain.values.mean(0) for chain in yardsticks["IPR"]]`, with `torch.corrcoef`. Compare that with the
 #    `agreement` of "HMC, second" in `results`. How can unrelated weights give such similar predictions?
 # 3. Start the second chain where the reference starts, at `starts[-1]`. How far does the ceiling move in the pruned mask, and why would that flatter HMC?

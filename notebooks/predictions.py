@@ -45,7 +45,7 @@ viz.PredictionExplorer(image=4, strength=1)
 
 # %% [markdown]
 # Start with the coat, and raise the strength. The dots spread over other classes, and the bars grow as the samples begin to disagree. But they do not grow enough.
-# A *reliability diagram* sorts the test cases into bins by confidence, and shows the accuracy in each. Turned by 60°, every curve sinks far below the diagonal:
+# A *reliability diagram* sorts the test cases into bins by confidence, and shows the accuracy in each. Turn the images by 60°, and every curve sinks far below the diagonal. In numbers:
 
 # %%
 rotated = on_record("predictions").query(
@@ -97,7 +97,7 @@ ece = summary(predictions, "ece", by=["corruption", "T", "method", "strength"])
 viz.show_table(ece["ece"].unstack(), "ECE at each strength", source=predictions)
 
 # %% [markdown]
-# To browse these live results, call `viz.PredictionExplorer(predictions, images)`.
+# The columns count the strengths in `corrupted`, from 0. To browse these live results, call `viz.PredictionExplorer(predictions, images)`.
 
 # %% [markdown] tags=["recorded"]
 # ## What we learned

@@ -182,7 +182,7 @@ viz.show_table(nll["nll"].unstack(), "Test NLL", digits=3, source=short)
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
 
 # %% [markdown]
-# **On CIFAR-10's short schedules, the headline fails.** At 83%, five RLM(F) chains are more than a tenth behind the pruned one, at both
+# **On CIFAR-10's short schedules, the headline fails.** At 83%, five RLM(F) chains have an NLL about a fifth higher than the pruned one's, at both
 # temperatures. The column SGD shows that the gap is there before any sampling. At 95% it is wider still, as the paper says. **CIFAR-100 points the same way.**
 #
 # ### A better mask, or more training?
@@ -204,7 +204,7 @@ scores = summary(
 viz.show_table(scores, "At 83%", source=paired)
 
 # %% [markdown]
-# **Mostly more training.** The longer run closes more than half of the gap in NLL between one random mask and the pruned one, and is a
+# **Training explains much of it.** In one seed, the longer run closes more than half of the gap in NLL between one random mask and the pruned one, and is a
 # better use of the epochs than five brief runs. Pruning is still ahead. This does not tell how five masks would do if each trained for so long.
 #
 # ## Recorded: the cost of training (Table 2)

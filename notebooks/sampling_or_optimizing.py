@@ -74,7 +74,7 @@ viz.show_table(scores, "Dense, and at 83%", digits=1, source=at_83)
 # **In pruned networks, sampling repairs overconfidence.** IP's SGD network is about as accurate as the dense one, yet far worse in NLL and ECE. At
 # T = 1 the chain mends both, and in the panel of NLL each solid line for IP and IPR lies below its dashed one.
 #
-# **One dense network is hard to beat.** The best that ten random chains do, at 83% and T = 1/N, is level with it, for ten times its memory.
+# **One dense network is hard to beat.** The best that ten random chains do, at 83% and T = 1/N, is about 2% ahead of it, for ten times its memory.
 #
 # ## Live: run it
 
@@ -125,7 +125,7 @@ viz.plot_against_sparsity(results)
 
 # %% [markdown]
 # In so short a run a chain can gain simply by training for longer. To see how much, set `controls = ["Full"]`:
-# that adds an SGD run with as many epochs as the chain and its start together, **-OPT-long**.
+# that adds an SGD run with as many epochs as the chain and its start together. Figures call it *-OPT-long*, and tables *SGD-long*.
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: ResNet20 on CIFAR
@@ -147,7 +147,7 @@ viz.show_table(scores, "IPR at 83%", source=pruned)
 # On both data sets the cold chain lowers the pruned network's NLL, and the chain at T = 1 leaves it where it was. Mind that the two have
 # [very different rates](../book/manual/cifar.md#how-the-rates-were-chosen).
 #
-# **The cold chain's gain is not just more training.** *SGD-long* has the chain's epochs on top of SGD's own, in the same mask. It is about as accurate as the cold
+# **On CIFAR-10, in one seed, the cold chain's gain is not just more training.** In the column T, *SGD* marks a network that was not sampled, and *SGD-long* has the chain's epochs on top of SGD's own, in the same mask. It is about as accurate as the cold
 # chain, but worse calibrated, and no better in NLL than plain SGD.
 
 # %%
@@ -156,8 +156,8 @@ viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))
 # %% [markdown]
 # ## What we learned
 #
-# - On Fashion-MNIST, SGHMC gains little over SGD in a dense network, and much in a pruned one.
-# - There the paper's sparse posteriors at best draw level with one dense network in NLL. What they add is a spread of
+# - On Fashion-MNIST at T = 1, SGHMC gains nothing over SGD in a dense network, and much in a pruned one. Cold, it gains in the dense one too.
+# - There the paper's sparse posteriors are at best a shade ahead of one dense network in NLL. What they add is a spread of
 #   predictions, which we [put to the test](uncertainty.ipynb).
 #
 # ## Exercises

@@ -12,7 +12,7 @@
 # *Do ten chains in random masks really match one chain in a pruned mask, or does that hang on the sampler's settings?*
 #
 # It hangs on two of them, the temperature and the prior, which pull the two sides in opposite directions. With each side at its
-# own best, the random masks win at 83% sparsity and lose at 95%.
+# own best, the random masks win at 83% sparsity and, in the one seed that ran, lose at 95%.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -94,6 +94,8 @@ viz.show_table(
 )
 
 # %% [markdown]
+# *From* and *to* bound a 95% confidence interval for the gap. If it excludes zero, the winner is clear.
+#
 # **At 83%, the random masks lose only where the prior is tight and the chain is hot,** and the paper's printed settings are in that corner.
 # Loosen the prior to 20, and they win at T = 1 too. Our guess, which we have not tested, is that both dials hold a network back from fitting
 # its training images, and that the pruned mask needs more of that than the random ones.
@@ -241,7 +243,8 @@ viz.show_table(
 )
 
 # %% [markdown]
-# **On equal terms, the paper's headline holds, and with room to spare.** At 95% the pruned mask is ahead, as the paper also found.
+# **On equal terms, the paper's headline holds, and with room to spare.** At 95% the pruned mask is ahead, as the paper also found. But that is one seed, and
+# there the random masks chose the loosest prior that we tried, so a looser one might close the gap.
 #
 # Mind that the random masks are at their best when cold, where a chain is no posterior. **Held to T = 1, they draw:** in the first table, the random masks at a prior of 20
 # are within noise of the pruned one at 60. Mind too that this sets ten networks against one:
@@ -257,8 +260,8 @@ table = contest(corners, ["prior_precision", "T"], "recalibrated_nll")
 viz.show_table(table, "Test NLL at 83%, recalibrated", digits=3, source=corners)
 
 # %% [markdown]
-# **Calibration explains a part of the cold win.** Against the first table the gap shrinks, but stays below zero, and so does that between the two sides at their best. The rest is what no such
-# rescaling mends: how well they tell the classes apart.
+# **Calibration explains a part of the cold win.** Against the first table the gap shrinks, but stays below zero. Between the two sides at their best it hardly moves.
+# We have not tested what the rest is.
 #
 # ## Recorded: is it the step size?
 #
@@ -272,7 +275,7 @@ table = contest(steps, ["level", "T", "cosine", "lr"]).drop(columns=["low", "hig
 viz.show_table(table, "Test NLL at the paper's prior", digits=3, source=steps)
 
 # %% [markdown]
-# **No winner changes, but the step is not innocent.** At 83% and T = 1 the gap narrows with each halving, and a still smaller step might narrow it further.
+# **In one seed no winner changes, but the step is not innocent.** We shrank it only at T = 1. At 83% the gap narrows with each halving, and a still smaller step might narrow it further.
 #
 # ## Recorded: the dense chain too
 #

@@ -80,7 +80,7 @@ viz.show_table(table, "Dense, and at 95%", digits=3, source=sparsest)
 # **For finding foreign images it is a little better.** Compare like with like, in the middle column: the dense chain at T = 1 and the random masks gain 0.02 to 0.03 on one network,
 # and one cold chain gains nothing to speak of.
 #
-# The last column compares ensembles with each other. Disagreement is the better detector for chains at T = 1 and for ten masks, and the worse for one cold chain.
+# The last column compares ensembles with each other. Disagreement is the better detector for the dense chain at T = 1 and for ten masks, level for the pruned chain, and worse for one cold chain.
 #
 # ## Live: three ways to leave the training set
 
@@ -198,7 +198,7 @@ viz.plot_against_sparsity(shifted, ["noisy", "noisy_ece", "turned", "turned_ece"
 # ## What we learned
 #
 # - To catch ordinary mistakes, one network's confidence is as good as any posterior here.
-# - To catch foreign inputs, use the epistemic part if you have chains at T = 1 or many masks. With one cold chain, use the entropy.
+# - To catch foreign inputs, use the epistemic part if you have many masks or a dense chain at T = 1. With one cold chain, use the entropy.
 # - At 95%, one pruned chain wins on clean images, and ten random chains under a strong shift.
 # - This is one data set, one kind of foreign image, and an MLP. The [explorer](trade_offs.ipynb) sets these measures
 #   against cost.
@@ -206,5 +206,5 @@ viz.plot_against_sparsity(shifted, ["noisy", "noisy_ece", "turned", "turned_ece"
 # ## Exercises
 #
 # 1. Use inverted test images, `test.x.min() + test.x.max() - test.x`, as the foreign set. Does the ranking hold?
-# 2. Measure the plain ensemble of the ten SGD starts. Does it find the digits as well as their chains do?
+# 2. Measure the ten networks that the chains start from, `[study.sgd("RLM(F)", study.levels[0], draw=i) for i in range(10)]`. Do they find the digits as well as their chains do?
 # 3. Reject by the epistemic part instead of the total. Why is that worse for ordinary errors?

@@ -22,6 +22,8 @@ def test_hmc_has_not_converged_and_long_sghmc_comes_close():
     assert pruned["SGHMC, long"] < 1.25 * pruned["HMC, second, thinned"] < pruned["SGHMC"]
     assert pruned["SGHMC, long"] < pruned["cold SGHMC, long"] < pruned["deep ensemble"] < pruned["SGD"]
     assert distance["RLM(F)"].drop("HMC, reference").idxmin() == "five chains, long"
+    assert distance["RLM(F)", "deep ensemble"] < distance["RLM(F)", "HMC, second, thinned"]
+    assert abs(pruned["cold SGHMC"] / pruned["SGHMC"] - 1) < 0.1
     assert nll["IPR"].idxmin() == "SGD"
     assert nll["IPR", "HMC, both"] < nll["RLM(F)", "HMC, both"]
 
