@@ -44,6 +44,8 @@ def test_intervals_from_forty_rows_hold_most_cases():
         ({}, 1, (1_500, 30)),
         ({"burn_in": 10}, 1, (10, 1)),
         ({"burn_in": 200}, 1, (200, 4)),
+        ({"samples": 500}, 1, (1500, 3)),
+        ({"burn_in": 200, "samples": 4000}, 1, (200, 1)),
         ({"thin": 2}, 10, (150, 2)),
     ],
 )

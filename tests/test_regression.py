@@ -38,8 +38,10 @@ def exact_posterior(train, new, temperature):
 
 
 SAMPLERS = {
-    "SGHMC": lambda *args, **more: bs.sample_sghmc(*args, lr=0.1, friction=0.3, samples=2500, **more),
-    "SGLD": lambda *args, **more: bs.sample_sgld(*args, lr=0.08, samples=4000, **more),
+    "SGHMC": lambda *args, **more: bs.sample_sghmc(
+        *args, lr=0.1, friction=0.3, burn_in=50, samples=2500, **more
+    ),
+    "SGLD": lambda *args, **more: bs.sample_sgld(*args, lr=0.08, burn_in=50, samples=4000, **more),
     "HMC": lambda *args, **more: bs.sample_hmc(*args, warmup=40, samples=500, length=0.17, **more),
 }
 

@@ -99,8 +99,9 @@ class Sampler(Settings):
     def with_length(self, steps: int) -> Self:
         stretch = math.ceil(LEAST_STEPS_APART / steps)
         burn_in = self.filled(burn_in=stretch * PAPERS["burn_in"]).burn_in
-        # Whoever asks for a brief burn-in wants a brief run.
-        thin = max(1, min(stretch, burn_in // PAPERS["burn_in"]))
+        # Whoever asks for a brief burn-in wants a brief run, and many samples make a long one without gaps.
+        most = min(burn_in // PAPERS["burn_in"], stretch * PAPERS["burn_in"] // self.samples)
+        thin = max(1, min(stretch, most))
         return self.filled(burn_in=burn_in, thin=thin)
 
     @property

@@ -105,7 +105,11 @@ def test_an_epoch_reads_one_number_back_from_the_device():
 
     engine = trajectory("cpu").engine
     with Watch():
-        engine.run_epoch(torch.arange(20), SGHMCSettings(lr=1e-4).updates(0, 3, 20), 0)
+        engine.run_epoch(
+            torch.arange(20),
+            SGHMCSettings(lr=1e-4, burn_in=1, thin=1, prior_precision=1).updates(0, 3, 20),
+            0,
+        )
     assert len(reads) == 1
 
 

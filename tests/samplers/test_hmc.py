@@ -70,7 +70,7 @@ def test_a_step_that_is_too_long_is_rejected_and_reported(backend):
 
 def test_trajectories_that_are_cut_short_are_reported():
     with pytest.warns(UserWarning, match="need 10 steps, and were cut to 4"):
-        assert bs.sample_hmc(mlp(), DATA, max_steps=4, **BRIEF).report["steps"] == 4
+        assert bs.sample_hmc(mlp(), DATA, max_steps=4, prior_precision=60, **BRIEF).report["steps"] == 4
 
 
 @pytest.mark.parametrize("name", ["prior_precision", "temperature", "step_size", "length", "samples"])

@@ -38,6 +38,7 @@ def test_format_3_still_opens():
 
 def test_cycles_have_the_rate_of_zhang_et_al_and_explore_without_noise():
     sampler, steps = SGHMCSettings(lr=0.2, burn_in=6, samples=3, schedule="cyclical", cycles=3), 4
+    sampler = sampler.filled(thin=1, prior_precision=1)
     updates = [update for epoch in range(sampler.epochs) for update in sampler.updates(epoch, steps, 100)]
     assert [-update.push for update in updates] == pytest.approx(
         [0.2 / 2 * (math.cos(math.pi * (k % 12) / 12) + 1) for k in range(36)]
@@ -52,6 +53,7 @@ def test_cycles_have_the_rate_of_zhang_et_al_and_explore_without_noise():
 def test_any_cycles_give_all_the_samples_and_each_ends_on_one(burn_in, samples, thin, cycles):
     cycles = min(cycles, samples)
     sampler = SGHMCSettings(burn_in=burn_in, samples=samples, thin=thin, schedule="cyclical", cycles=cycles)
+    sampler = sampler.filled(lr=0.01)
     starts = [epoch for epoch in range(sampler.epochs) if sampler.rate(epoch) == sampler.lr]
     assert sum(map(sampler.keeps, range(sampler.epochs))) == samples
     assert len(starts) == cycles

@@ -66,7 +66,7 @@ def test_every_setting_the_seed_and_the_data_change_a_runs_name(tmp_path):
                 keys.append(key(profile=replace(profile, sgd=replace(settings, schedule="one-cycle"))))
                 settings = profile.sgd
                 continue
-            other = {"schedule": "cosine", "milestones": (7,)}.get(name) or (
+            other = {"schedule": "cosine", "milestones": (7,), "batch_norm": "fitted"}.get(name) or (
                 value * 2 if isinstance(value, int) else value / 2
             )
             keys.append(key(profile=replace(profile, **{part: replace(settings, **{name: other})})))
