@@ -12,7 +12,8 @@ from toys import cases, chain_of, mlp, numbers
 
 import bdlsparse as bs
 from bdlsparse.cli import main
-from bdlsparse.likelihoods import NOISE_RATE, NOISE_SHAPE
+from bdlsparse.likelihoods import NOISE_SHAPE
+from bdlsparse.samplers.defaults import noise_prior_for
 
 PRIOR = 30.0  # tight enough to pull the weights well away from least squares
 
@@ -25,7 +26,7 @@ def exact_posterior(train, new, temperature):
     for tau in precisions:
         curvature = tau * x.T @ x + PRIOR * np.eye(x.shape[1])
         best = np.linalg.solve(curvature, tau * x.T @ y)
-        energy = tau * (NOISE_RATE + ((y - x @ best) ** 2).sum() / 2) + PRIOR * best @ best / 2
+        energy = tau * (noise_prior_for(len(y)) + ((y - x @ best) ** 2).sum() / 2) + PRIOR * best @ best / 2
         energy -= (NOISE_SHAPE + len(y) / 2) * np.log(tau)
         logs.append(-energy / temperature - np.linalg.slogdet(curvature)[1] / 2)
         means.append(new @ best)
