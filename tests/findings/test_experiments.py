@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bdlsparse.scorecard import judge
-from bdlsparse.study import get_profile, on_record, summary
+from bdlsparse.study import get_profile, on_record, recorded_table, summary
 
 LEVELS, BOTH, RANDOM = (83, 89, 95), ("1", "1/N"), ("RLM(F)", "RGM", "RLM(IPR)")
 
@@ -156,6 +156,15 @@ def test_longer_sgd_does_not_match_the_cold_chain(short):
     assert cold["nll"] < 0.95 * plain["nll"] < 0.95 * control["nll"]
     assert abs(cold["accuracy"] - control["accuracy"]) < 0.005
     assert cold["ece"] < control["ece"]
+
+
+def test_batch_norm_is_not_why_the_papers_rate_loses():
+    rows = recorded_table("metrics", variants=True)
+    rows = rows.query("dataset == 'cifar10' and method == 'IPR' and level == 83 and T == '1'")
+    nll = rows.pivot(index="seed", columns="variant", values="nll").dropna().mean()
+    fitted = nll["lr=0.2, batch_norm='fitted'"]
+    assert fitted == pytest.approx(nll["lr=0.2"], rel=0.01)
+    assert fitted > 1.1 * nll[""]
 
 
 def test_the_scorecard_on_the_headline():
