@@ -160,7 +160,8 @@ def test_longer_sgd_does_not_match_the_cold_chain(short):
 
 def test_batch_norm_is_not_why_the_papers_rate_loses():
     rows = recorded_table("metrics", variants=True)
-    rows = rows.query("dataset == 'cifar10' and method == 'IPR' and level == 83 and T == '1'")
+    rows = rows.query("dataset == 'cifar10' and profile == 'short'")
+    rows = rows.query("method == 'IPR' and level == 83 and T == '1'")
     nll = rows.pivot(index="seed", columns="variant", values="nll").dropna().mean()
     fitted = nll["lr=0.2, batch_norm='fitted'"]
     assert fitted == pytest.approx(nll["lr=0.2"], rel=0.01)
