@@ -52,7 +52,7 @@ def test_pyros_masked_dense_model_has_the_potential_of_our_hmc():
     model, data = mlp(), cases(2100)
     mask = bs.random_layerwise_mask(model, 0.5, seed=0)
     theirs = baselines.masked_potential(model, data, mask)(dict(model.named_parameters()))
-    ours = HamiltonianRun(model, data, HMCSettings(), mask=mask, seed=0, backend="sparse", monitor=None)
+    ours = HamiltonianRun(model, data, HMCSettings(prior_precision=60), mask=mask, seed=0, backend="sparse", monitor=None)
     assert ours.potential({"active": ours.start.double()}).item() == pytest.approx(theirs.item(), rel=1e-5)
 
 

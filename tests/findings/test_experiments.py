@@ -168,6 +168,12 @@ def test_batch_norm_is_not_why_the_papers_rate_loses():
     assert fitted > 1.1 * nll[""]
 
 
+def test_fitted_statistics_cost_the_cold_chain_a_little():
+    rows = recorded_table("metrics", variants=True).query("dataset == 'cifar10' and T == '1/N'")
+    nll = rows.groupby("variant")["nll"].mean()
+    assert 1.01 < nll["batch_norm='fitted'"] / nll["batch_norm='running'"] < 1.03
+
+
 def test_the_scorecard_on_the_headline():
     checks = judge()
     assert set(checks["claim"]) == set(range(1, 18))
