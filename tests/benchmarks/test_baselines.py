@@ -40,7 +40,8 @@ def test_the_posteriors_peer_learns_as_our_chain_does(subset):
     pytest.importorskip("posteriors", reason="the optional peer is not installed")
     model = bs.MLP200(seed=0)
     mask = bs.random_layerwise_mask(model, 0.5, seed=0)
-    ours = bs.sample_sghmc(model, subset.train, mask=mask, burn_in=1, samples=1, seed=0, monitor=subset.test)
+    brief = {"burn_in": 1, "samples": 1, "prior_precision": 60}  # the peer has the paper's prior
+    ours = bs.sample_sghmc(model, subset.train, mask=mask, seed=0, monitor=subset.test, **brief)
     torch.manual_seed(0)
     model.load_state_dict(baselines.posteriors_sghmc(model, subset.train, mask, epochs=2))
     assert bs.nll(model(subset.test.x).softmax(dim=1), subset.test.y) == pytest.approx(
@@ -52,7 +53,9 @@ def test_pyros_masked_dense_model_has_the_potential_of_our_hmc():
     model, data = mlp(), cases(2100)
     mask = bs.random_layerwise_mask(model, 0.5, seed=0)
     theirs = baselines.masked_potential(model, data, mask)(dict(model.named_parameters()))
-    ours = HamiltonianRun(model, data, HMCSettings(prior_precision=60), mask=mask, seed=0, backend="sparse", monitor=None)
+    ours = HamiltonianRun(
+        model, data, HMCSettings(prior_precision=60), mask=mask, seed=0, backend="sparse", monitor=None
+    )
     assert ours.potential({"active": ours.start.double()}).item() == pytest.approx(theirs.item(), rel=1e-5)
 
 
