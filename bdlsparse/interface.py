@@ -25,6 +25,7 @@ from .regrowth import Regrowth, regrown_mask
 from .samplers.optimizer import SGHMC
 from .training import sample, sample_sghmc, sample_sgld, train_sgd
 from .training.hamiltonian import sample_hmc
+from .training.microcanonical import sample_mclmc
 from .training.trajectory import DivergenceError
 
 __all__ = [
@@ -68,6 +69,7 @@ __all__ = [
     "rmse",
     "sample",
     "sample_hmc",
+    "sample_mclmc",
     "sample_sghmc",
     "sample_sgld",
     "take_pruning_mask",

@@ -1,4 +1,4 @@
-"""How a network's outputs explain the data: as logits of classes, or as the mean of a number."""
+"""How a network's outputs explain the data: as logits of classes, or as a number's mean and noise."""
 
 import math
 from dataclasses import dataclass
@@ -11,6 +11,9 @@ from .data.split import Split, Target, check_labels
 
 # A Gamma prior on the noise's precision. It is worth two cases whose squared error is its rate.
 NOISE_SHAPE, NOISE_RATE = 1.0, 1e-4
+# Far from the data a predicted log σ runs away, and a few samples would swamp the rest. It is held to this.
+LOG_NOISE_RANGE = (-20.0, 1.5)
+WILD_MISFIT = 10**2 / 2
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,9 @@ class Categorical:
     def predict(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(dim=1, dtype=torch.promote_types(outputs.dtype, torch.float32))
 
-    def energy(self, loss: Tensor, cases: int) -> Tensor:
-        return cases * loss
+    def energy(self, loss: float, cases: int) -> tuple[float, float]:
+        """−log p(data | weights) for their mean `loss`, and its slope in that."""
+        return cases * loss, cases
 
     def draw_noise(self, loss: float, cases: int, temperature: float) -> float:
         return 1.0
@@ -40,31 +44,36 @@ class Categorical:
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class _Regression:
+    target: Target
+
+    def check(self, outputs: Tensor, y: Tensor) -> None:
+        """Any numbers fit."""
+
+    def encode(self, y: Tensor, dtype: torch.dtype) -> Tensor:
+        return self.target.standardised(y).to(dtype)
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        return outputs.to(torch.promote_types(outputs.dtype, torch.float32))
+
+
+@dataclass(frozen=True)
+class Gaussian(_Regression):
     """The standardised target is the one output, plus normal noise of an unknown deviation σ.
 
     The loss is half the squared error, so σ² only scales the posterior of the weights, as a temperature does.
     Given the weights, σ has a closed form, and a sampler draws it afresh after each epoch: a Gibbs step.
     """
 
-    target: Target
     noise_rate: float = NOISE_RATE
-
-    def check(self, outputs: Tensor, y: Tensor) -> None:
-        """Any numbers fit."""
-
-    def encode(self, y: Tensor, dtype: torch.dtype) -> Tensor:
-        return ((y - self.target.mean) / self.target.deviation).to(dtype)
 
     def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
         return (outputs[:, 0] - y).square().mean() / 2
 
-    def predict(self, outputs: Tensor) -> Tensor:
-        return outputs.to(torch.promote_types(outputs.dtype, torch.float32))
-
-    def energy(self, loss: Tensor, cases: int) -> Tensor:
-        """−log p(data | weights) for their mean `loss`, with σ integrated out."""
-        return (NOISE_SHAPE + cases / 2) * (self.noise_rate + cases * loss).log()
+    def energy(self, loss: float, cases: int) -> tuple[float, float]:
+        """With σ integrated out."""
+        shape, rate = NOISE_SHAPE + cases / 2, self.noise_rate + cases * loss
+        return shape * math.log(rate), shape * cases / rate
 
     def draw_noise(self, loss: float, cases: int, temperature: float) -> float:
         """σ given weights of this mean `loss`. At T = 0 it is, in effect, their root mean squared error."""
@@ -74,13 +83,50 @@ class Gaussian:
         return math.sqrt((self.noise_rate + cases * loss) / float(shape))
 
     def nll(self, loss: float, noise: float) -> float:
-        """In the target's own units."""
-        return loss / noise**2 + math.log(noise * self.target.deviation * math.sqrt(math.tau))
+        return loss / noise**2 + math.log(noise * math.sqrt(math.tau))
 
 
-Likelihood = Categorical | Gaussian
+@dataclass(frozen=True)
+class Heteroscedastic(_Regression):
+    """The standardised target is the first output, plus normal noise whose log σ is the second.
+
+    Where values tie, σ would fall to zero. So `floor` is added to each case's half squared error. And from
+    ten σ on, the loss grows only as a logarithm, so that one wild case cannot throw a run off.
+    """
+
+    floor: float
+
+    @classmethod
+    def of(cls, target: Target, y: Tensor, noise_rate: float) -> "Heteroscedastic":
+        """The floor is a case's share of the prior, and what rounding the standardised `y` has cost."""
+        values, places = y.double().unique(return_inverse=True)
+        gaps = values.diff()
+        step = float(gaps[places.clamp(max=len(gaps) - 1)].median()) if len(gaps) else 0.0
+        return cls(target, noise_rate / len(y) + step**2 / 24)
+
+    def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
+        mean, log_noise = outputs.unbind(dim=1)
+        misfit = ((mean - y).square() / 2 + self.floor) * (-2 * log_noise.clamp(min=-40)).exp()
+        beyond = WILD_MISFIT * (misfit.clamp(min=WILD_MISFIT) / WILD_MISFIT).log()
+        return (log_noise + misfit.clamp(max=WILD_MISFIT) + beyond).mean()
+
+    def energy(self, loss: float, cases: int) -> tuple[float, float]:
+        return cases * loss, cases
+
+    def typical_noise(self, outputs: Tensor, y: Tensor) -> float:
+        """The one σ that would curve the loss as sharply. A step times its square is as stable as any."""
+        mean, log_noise = outputs.double().unbind(dim=1)
+        curvature = (1 + 2 * (mean - y).square()) * (-2 * log_noise).exp()
+        return float(curvature.clamp(1, curvature.quantile(0.99).item() + 1).mean().rsqrt())
+
+    def nll(self, loss: float, noise: float) -> float:
+        return loss + math.log(math.tau) / 2
 
 
-def likelihood_of(data: Split | Target | None, noise_rate: float = NOISE_RATE) -> Likelihood:
+Likelihood = Categorical | Gaussian | Heteroscedastic
+
+
+def likelihood_of(data: Split | Target | None) -> Likelihood:
+    """One that encodes these labels, and turns outputs into predictions."""
     target = data.target if isinstance(data, Split) else data
-    return Gaussian(target, noise_rate) if target else Categorical()
+    return Gaussian(target) if target else Categorical()

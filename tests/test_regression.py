@@ -44,12 +44,19 @@ SAMPLERS = {
     ),
     "SGLD": lambda *args, **more: bs.sample_sgld(*args, lr=0.08, burn_in=50, samples=4000, **more),
     "HMC": lambda *args, **more: bs.sample_hmc(*args, warmup=40, samples=500, length=0.17, **more),
+    "MCLMC": lambda *args, **more: bs.sample_mclmc(*args, warmup=1000, samples=1000, thin=10, **more),
 }
 
 
 @pytest.mark.parametrize(
     ("sampler", "backend", "temperature"),
-    [("SGHMC", "sparse", 1), ("SGHMC", "torch", 0.5), ("SGLD", "sparse", 1), ("HMC", "sparse", 1)],
+    [
+        ("SGHMC", "sparse", 1),
+        ("SGHMC", "torch", 0.5),
+        ("SGLD", "sparse", 1),
+        ("HMC", "sparse", 1),
+        ("MCLMC", "sparse", 1),
+    ],
 )
 def test_a_linear_model_has_the_exact_posterior(sampler, backend, temperature):
     train, new, model = numbers(40, 2), 2 * numbers(5, 2, seed=1).x, bs.MLP([2, 1], seed=0)

@@ -9,6 +9,7 @@ from ..common.active_weights import Support
 from ..common.devices import convolving_on
 from ..common.model_handling import in_mode
 from ..data.split import Split
+from ..likelihoods import Likelihood
 from ..samplers.update import Update
 from .plain_torch import TorchEngine
 
@@ -18,8 +19,15 @@ WARM_UP_STEPS = 3
 class FlatEngine(TorchEngine):
     """Turns the parameters of `model` into channels-last views of one vector."""
 
-    def __init__(self, model: nn.Module, data: Split, support: Support, sizes: list[int]) -> None:
-        super().__init__(model, data, support, sizes)
+    def __init__(
+        self,
+        model: nn.Module,
+        data: Split,
+        support: Support,
+        sizes: list[int],
+        likelihood: Likelihood | None = None,
+    ) -> None:
+        super().__init__(model, data, support, sizes, likelihood)
         everything = {name: torch.ones_like(value) for name, value in self.parameters.items()}
         self.keep = _flatten((everything | self.keeps).values())
         self.values = _flatten(parameter.detach() for parameter in self.parameters.values())
@@ -46,9 +54,15 @@ class FusedEngine(FlatEngine):
     """With `mixed`, both passes are in bfloat16. Weights, momenta and noise stay float32."""
 
     def __init__(
-        self, model: nn.Module, data: Split, support: Support, sizes: list[int], mixed: bool
+        self,
+        model: nn.Module,
+        data: Split,
+        support: Support,
+        sizes: list[int],
+        likelihood: Likelihood,
+        mixed: bool,
     ) -> None:
-        super().__init__(model, data, support, sizes)
+        super().__init__(model, data, support, sizes, likelihood)
         self.mixed = mixed
         # A graph reads fixed addresses, so whatever changes between steps lives in tensors made here.
         self.rule = self.values.new_zeros(len(Update._fields))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,7 +18,7 @@ from ..common.model_handling import (
     probe_outputs,
 )
 from ..data.split import Split, check_finite
-from ..likelihoods import likelihood_of
+from ..likelihoods import Likelihood, likelihood_of
 from ..samplers.update import Update
 
 if TYPE_CHECKING:
@@ -32,11 +33,17 @@ class TorchEngine:
     """Trains `model` in place, on data that are on its device."""
 
     def __init__(
-        self, model: nn.Module, data: Split, support: Support, sizes: list[int], training: bool = True
+        self,
+        model: nn.Module,
+        data: Split,
+        support: Support,
+        sizes: list[int],
+        likelihood: Likelihood | None = None,
+        training: bool = True,
     ) -> None:
         self.model, self.data, self.support, self.sizes = model, data, support, sizes
         self.device, self.training = first_parameter(model).device, training
-        self.loss = likelihood_of(data).loss
+        self.loss = (likelihood or likelihood_of(data)).loss
         self.parameters = dict(model.named_parameters())
         self.momenta = {name: torch.zeros_like(parameter) for name, parameter in self.parameters.items()}
         self.keeps = {}
@@ -69,6 +76,15 @@ class TorchEngine:
         with in_mode(self.model, training=False):
             logits = torch.cat([self.model(x) for x in data.x.split(EVALUATION_BATCH)])
         return float(self.loss(logits, data.y))
+
+    def loss_and_gradient(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+        start = torch.from_numpy(values)
+        self.set_state(start, torch.zeros_like(start))
+        # These steps move nothing, and add each batch's share of the gradient to the momenta.
+        shares = [size / len(self.data) for size in self.sizes]
+        sums = [Update(carry=1.0, push=share, decay=0.0, noise=0.0, move=0.0) for share in shares]
+        loss = self.run_epoch(torch.arange(len(self.data)), sums, noise_seed=0)
+        return loss, self.get_state()[1].double().numpy()
 
     def get_state(self) -> tuple[Tensor, Tensor]:
         return self.support.gather(self.parameters), self.support.gather(self.momenta)

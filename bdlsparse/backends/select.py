@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,6 +15,7 @@ from ..common.active_weights import Support
 from ..common.checks import check_choice
 from ..common.model_handling import clone, frozen_modules
 from ..data import Split
+from ..likelihoods import Likelihood
 from ..masks import maskable_weights
 from ..models import ResNet20, describe_model
 from ..samplers.update import Update
@@ -33,6 +35,7 @@ FUSED_BACKENDS = ("fused", "mixed")  # for training only
 
 # Above this share of active parameters, a good BLAS may beat the kernels.
 MAX_DENSITY = 0.5
+TINY = 5_000  # parameters, up to which PyTorch's overhead outweighs its BLAS on a full batch
 MAX_UNITS = 2**25  # offsets into a tile are 32-bit
 
 
@@ -57,6 +60,13 @@ class Engine(Protocol):
     def mean_loss(self, data: Split) -> float: ...
     def get_state(self) -> tuple[Tensor, Tensor]: ...
     def set_state(self, values: Tensor, momenta: Tensor) -> None: ...
+
+
+class ExactEngine(Engine, Protocol):
+    """What a task that `is_exact` gets."""
+
+    def loss_and_gradient(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+        """The mean loss of all cases at these active values, and its gradient. It spoils the state."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +110,8 @@ def choose_backend(requested: str, task: Task) -> Backend:
         limit *= min(1, max(task.batch_size, 32) / 64)  # a batch below the tile of 64 cases leaves lanes idle
     if obstacle := _obstacle("sparse", task):
         return Backend(fallback, obstacle)
+    if task.density > limit and task.is_exact and task.support.size <= TINY:
+        return Backend("sparse", f"the model has only {task.support.size:,} active parameters")
     name = "sparse" if task.density <= limit else fallback
     return Backend(name, f"{task.density:.1%} of the parameters are active")
 
@@ -156,8 +168,10 @@ def _kernels_obstacle(task: Task) -> str | None:
     if not importlib.util.find_spec("numba"):
         return "numba is not installed"
     last = "head.weight" if task.is_resnet else task.mlp and task.mlp.layers[-1].weight
-    if last and (support.shapes[last][0] == 1) != task.is_regression:
-        return "the model returns only one logit" if not task.is_regression else "it has several outputs"
+    if last and task.is_regression and support.shapes[last][0] > 2:
+        return "it has more than two outputs"
+    if last and not task.is_regression and support.shapes[last][0] == 1:
+        return "the model returns only one logit"
     if task.is_resnet and task.is_regression:
         return "ResNet20's kernels only classify"
     if task.is_resnet:
@@ -180,16 +194,18 @@ def _kernels_obstacle(task: Task) -> str | None:
     return None
 
 
-def make_engine(backend: Backend, task: Task, data: Split, sizes: list[int]) -> Engine:
+def make_engine(
+    backend: Backend, task: Task, data: Split, sizes: list[int], likelihood: Likelihood
+) -> Engine:
     """`sizes` are those of an epoch's batches. The engine may change the task's model."""
     model, support = task.models[0], task.support
     if backend.name == "resident":  # it takes over the parameters' memory, as the next does
         check_kernels(task.device, max(2, *sizes))
         return ResidentEngine(clone(model), data, support, sizes)
     if backend.name in FUSED_BACKENDS:
-        return FusedEngine(clone(model), data, support, sizes, mixed=backend.name == "mixed")
+        return FusedEngine(clone(model), data, support, sizes, likelihood, mixed=backend.name == "mixed")
     if backend.name == "torch":
-        return TorchEngine(model, data, support, sizes, training=not task.is_exact)
+        return TorchEngine(model, data, support, sizes, likelihood, training=not task.is_exact)
     if task.is_resnet:
         from .sparse_resnet.training import SparseResNetEngine  # numba is slow to import
 
@@ -197,7 +213,7 @@ def make_engine(backend: Backend, task: Task, data: Split, sizes: list[int]) -> 
     from .sparse_mlp.training import SparseEngine
 
     assert task.mlp
-    return SparseEngine(model, task.mlp.layers, data, support, sizes[0])
+    return SparseEngine(model, task.mlp.layers, data, support, sizes[0], likelihood)
 
 
 def make_predictor(backend: Backend, task: Task, chains: Sequence["Chain"]) -> Any:

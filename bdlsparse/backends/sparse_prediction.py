@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..data.split import check_finite
+from ..likelihoods import likelihood_of
 from .plain_torch import OVERFLOW_MESSAGE
 from .simd.tiles import aligned_zeros, all_finite, gather_tile
 from .simd.vectors import TILE
@@ -50,17 +51,30 @@ class SparsePredictor:
             self._stamp, self._seen = stamp, [spots.tobytes() for spots in self._spots]
 
     def each_sample(self, x: Tensor) -> Iterator[Tensor]:
-        singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))
-        return (SparsePredictor([single], self.layers)(x) for single in singles)
+        if not self.layers:
+            singles = (chain.sample(index) for chain in self.chains for index in range(len(chain)))
+            yield from (SparsePredictor([single], None)(x) for single in singles)
+            return
+        rows = self._rows_of(x)
+        likelihood = likelihood_of(self.chains[0].target)
+        for member in self.members:
+            for outputs in member.each_output(rows):
+                if not all_finite(outputs):
+                    raise ValueError(OVERFLOW_MESSAGE)
+                yield likelihood.predict(torch.from_numpy(outputs))
 
-    def __call__(self, x: Tensor) -> Tensor:
-        """Probabilities for float32 inputs of the shape that the model takes."""
+    def _rows_of(self, x: Tensor) -> np.ndarray:
         # NumPy and compiled checks only: for one image, a few calls into torch cost as much as the network.
         rows = np.ascontiguousarray(x.numpy())
         rows = rows.reshape(len(rows), math.prod(rows.shape[1:]))
         if not all_finite(rows):
             check_finite(x)
         self._refresh()
+        return rows
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """Probabilities for float32 inputs of the shape that the model takes."""
+        rows = self._rows_of(x)
         probabilities = self._predict(rows)
         if not all_finite(probabilities):
             raise ValueError(OVERFLOW_MESSAGE)

@@ -1,8 +1,10 @@
 """What the chapter on cost times the kernels against: each library used as well as we know how."""
 
 import copy
+import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -157,6 +159,27 @@ def pyro_hmc(model: nn.Module, data: Split, mask: Mask, steps: int, step_size: f
     kernel.initial_params = {name: p.detach().clone() for name, p in model.named_parameters()}
     kernel.setup(0)
     kernel.sample(kernel.initial_params)
+
+
+def autograd_potential(
+    widths: Sequence[int], data: Split, loss: Callable[[Tensor, Tensor], Tensor]
+) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+    """MCLMC's potential and its gradient, for a dense MLP with a standard normal prior, by plain PyTorch."""
+    shapes = [shape for inputs, outputs in pairwise(widths) for shape in ((outputs, inputs), (outputs,))]
+
+    def potential(position: np.ndarray) -> tuple[float, np.ndarray]:
+        flat = torch.from_numpy(position).float().requires_grad_()
+        parts = flat.split([math.prod(shape) for shape in shapes])
+        x = data.x
+        for layer in range(0, len(parts), 2):
+            x = nn.functional.linear(
+                x.relu() if layer else x, parts[layer].view(shapes[layer]), parts[layer + 1]
+            )
+        energy = len(data) * loss(x, data.y)
+        (gradient,) = torch.autograd.grad(energy, flat)
+        return energy.item() + position @ position / 2, gradient.numpy() + position
+
+    return potential
 
 
 def dataloader_sgd(model: nn.Module, images: np.ndarray, labels: Tensor, epochs: int, workers: int) -> float:

@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,26 @@ import torch
 from torch import Tensor
 
 from ..common.checks import check_choice
-from ..data import Split
-from ..posterior.ensemble import Ensemble
-from ..posterior.predictive import Predictive, rmse
+from ..data import Data, Split
+from ..posterior.predictive import Predictive, check_level
 
-RIVALS = {"linear": "a linear model", "boosting": "gradient boosting"}
+RIVALS = {"linear": "a linear model", "boosting": "boosted trees"}
 Prediction = Tensor | Predictive
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Conformal(Predictive):
+    """One Gaussian, but with intervals as wide as held-out errors call for."""
+
+    errors: np.ndarray = field(kw_only=True)
+
+    def interval(self, level: float = 0.9) -> tuple[Tensor, Tensor]:
+        check_level(level)
+        rank = min(len(self.errors), math.ceil(level * (len(self.errors) + 1)))
+        margin = float(np.sort(abs(self.errors))[rank - 1]) * self.target.deviation
+        ends = (self._in_own_units(self._centres[0] + side * margin) for side in (-1, 1))
+        low, high = (end.clamp(*self.target.bounds) for end in ends)
+        return low, high
 
 
 def losses(prediction: Prediction, y: Tensor) -> pd.Series:
@@ -25,68 +41,72 @@ def losses(prediction: Prediction, y: Tensor) -> pd.Series:
     return pd.Series(-prediction[range(len(y)), y].double().clamp(min=1e-38).log().numpy())
 
 
-def interval(gaps: pd.Series) -> tuple[float, float]:
-    """The 95% interval of a mean over cases."""
-    from scipy import stats
+def fit_rival(name: str, data: Data, *, seed: int = 0) -> Prediction:
+    """What scikit-learn's "linear" or "boosting" model predicts for `data.test`, on the target's own scale.
 
-    margin = stats.t.ppf(0.975, len(gaps) - 1) * gaps.sem() if len(gaps) > 1 else math.inf
-    return gaps.mean() - margin, gaps.mean() + margin
-
-
-def prediction_of(ensemble: Ensemble, held_out: Split, x: Tensor) -> Prediction:
-    """A single network's own errors are too small to set its intervals, so the held-out ones do."""
-    if not ensemble.target:
-        return ensemble.predict(x)
-    if len(ensemble) == 1:
-        return _with_noise(ensemble.predict(x), rmse(ensemble.predict(held_out.x), held_out.y))
-    prediction = ensemble.uncertainty(x)
-    assert isinstance(prediction, Predictive)
-    return prediction
-
-
-def fit_rival(
-    name: str, train: Split, held_out: Split, x: Tensor, classes: int, seed: int
-) -> tuple[str, Prediction]:
-    """Its name in words and its prediction for `x`, at the setting with the best held-out NLL."""
+    A fifth of the training cases chooses the penalty or the number of trees, and then it learns from all.
+    For regression, the errors on that fifth also give its noise, and conformal intervals.
+    """
+    from sklearn.base import clone
     from sklearn.exceptions import ConvergenceWarning
 
     check_choice("rival", name, RIVALS)
+    target = data.train.target
+    rest, held_out = data.train.hold_out(0.2, seed=seed)
 
-    def predict(model: Any, cases: Tensor) -> Prediction:
-        if train.target:
-            new, held = (torch.tensor(model.predict(_rows(each))) for each in (cases, held_out.x))
-            return _with_noise(new, rmse(held, held_out.y))
-        probs = np.zeros((len(cases), classes))
-        probs[:, model.classes_] = model.predict_proba(_rows(cases))
+    def labels(part: Split) -> np.ndarray:
+        return (target.standardised(part.y) if target else part.y).numpy()
+
+    def outputs(model: Any, part: Split) -> Tensor:
+        if target:
+            return torch.tensor(model.predict(_rows(part)))
+        probs = np.zeros((len(part), len(data.classes)))
+        probs[:, model.classes_] = model.predict_proba(_rows(part))
         return torch.from_numpy(probs)
 
+    def held_out_loss(model: Any) -> float:
+        found = outputs(model.fit(_rows(rest), labels(rest)), held_out)
+        return float(
+            np.mean((found.numpy() - labels(held_out)) ** 2 if target else losses(found, held_out.y))
+        )
+
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # its score then shows it
-        fitted = [model.fit(_rows(train.x), train.y.numpy()) for model in _candidates(name, train, seed)]
-    best = min(fitted, key=lambda model: losses(predict(model, held_out.x), held_out.y).mean())
-    return RIVALS[name], predict(best, x)
+        best = _until_worse(_candidates(name, rest, seed), held_out_loss)
+        found = outputs(clone(best).fit(_rows(data.train), labels(data.train)), data.test)
+    if not target:
+        return found
+    errors = outputs(best, held_out).numpy() - labels(held_out)
+    noise = torch.tensor([max(np.sqrt(np.mean(errors**2)), 1e-12) * target.deviation])
+    plain = Predictive.of(found[None, :, None], noise, target)
+    return Conformal(plain.means, plain.noise, target, errors=errors)
 
 
-def _candidates(name: str, train: Split, seed: int) -> list[Any]:
+def _until_worse(models: Iterator[Any], loss: Callable[[Any], float]) -> Any:
+    """The best, after two more have gained no more than a percent."""
+    tried: list[tuple[float, Any]] = []
+    for model in models:
+        tried.append((loss(model), model))
+        if len(tried) > 3 and min(each for each, _ in tried[-2:]) > 0.99 * min(
+            each for each, _ in tried[:-2]
+        ):
+            break
+    return min(tried, key=lambda pair: pair[0])[1]
+
+
+def _candidates(name: str, train: Split, seed: int) -> Iterator[Any]:
+    """From the simplest on."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
     from sklearn.linear_model import LogisticRegression, Ridge
 
     if name == "linear":
-        penalties = (0.01, 0.1, 1, 10, 100)
-        return [
-            Ridge(each) if train.target else LogisticRegression(C=1 / each, max_iter=300)
-            for each in penalties
-        ]
+        for penalty in len(train) * 4.0 ** -np.arange(12):
+            yield Ridge(penalty) if train.target else LogisticRegression(C=1 / penalty, max_iter=300)
+        return
     boosting = HistGradientBoostingRegressor if train.target else HistGradientBoostingClassifier
-    leaf = min(20, max(1, len(train) // 20))
-    return [
-        boosting(max_iter=trees, min_samples_leaf=leaf, early_stopping=False, random_state=seed)
-        for trees in (15, 40, 100, 300)
-    ]
+    leaf = min(20, max(1, len(train) // 50))
+    for trees in 10 * 2 ** np.arange(9):
+        yield boosting(max_iter=trees, min_samples_leaf=leaf, early_stopping=False, random_state=seed)
 
 
-def _rows(x: Tensor) -> np.ndarray:
-    return x.flatten(1).double().numpy()
-
-
-def _with_noise(mean: Tensor, deviation: float) -> Predictive:
-    return Predictive(mean.double()[None], torch.tensor([max(deviation, 1e-12)], dtype=torch.float64))
+def _rows(part: Split) -> np.ndarray:
+    return part.x.flatten(1).double().numpy()

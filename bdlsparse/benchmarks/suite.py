@@ -2,6 +2,7 @@
 
 import copy
 import importlib.util
+import math
 import tempfile
 import time
 import warnings
@@ -9,6 +10,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from numpy.testing import assert_allclose
@@ -17,12 +19,14 @@ from torch import Tensor, nn
 from ..backends.select import images_at_once
 from ..data import Split
 from ..masks import Mask
-from ..models import MLP200, ResNet20
+from ..models import MLP, MLP200, ResNet20
 from ..posterior.ensemble import Ensemble
 from ..samplers import SGDSettings
+from ..samplers.mclmc import MCLMCSettings
 from ..study import Study, hardware
 from ..training import sample_sghmc, train_sgd
 from ..training.hamiltonian import sample_hmc
+from ..training.microcanonical import MicrocanonicalRun, Particle
 from . import baselines, exported
 from .timing import Entrant, race
 
@@ -108,6 +112,20 @@ def race_hmc(train: Split, masks: Masks, rounds: int) -> pd.DataFrame:
     pyro = partial(baselines.pyro_hmc, model, train, next(iter(masks.values())), steps, step_size)
     others = {("bdlsparse", *kind): partial(ours, mask) for kind, mask in masks.items()}
     return race("HMC gradient", {("Pyro, masked", "none", 0): pyro}, others, rounds=rounds, units=steps)
+
+
+def race_mclmc(train: Split, rounds: int) -> pd.DataFrame:
+    """A step in bde's dense network of about a thousand weights, against the same with PyTorch's gradient."""
+    model, steps = MLP([train.x.shape[1], 16, 16, 16, 16, 2], seed=0), 100
+    run = MicrocanonicalRun(model, train, MCLMCSettings(prior_precision=1.0), mask={}, seed=0)
+
+    def stepping(potential: Any) -> Callable[[], Any]:
+        particle = Particle(potential, run.start.double().numpy(), np.random.default_rng(0))
+        return lambda: [particle.step(0.01, 10, math.inf) for _ in range(steps)]
+
+    plain = stepping(baselines.autograd_potential(model.widths, run.data, run.likelihood.loss))
+    ours = {("bdlsparse", "none", 0.0): stepping(run.potential_and_gradient)}
+    return race("MCLMC step", {("plain PyTorch", "none", 0.0): plain}, ours, rounds=rounds, units=steps)
 
 
 def race_resnet(images: Split, masks: Masks, samples: int, batch: int, rounds: int) -> pd.DataFrame:

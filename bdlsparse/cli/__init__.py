@@ -17,7 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _execute(options)
     except KeyboardInterrupt:
-        print("bdlsparse: interrupted. The same command continues from the cache.", file=sys.stderr)
+        resuming = "" if options.module == "prediction" else " The same command continues from the cache."
+        print(f"bdlsparse: interrupted.{resuming}", file=sys.stderr)
         return INTERRUPTED
 
 
@@ -36,7 +37,7 @@ def _execute(options: argparse.Namespace) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bdlsparse",
-        description="Run the book's chapters in batches, record results, build the book, predict and export.",
+        description="Fit, predict and export; run the book's chapters, record results, and build the book.",
         epilog="Exit codes: 0 done, 1 something failed, 2 bad arguments, 130 interrupted.",
     )
     parser.add_argument("--version", action="version", version=__version__)
@@ -82,6 +83,7 @@ def _parser() -> argparse.ArgumentParser:
         "verify": ("commands", [records, cache], "Compute a recorded row again, and compare the two."),
         "cache": ("commands", [cache], "Say where the cache is and what it holds, or add networks to it."),
         "book": ("book", [notebooks], "Execute every chapter, and build the book into _build/html."),
+        "fit": ("prediction", [], "Learn a posterior from every row of a table, and save it."),
         "predict": ("prediction", [], "Write the label, probabilities and uncertainty of each raw case."),
         "export": ("prediction", [], "Write a saved ensemble as one file that predicts without Python."),
     }
@@ -106,20 +108,35 @@ def _parser() -> argparse.ArgumentParser:
         "--add", type=Path, metavar="FOLDER", help="trained networks, such as the checkout's folder networks"
     )
     added["book"].add_argument("--update", action="store_true", help="also refresh the outputs in notebooks/")
+    fit = added["fit"].add_argument
+    fit("data", type=Path, help="a table (CSV, Excel or Parquet), an .npz, or a folder of class folders")
+    fit("--label", help="the column to predict (default: the one named label, class or target, or the last)")
+    fit("--task", choices=["classification", "regression"], help="regression predicts the label as a number")
+    fit("--out", type=Path, help="default: the data's name with .safetensors, in this folder")
+    fit("--ignore", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns to leave out")
+    fit("--categorical", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns of codes")
+    fit("--no-header", dest="header", action="store_false", help="the first row is data")
+    fit("--channels", choices=["first", "last"], help="for an .npz whose shape does not show which")
+    fit("--image-size", type=int, help="the side to which images are resized")
+    fit("--max-kilobytes", type=float, help="the flash that the posterior may take as a C file")
+    fit("--effort", type=float, default=1.0, help="multiplies the length of every chain (1)")
+    fit("--seed", type=int, default=0, help="(0)")
     predict = added["predict"].add_argument
     predict("ensemble", type=Path, help="a file from Ensemble.save")
     predict("input", type=Path, help="raw cases of the kind that it was trained on")
     predict(
         "--out", type=Path, help="a .csv, .tsv, .xlsx or .parquet to write (default: CSV on standard output)"
     )
-    predict(
-        "--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark, if it is ambiguous"
-    )
-    predict("--encoding", help="a table's encoding, if it is not UTF-8, UTF-16 or Windows-1252")
+    for add in (fit, predict):
+        add(
+            "--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark, if it is ambiguous"
+        )
+        add("--encoding", help="a table's encoding, if it is not UTF-8, UTF-16 or Windows-1252")
     predict(
         "--level", type=float, default=0.9, help="the probability that a regression's interval holds (0.9)"
     )
     added["export"].add_argument("ensemble", type=Path, help="a file from Ensemble.save")
     added["export"].add_argument("out", type=Path, help="the file to write: .onnx or, for an MLP, .c")
     added["export"].add_argument("--prefix", default="bdlsparse", help="of every name in a C file")
+    added["export"].add_argument("--level", type=float, default=0.9, help="of the interval in ONNX (0.9)")
     return parser

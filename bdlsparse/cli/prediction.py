@@ -1,17 +1,63 @@
-"""Using a saved ensemble: predicting raw input with it, and exporting it."""
+"""A saved ensemble: fitting it, predicting raw input with it, and exporting it."""
 
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from ..common.files import check_apart
-from ..data import DataWarning
+from ..common.files import check_apart, check_replaceable
+from ..data import DataWarning, load_data
+from ..data.user.datasets import NO_TEST_PART
+from ..posterior import tensor_files
 from ..posterior.ensemble import Ensemble
 from . import answer_files
 from .chapters import UsageError
+
+READING = (
+    "label",
+    "task",
+    "ignore",
+    "categorical",
+    "decimal",
+    "encoding",
+    "header",
+    "channels",
+    "image_size",
+)
+
+
+def fit(options: Namespace) -> bool:
+    from ..estimators import fit_posterior  # scikit-learn is slow to import
+    from ..estimators.plan import plan_for
+
+    name = Path(options.data.resolve().name.removesuffix(".gz")).stem
+    out = (options.out or Path(f"{name}.safetensors")).expanduser()
+    with _as_usage():  # now, and not after the minute of sampling
+        check_apart("--out", out, options.data)
+        check_replaceable(out, "a saved ensemble", partial(tensor_files.holds, "ensemble"))
+        if out.is_dir():
+            raise ValueError(f"--out names the folder {out}. Name a file, such as {name}.safetensors.")
+    with _plain_notices():
+        data = load_data(
+            options.data, test_fraction=NO_TEST_PART, **{each: vars(options)[each] for each in READING}
+        )
+    target = data.train.target
+    aim = f"{len(data.classes):,} classes"
+    if target:
+        aim = f"the number {target.name!r}" + ("" if target.shift is None else ", on the log scale")
+    elif data.source == "table":
+        aim += f" of {data.preprocessing.unused[0]!r}"  # type: ignore[union-attr]
+    plan = plan_for(data, options.max_kilobytes, options.effort)
+    print(f"Learning {aim}, from {len(data.train):,} cases.\n{plan}.", flush=True)
+    with _plain_notices():
+        fit_posterior(
+            data, max_kilobytes=options.max_kilobytes, effort=options.effort, seed=options.seed
+        ).save(out)
+    print(f"Saved {out}.")
+    return True
 
 
 def predict(options: Namespace) -> bool:
@@ -36,7 +82,7 @@ def export(options: Namespace) -> bool:
     with _as_usage():
         check_apart("The export", options.out, options.ensemble)
     with _plain_notices():
-        Ensemble.load(options.ensemble).export(options.out, prefix=options.prefix)
+        Ensemble.load(options.ensemble).export(options.out, prefix=options.prefix, level=options.level)
     return True
 
 
@@ -64,5 +110,5 @@ def _explaining_memory(source: Path) -> Iterator[None]:
 def _plain_notices() -> Iterator[None]:
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as notices:
         yield
-    for notice in notices:
-        print(f"bdlsparse: {notice.message}", file=sys.stderr)
+    for message in dict.fromkeys(str(notice.message) for notice in notices):
+        print(f"bdlsparse: {message}", file=sys.stderr)

@@ -32,7 +32,8 @@ class Chain:
         backend: the path that computed the chain, and why it was taken.
         report: the settings that the run took, such as its `prior_precision`, and the `acceptance` of HMC.
         target: for regression, how the network's output turns into the target's own units.
-        noise: for regression, each sample's deviation of the noise, in those units.
+        noise: for regression with one output, each sample's deviation of the noise: in those units, or of
+            their logarithm.
     """
 
     architecture: nn.Module  # its parameters are on the meta device
@@ -212,6 +213,12 @@ class Chain:
             kept_at=tuple(rows),
             noise=noise,
         )
+
+
+def noise_of(chains: Sequence[Chain]) -> Tensor | None:
+    """Each sample's, if the networks do not predict it."""
+    deviations = [chain.noise for chain in chains if chain.noise is not None]
+    return torch.cat(deviations) if deviations else None
 
 
 def is_noise(deviations: Tensor, samples: int) -> bool:

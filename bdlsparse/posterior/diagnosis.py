@@ -26,6 +26,7 @@ class _Remedies(NamedTuple):
 
 
 _FOR_MINIBATCHES = _Remedies("Raise lr or temperature", "burn_in", "thin")
+_FOR_MCLMC = _Remedies("Raise warmup", "warmup", "thin")
 _FOR_HMC = _Remedies("Lower step_size, raise warmup", "warmup", "length")
 
 
@@ -65,14 +66,16 @@ def diagnose(chains: Sequence[Chain], predictions: Tensor) -> Diagnosis:
     lengths = [len(draws) for group in by_mask.values() for draws in group]
     has_replicates = len(by_mask) < len(lengths)
     reports = [chain.report or {} for chain in chains]
-    remedies = _FOR_HMC if any("acceptance" in report for report in reports) else _FOR_MINIBATCHES
+    remedies = _FOR_MCLMC if any("step_size" in report for report in reports) else _FOR_MINIBATCHES
+    if any("acceptance" in report for report in reports):
+        remedies = _FOR_HMC
     problems = []
     if copies := len(chains) - len(lengths):
         problems.append(
             f"{copies} of the {len(chains)} chains repeat another's samples, and add nothing. Give each "
             "chain its own seed."
         )
-    if divergences := sum(report.get("divergences", 0) for report in reports):
+    if divergences := sum(report.get("divergences", 0) for report in reports if "acceptance" in report):
         problems.append(f"{divergences:.0f} trajectories of HMC diverged. Raise warmup.")
     if min(lengths) < FEWEST_SAMPLES:
         samples = "1 sample" if min(lengths) == 1 else f"{min(lengths)} samples"

@@ -21,7 +21,8 @@ from ..data.split import Data, Target, as_tensor
 from ..data.user.preprocessing import Preprocessing, describe_preprocessing, warn_if_raw
 from . import storage, tensor_files
 from .answers import as_table
-from .chain import Chain
+from .arviz_tree import as_tree
+from .chain import Chain, noise_of
 from .diagnosis import MOST_CASES, Diagnosis, diagnose
 from .predictive import Predictive, check_level
 from .uncertainty import Uncertainty, decompose
@@ -54,7 +55,7 @@ class Ensemble:
                     "These chains come from different architectures. Make one ensemble for each."
                 )
         targets = [chain.target for chain in chains]
-        if len({target and (target.mean, target.deviation) for target in targets}) > 1:
+        if len({target and (target.mean, target.deviation, target.shift) for target in targets}) > 1:
             raise ValueError("These chains learnt different targets. Train them all on parts of one Split.")
         if data and (data.train.target is None) != (targets[0] is None):
             raise ValueError("One of the chains and the data is for regression. Pass the chains' own data.")
@@ -108,14 +109,20 @@ class Ensemble:
         Either uses `torch.get_num_threads()` cores. On an H100, "resident" computes ResNet20 in bfloat16.
         """
         x = self._as_inputs(x)
-        return self._in_own_units(self._path(x, backend)[1](x))
+        if not self.target:
+            return self._path(x, backend)[1](x)
+        parts = x.split(max(256, VALUES_AT_ONCE // (8 * len(self))))
+        return torch.cat([self._predictive(part, backend, self.target).mean for part in parts])
 
     def predict_samples(self, x: Tensor, *, backend: str = "auto") -> Tensor:
         """Each sample's class probabilities, shaped (samples, cases, classes), chain after chain.
 
         For regression, each one's prediction, shaped (samples, cases).
         """
-        return torch.stack(list(self._each_sample(self._as_inputs(x), backend)))
+        x = self._as_inputs(x)
+        if self.target:
+            return self._predictive(x, backend, self.target).means
+        return torch.stack(list(self._each_sample(x, backend)))
 
     def uncertainty(self, x: Tensor, *, backend: str = "auto") -> Uncertainty | Predictive:
         """The prediction, with each case's total, aleatoric and epistemic uncertainty.
@@ -164,6 +171,22 @@ class Ensemble:
             raise ValueError("There are no cases to judge by. Pass some, such as data.test.x.")
         return diagnose(self.chains, self.predict_samples(x[:: -(-len(x) // MOST_CASES)]).cpu())
 
+    def to_arviz(self, x: Tensor | None = None) -> Any:
+        """The samples as an xarray `DataTree`, for ArviZ's plots.
+
+        Its `posterior` has each one's `prediction` for the cases `x` and, if the chains share one mask, the
+        active values of each parameter.
+        """
+        return as_tree(self.chains, None if x is None else self.predict_samples(x).cpu(), self.classes)
+
+    def in_pieces(self, raw: Any) -> Iterator[Uncertainty | Predictive]:
+        """`uncertainty` for the cases of `predict_raw`, so many at a time as fit in memory.
+
+        :meta private:
+        """
+        _, pieces = self._inputs().take(raw, self._rows_at_once())
+        return (self._uncertainty(x.to(self._dtype), "auto") for x in pieces)
+
     def backend_for(self, x: Tensor) -> Backend:
         """The path that `predict(x)` takes by itself, and why."""
         return self._path(self._as_inputs(x), "auto")[0]
@@ -183,17 +206,24 @@ class Ensemble:
         storage.save_chains(path, self.chains, notes=notes, halve=precision == "float16")
 
     def export(
-        self, path: str | os.PathLike[str], *, example: Tensor | None = None, prefix: str = "bdlsparse"
+        self,
+        path: str | os.PathLike[str],
+        *,
+        example: Tensor | None = None,
+        prefix: str = "bdlsparse",
+        level: float = 0.9,
     ) -> None:
         """Write one file that predicts without this package: ".onnx", or ".c" for a ReLU MLP.
 
         It takes raw numbers if the ensemble has its `preprocessing`. If it has none and the model is your
         own, ONNX needs an `example` of the inputs, such as `data.test.x`. Every name in a C file starts
-        with `prefix`, so that one program can hold several. The manual's page on deploying has the rest.
+        with `prefix`, so that one program can hold several. `level` is that of a regression's interval in
+        ONNX; in C it is an argument. The manual's page on deploying has the rest.
         """
         from .export.writing import export
 
-        export(self, Path(path).expanduser(), example, prefix)
+        check_level(level)
+        export(self, Path(path).expanduser(), example, prefix, level)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: nn.Module | None = None) -> "Ensemble":
@@ -212,10 +242,14 @@ class Ensemble:
         return [*(chain.values for chain in self.chains), *frozen.values()]
 
     def _uncertainty(self, x: Tensor, backend: str) -> Uncertainty | Predictive:
-        if not self.target:
-            return decompose(self._each_sample(x, backend))
-        means = torch.stack(list(self._each_sample(x, backend)))
-        return Predictive(means, torch.cat([c.noise for c in self.chains if c.noise is not None]).to(means))
+        return (
+            self._predictive(x, backend, self.target)
+            if self.target
+            else decompose(self._each_sample(x, backend))
+        )
+
+    def _predictive(self, x: Tensor, backend: str, target: Target) -> Predictive:
+        return Predictive.of(torch.stack(list(self._each_sample(x, backend))), noise_of(self.chains), target)
 
     def _answers(self, cases: pd.Index, pieces: Iterable[Tensor], level: float) -> pd.DataFrame:
         tables = [as_table(self._uncertainty(x.to(self._dtype), "auto"), self.classes, level) for x in pieces]
@@ -226,10 +260,7 @@ class Ensemble:
         return max(256, VALUES_AT_ONCE // (math.prod(self._inputs().shape) + 8 * len(self)))
 
     def _each_sample(self, x: Tensor, backend: str) -> Iterator[Tensor]:
-        return map(self._in_own_units, self._path(x, backend)[1].each_sample(x))
-
-    def _in_own_units(self, outputs: Tensor) -> Tensor:
-        return outputs[:, 0].double() * self.target.deviation + self.target.mean if self.target else outputs
+        return self._path(x, backend)[1].each_sample(x)
 
     def _inputs(self) -> Preprocessing:
         if self.preprocessing is None:

@@ -52,8 +52,10 @@ def save_chains(
         entries.append({"mask": mask, "backend": chain.backend, "epochs": chain.sample_epochs})
         if chain.report:
             entries[-1]["report"] = chain.report
-        if chain.target and chain.noise is not None:
-            entries[-1]["target"], tensors[f"chain{index}/noise"] = asdict(chain.target), chain.noise
+        if chain.target:
+            entries[-1]["target"] = asdict(chain.target) | {"predicts_noise": chain.noise is None}
+        if chain.noise is not None:
+            tensors[f"chain{index}/noise"] = chain.noise
         if halve and str(chain.values.dtype) in _HALVABLE:
             _check_rounding(chain)
             entries[-1]["halved"] = str(chain.values.dtype)
@@ -222,9 +224,11 @@ def _chain(file: Any, prefix: str, architecture: nn.Module, support: Support, en
     trace = history.double().numpy()
     target, noise = None, None
     if "target" in entry:
-        target = Target(**entry["target"])
-        noise = read_tensor(file, f"{prefix}/noise").double()
-        _require(is_noise(noise, len(values)), f"the noise of {prefix} is malformed")
+        fields = dict(entry["target"])
+        if not fields.pop("predicts_noise", False):
+            noise = read_tensor(file, f"{prefix}/noise").double()
+            _require(is_noise(noise, len(values)), f"the noise of {prefix} is malformed")
+        target = Target(**fields)
     report = entry.get("report")
     return Chain(architecture, support, values, buffers, trace, backend, rows or None, report, target, noise)
 

@@ -26,6 +26,10 @@ class Update(NamedTuple):
             return self
         return Update(self.carry, self.push, self.decay * deviation**2, self.noise * deviation, self.move)
 
+    def slowed(self, deviation: float) -> "Update":
+        """The step for the same loss, at a rate multiplied by deviation²."""
+        return self._replace(push=self.push * deviation**2, noise=self.noise * deviation)
+
     def apply(
         self,
         values: Tensor,

@@ -43,6 +43,7 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "timings": _TIMING,
     "resnet_timings": _TIMING,
     "hmc_timings": _TIMING,
+    "mclmc_timings": _TIMING,
     "export_timings": _TIMING,
 }
 _PROVENANCE = ("settings", "version", "hardware")

@@ -40,8 +40,8 @@ def as_split(data: Cases, model: nn.Module) -> Split:
     return Split(x, y)
 
 
-def prepared(data: Split, model: nn.Module) -> Split:
-    """The cases as an engine takes them: on the model's device, in its type, with a target standardised."""
+def prepared(data: Split, model: nn.Module) -> tuple[Split, int]:
+    """The cases on the model's device, in its type, with a target standardised; and the model's outputs."""
     like = first_parameter(model)
     likelihood = likelihood_of(data)
     x = data.x.to(like.dtype) if data.x.is_floating_point() else data.x
@@ -55,7 +55,13 @@ def prepared(data: Split, model: nn.Module) -> Split:
                 stacklevel=4,
             )
     likelihood.check(outputs, data.y)
-    return replace(data, x=x.to(like.device), y=likelihood.encode(data.y, like.dtype).to(like.device))
+    y = likelihood.encode(data.y, like.dtype)
+    if data.target and not y.isfinite().all():
+        raise ValueError(
+            f"The target {data.target.name!r} is on the log scale, which cannot hold "
+            f"{float(data.y.min()):g}. Give the splits Target.of(y, scale='linear')."
+        )
+    return replace(data, x=x.to(like.device), y=y.to(like.device)), outputs.shape[1]
 
 
 def _has_one_output(model: nn.Module, x: Tensor) -> bool:

@@ -1,6 +1,5 @@
 """Pyro's HMC over the active parameters, with gradients from any backend."""
 
-import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,8 +17,8 @@ from ..masks import mask_of_zeros, maskable_weights
 from ..posterior.chain import Chain
 from ..samplers.defaults import OPEN
 from ..samplers.hmc import HMCSettings
-from ..samplers.update import Update
-from .trajectory import Cases, Trajectory
+from .full_batch import FullBatchRun
+from .trajectory import Cases
 
 LOW_ACCEPTANCE = 0.4
 JITTER = 0.2  # a fixed length could be a whole period of some direction, which would then never move
@@ -88,29 +87,13 @@ def sample_hmc(
     return replace(chain, report=report)
 
 
-class HamiltonianRun(Trajectory):
+class HamiltonianRun(FullBatchRun):
     settings: HMCSettings
 
-    @cached_property
-    def start(self) -> Tensor:
-        return self.engine.get_state()[0]
-
-    def move_to(self, position: Tensor) -> Tensor:
-        values = position.detach().to(self.start.dtype, copy=True)
-        self.engine.set_state(values, torch.zeros_like(values))
-        return values
-
     def potential(self, sites: Mapping[str, Tensor]) -> Tensor:
-        """−log p(θ, data) / T. Energies are in float64: the Metropolis step takes their small difference."""
-        position, cases = sites["active"], len(self.data)
-        self.move_to(position)
-        # These steps move nothing, and add each batch's share of the gradient to the momenta.
-        sums = [Update(carry=1.0, push=size / cases, decay=0.0, noise=0.0, move=0.0) for size in self.sizes]
-        value = self.engine.run_epoch(torch.arange(cases), sums, noise_seed=0)
-        gradient = self.engine.get_state()[1].double()
-        loss = value + gradient @ (position - position.detach())  # the value, and for autograd the slope
-        prior = self.settings.prior_precision * position.square().sum() / 2
-        return (self.likelihood.energy(loss, cases) + prior) / self.settings.temperature
+        position = sites["active"]
+        value, gradient = self.potential_and_gradient(position.detach().numpy())
+        return value + torch.from_numpy(gradient) @ (position - position.detach())  # autograd finds the slope
 
     @cached_property
     def kernel(self) -> Any:
@@ -130,8 +113,5 @@ class HamiltonianRun(Trajectory):
                 kernel.trajectory_length = min(
                     stretch * self.settings.mean_length, self.settings.max_steps * step
                 )
-                values = self.move_to(kernel.sample(kernel.initial_params)["active"])
-            self.noise = self._draw_noise()
-            loss = self.engine.mean_loss(self.data)
-            inll = self._inll()
-        self._note([step, loss, inll, math.nan, watch.seconds], values)
+                position = kernel.sample(kernel.initial_params)["active"]
+            self.stop_at(position.detach().numpy(), step, watch.seconds)

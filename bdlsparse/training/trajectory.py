@@ -22,7 +22,7 @@ from ..common.model_handling import (
 from ..common.progress import progress_bar
 from ..common.seeding import derive_seed, resolve_seed, seeded
 from ..common.stopwatch import Stopwatch
-from ..likelihoods import likelihood_of
+from ..likelihoods import Categorical, Gaussian, Heteroscedastic, Likelihood
 from ..masks import Mask, check_mask, warn_of_empty_layers, without_frozen
 from ..posterior.chain import TRACE_COLUMNS, Chain
 from ..samplers.base import Sampler, Settings
@@ -33,6 +33,7 @@ from .cases import Cases, as_split, prepared
 Rewire = Callable[[Mask, Mapping[str, Tensor], Callable[[], Mapping[str, Tensor]], int, int], Mask | None]
 
 REWIRING_BATCH = 512
+NOISE_BATCH = 2_048
 # A loss this large means outputs of that size: the run is lost, even before it overflows.
 DIVERGED_LOSS = 1e6
 
@@ -76,10 +77,13 @@ class Trajectory:
             raise ValueError("Every parameter is frozen. Call requires_grad_() on the part that is to learn.")
         self.support = Support.of(model, mask, without=self.frozen)
         train = as_split(data, model)
-        self.data = prepared(replace(train, crop_fill=None) if settings.is_exact else train, model)
-        self.monitor = None
+        self.data, outputs = prepared(replace(train, crop_fill=None) if settings.is_exact else train, model)
+        self.monitor, self.log_stretch = None, 0.0
         if monitor is not None:  # whose numbers are standardised as those of the training data
-            self.monitor = prepared(replace(as_split(monitor, model), target=train.target), model)
+            watched = replace(as_split(monitor, model), target=train.target)
+            self.monitor, _ = prepared(watched, model)
+            if train.target:
+                self.log_stretch = float(train.target.log_stretch(watched.y).mean())
         inputs, augments = [self.data.x, (self.monitor or self.data).x], self.data.crop_fill is not None
         task = Task([model], self.support, self.support.density, self.device, inputs, settings.batch_size)
         self.task = replace(
@@ -96,8 +100,13 @@ class Trajectory:
             noise_prior=noise_prior,
             batch_norm="fitted",
         )
-        self.likelihood = likelihood_of(train, getattr(self.settings, "noise_prior", noise_prior))
-        self.engine = make_engine(self.backend, self.task, self.data, self.sizes)
+        noise_prior = getattr(self.settings, "noise_prior", noise_prior)
+        self.likelihood: Likelihood = Categorical()
+        if train.target and outputs == 2:
+            self.likelihood = Heteroscedastic.of(train.target, self.data.y, noise_prior)
+        elif train.target:
+            self.likelihood = Gaussian(train.target, noise_prior)
+        self.engine = make_engine(self.backend, self.task, self.data, self.sizes, self.likelihood)
         self.model = self.engine.model
         wants_fitted = isinstance(self.settings, Sampler) and self.settings.batch_norm == "fitted"
         self.fits_statistics = wants_fitted and has_norms
@@ -117,13 +126,14 @@ class Trajectory:
         settings, epoch, steps = self.settings, len(self.history), len(self.sizes)
         updates = settings.updates(epoch, steps, len(self.data))
         is_sampler = isinstance(settings, Sampler)
-        noise = self.noise if is_sampler else 1.0  # SGD minimises the loss itself
+        varies = isinstance(self.likelihood, Heteroscedastic)
+        noise = self.noise if is_sampler or varies else 1.0  # SGD minimises the squared error itself
         with seeded(self.seed, settings.name, epoch, device=self.device), convolving_on(self.device):
             noise_seed = derive_seed(self.seed, "noise", epoch)
             with Stopwatch(self.device) as watch:
                 if self.rewire and epoch > 0:
                     self._rewire(self.rewire, epoch)
-                updates = [update.for_noise(noise) for update in updates]
+                updates = [update.slowed(noise) if varies else update.for_noise(noise) for update in updates]
                 loss = self.engine.run_epoch(torch.randperm(len(self.data)), updates, noise_seed)
             values, momenta = self.engine.get_state()
             if not (loss < DIVERGED_LOSS and values.isfinite().all()):
@@ -133,7 +143,10 @@ class Trajectory:
                     "check that the inputs are standardised."
                 )
             with Stopwatch(self.device) as drawing:
-                if is_sampler or self.monitor or settings.keeps(epoch):
+                if varies:
+                    if not self.samples:  # a step that follows the state would bias them
+                        self.noise = min(self._draw_noise(), 2 * noise)
+                elif is_sampler or self.monitor or settings.keeps(epoch):
                     self.noise = self._draw_noise()
                 if is_sampler and self.noise != noise:  # the momenta are steps, which scale with it
                     self.engine.set_state(values, momenta * (self.noise / noise))
@@ -159,6 +172,8 @@ class Trajectory:
 
     def _draw_noise(self) -> float:
         """The deviation of a regression's noise, in standardised units, given the weights as they are."""
+        if isinstance(self.likelihood, Heteroscedastic):
+            return 1.0 if self.settings.is_exact else self._typical_noise(self.likelihood)
         loss = self.engine.mean_loss(self.data) if self.data.target else 0.0
         if not loss < DIVERGED_LOSS:
             raise DivergenceError(
@@ -167,10 +182,17 @@ class Trajectory:
             )
         return self.likelihood.draw_noise(loss, len(self.data), getattr(self.settings, "temperature", 0))
 
+    @torch.no_grad()
+    def _typical_noise(self, likelihood: Heteroscedastic) -> float:
+        x, y = self.data.batch(torch.randperm(len(self.data))[:NOISE_BATCH].to(self.device))
+        weights = copied_to(self.device, self.support.scatter(self.engine.get_state()[0]))
+        with in_mode(self.model, training=False):
+            return likelihood.typical_noise(torch.func.functional_call(self.model, weights, x), y)
+
     def _inll(self) -> float:
         if self.monitor is None:
             return math.nan
-        return self.likelihood.nll(self.engine.mean_loss(self.monitor), self.noise)
+        return self.likelihood.nll(self.engine.mean_loss(self.monitor), self.noise) + self.log_stretch
 
     def _rewire(self, rewire: Rewire, epoch: int) -> None:
         weights, momenta = map(self.support.scatter, self.engine.get_state())
@@ -180,7 +202,7 @@ class Trajectory:
         if mask is not None:
             self.support = Support.of(self.model, check_mask(mask, weights), without=self.frozen)
             self.task = replace(self.task, models=[self.model], support=self.support)
-            self.engine = make_engine(self.backend, self.task, self.data, self.sizes)
+            self.engine = make_engine(self.backend, self.task, self.data, self.sizes, self.likelihood)
             self.engine.set_state(self.support.gather(weights), self.support.gather(momenta))
             self.model = self.engine.model
 
@@ -215,7 +237,9 @@ class Trajectory:
         def stack(kept: list[Tensor], like: Tensor) -> Tensor:
             return torch.stack(kept) if kept else torch.empty(0, *like.shape, dtype=like.dtype)
 
-        target = self.data.target
+        noise = None
+        if isinstance(self.likelihood, Gaussian):
+            noise = torch.tensor(self.noises, dtype=torch.float64) * self.likelihood.target.deviation
         return Chain(
             clone(self.model, weights=False).eval(),
             self.support,
@@ -224,8 +248,8 @@ class Trajectory:
             np.array(self.history, dtype=np.float64).reshape(-1, len(TRACE_COLUMNS)),
             self.backend,
             tuple(filter(self.settings.keeps, range(len(self.history)))),
-            target=target,
-            noise=torch.tensor(self.noises, dtype=torch.float64) * target.deviation if target else None,
+            target=self.data.target,
+            noise=noise,
             frozen=self.frozen,
         )
 

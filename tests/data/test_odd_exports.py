@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from toys import chain_of
 
 import bdlsparse as bs
-from bdlsparse.data.user import settling
 
 pytestmark = pytest.mark.filterwarnings("error::bdlsparse.DataWarning")
 SIZES = [(round(1 + i * 0.37 % 5, 2), round(i * 0.11 % 3, 2)) for i in range(40)]
@@ -68,12 +67,6 @@ def test_a_running_number_is_left_out_or_if_it_may_be_meant_reported(tmp_path, n
             f"{name},height,girth,label",
         )
     assert data.train.x.shape[1] == inputs
-
-
-def test_a_text_column_too_wide_for_memory_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(settling, "_MOST_INPUT_VALUES", 300)
-    with pytest.raises(ValueError, match="'street'.*one of 10 values"):
-        load(tmp_path, [f"s{i % 10},{row}" for i, row in enumerate(ROWS)], "street,height,girth,label")
 
 
 @pytest.mark.parametrize(("mean", "deviation"), [(5000, 300), (5, 1), (0.001, 0.0001)])

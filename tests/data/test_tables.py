@@ -141,7 +141,6 @@ def test_a_treatment_is_stated_and_loses_no_row(load, content, message):
         ("a,b\n", "no rows of data"),
         (b"PK\x03\x04\0\0", "not a text table"),
         (FRAME.to_csv(index=False, header=False), "row 1: .* look like data"),
-        (edited(5, "kind", ""), "row 5, column 'kind': '' is no label"),
         (edited(6, "größe", "tall"), "row 6, column 'größe': 'tall' is not a plain number"),
         (edited(6, "größe", "1,5"), "row 6, column 'größe': '1,5' is no number with the decimal mark"),
         (edited(6, "größe", "1e99"), "row 6, .* too large"),

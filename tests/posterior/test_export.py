@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+from datetime import date
 from itertools import chain, count, pairwise
 
 import numpy as np
@@ -19,6 +20,7 @@ from toys import ROOT, cases, chain_of, mlp, noisy_net
 import bdlsparse as bs
 from bdlsparse.benchmarks.exported import stated_memory
 from bdlsparse.cli import main
+from bdlsparse.estimators import fit_posterior
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror", "-O2"]
 ODD_NAMES = ['say "hi" \\', "*/ ??/ $lanes %s", "Größe\t猫"]
@@ -96,9 +98,51 @@ def test_a_regression_gives_its_mean_and_deviations_in_the_targets_units(exporte
     data = bs.load_data(frame, label=ODD_NAMES[0], task="regression")
     posterior = posterior_of(data, bs.MLP([1, 16, 1], seed=0))
     posterior.export(path)
-    mean, *deviations = run(path, frame[ODD_NAMES[2:]].to_numpy(np.float32), 1)
+    mean, *deviations = run(path, frame[ODD_NAMES[2:]].to_numpy(np.float32), 1)[:4]
     expected = posterior.predict_raw(frame)[["mean", "total", "aleatoric", "epistemic"]]
     np.testing.assert_allclose(np.column_stack([mean, *deviations]), expected, atol=1e-4, rtol=0)
+
+
+def intervals_in_c(path, x, level):
+    library, x = compiled(path), np.ascontiguousarray(x, np.float32)
+    low, high = np.full((2, len(x), 1), np.nan, np.float32)
+    for row in range(len(x)):
+        library.bdlsparse_interval(x[row].ctypes, ctypes.c_float(level), low[row].ctypes, high[row].ctypes)
+    return [low[:, 0], high[:, 0]]
+
+
+@pytest.mark.filterwarnings("ignore::bdlsparse.data.DataWarning")
+@pytest.mark.parametrize(("outputs", "kind"), [(1, "counts"), (2, "counts"), (2, "shares")])
+def test_intervals_agree_on_either_scale_with_dates_and_missing_values(exported, outputs, kind):
+    (path, run), random = exported, np.random.default_rng(0)
+    times = pd.Timestamp("2023-01-01") + pd.to_timedelta(random.integers(0, 20_000, 90), "h")
+    size = random.normal(size=90)
+    y = random.poisson(np.exp(size)) if kind == "counts" else random.random(90)
+    frame = pd.DataFrame({"when": times, "size": np.where(size > 1, np.nan, size), "y": y})
+    data = bs.load_data(frame, task="regression")
+    assert (data.train.target.shift is None) == (kind == "shares")
+    posterior = posterior_of(data, bs.MLP([6, 16, outputs], seed=0))
+    posterior.export(path, level=0.8)
+    clocks = [time.timetuple() for time in times]
+    days = [(time.date() - date(1970, 1, 1)).days for time in times]
+    parts = [(clock.tm_yday - 1, (clock.tm_wday + 1) % 7, clock.tm_hour) for clock in clocks]
+    x = np.column_stack([days, parts, frame["size"]]).astype(np.float32)
+    found = run(path, x, 1) + (intervals_in_c(path, x, 0.8) if path.suffix == ".c" else [])
+    expected = posterior.predict_raw(frame, level=0.8)
+    names = ["mean", "total", "aleatoric", "epistemic", "low", "high"]
+    np.testing.assert_allclose(np.column_stack(found), expected[names], atol=1e-5, rtol=1e-4)
+    assert expected["low"].min() == 0
+
+
+@pytest.mark.parametrize(("task", "kilobytes"), [("regression", 64), ("classification", 12)])
+def test_max_kilobytes_is_the_flash_on_a_cortex_m4(tmp_path, task, kilobytes):
+    frame, _ = table(tmp_path)
+    data = bs.load_data(frame, label=ODD_NAMES[0] if task == "regression" else "label", task=task)
+    fit_posterior(data, max_kilobytes=kilobytes, effort=0.02, seed=0).export(tmp_path / "p.c")
+    flags = ["-O2", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard"]
+    subprocess.run([compiler("arm-none-eabi-gcc"), *flags, "-c", "p.c"], cwd=tmp_path, check=True)
+    sizes = subprocess.check_output(["arm-none-eabi-size", "p.o"], cwd=tmp_path, text=True)
+    assert 600 * kilobytes < sum(map(int, sizes.split()[6:8])) <= 1000 * kilobytes
 
 
 @settings(max_examples=10, deadline=None, derandomize=True, phases=[Phase.generate])

@@ -87,6 +87,16 @@ def test_hmc_has_them_with_no_bias_from_its_step(backend, temperature):
     check_moments(chain, temperature, step_bias=0, memory=2)
 
 
+@pytest.mark.parametrize(("backend", "temperature"), [("sparse", 1), ("sparse", 0.5), ("torch", 1)])
+def test_mclmc_has_them_with_the_step_that_it_finds(backend, temperature):
+    model, data, mask = problem("MLP", backend)
+    settings = {"prior_precision": PRECISION, "temperature": temperature, "warmup": 1000, "thin": 6}
+    with reproducibly():
+        chain = bs.sample_mclmc(model, data, mask=mask, samples=200, seed=0, backend=backend, **settings)
+    assert (chain.backend.name, chain.report["divergences"]) == (backend, 0)
+    check_moments(chain, temperature, step_bias=0.03, memory=2)
+
+
 def check_moments(chain, temperature, step_bias, memory):
     """Within four standard errors, for a chain that forgets in `memory` samples."""
     *_, place = chain.support.slices.values()

@@ -62,8 +62,8 @@ def relu(vector: Any) -> Any:
 
 
 @helper
-def _exp(x: Any) -> Any:
-    """e^x for x ≤ 0, to float32 accuracy; below −87, e^−87."""
+def exp(x: Any) -> Any:
+    """e^x for x ≤ 87, to float32 accuracy; below −87, e^−87."""
     x = maximum(x, splat(-87.0, TILE))
     rounder = splat(1.5 * 2.0**23, TILE)  # adding it pushes the fraction out of a float32
     n = fma(1 / math.log(2), x, rounder) - rounder
@@ -82,7 +82,7 @@ def softmax(logits: np.ndarray, classes: int, probabilities: np.ndarray) -> None
         largest = maximum(largest, load(logits, place, TILE))
     total = splat(0.0, TILE)
     for place in range(0, classes * TILE, TILE):
-        odds = _exp(load(logits, place, TILE) - largest)
+        odds = exp(load(logits, place, TILE) - largest)
         store(probabilities, place, odds)
         total = total + odds
     scale = splat(1.0, TILE) / total
@@ -92,8 +92,6 @@ def softmax(logits: np.ndarray, classes: int, probabilities: np.ndarray) -> None
 
 @helper
 def add_probabilities(logits: np.ndarray, classes: int, totals: np.ndarray) -> None:
-    """A lone output is a regression's, and is added as it is."""
-    if classes > 1:
-        softmax(logits, classes, logits)
+    softmax(logits, classes, logits)
     for place in range(0, classes * TILE, TILE):
         store(totals, place, load(totals, place, TILE) + load(logits, place, TILE))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..simd.compiling import bare_kernel, helper, kernel
-from ..simd.tiles import LINE, add_probabilities, relu, softmax
+from ..simd.tiles import LINE, add_probabilities, gather_tile, relu, softmax
 from ..simd.vectors import OCTET, TILE, fma, item, load, maximum, splat, store
 
 FIRST_ROW, OUTPUTS = range(2)
@@ -123,6 +123,35 @@ def predict_tiles(
 
 
 @kernel
+def each_output(
+    layers: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    samples: np.ndarray,
+    x: np.ndarray,
+    work: np.ndarray,
+) -> np.ndarray:
+    """Every sample's own outputs, shaped (samples, cases, outputs)."""
+    size, values, last = samples.shape[1], samples.reshape(-1), len(layers) - 1
+    outputs = np.empty((len(samples), len(x), layers[last, OUTPUTS]), np.float32)
+    tile = np.empty(x.shape[1] * TILE, np.float32)
+    for first in range(0, len(x), TILE):
+        cases = np.arange(first, min(first + TILE, len(x)))
+        gather_tile(x.reshape(-1), x.shape[1], cases, tile)
+        for sample in range(len(samples)):
+            current = tile
+            for layer in range(last + 1):
+                following = work[layer % 2 * (len(work) // 2) :]
+                own_rows = _rows_of(layers, rows, layer)
+                apply_layer(own_rows, columns, values, sample * size, current, following, layer < last)
+                current = following
+            for lane in range(len(cases)):
+                for output in range(outputs.shape[2]):
+                    outputs[sample, first + lane, output] = current[output * TILE + lane]
+    return outputs
+
+
+@kernel
 def predict_cases(
     layers: np.ndarray,
     rows: np.ndarray,
@@ -158,8 +187,7 @@ def predict_cases(
                         else:
                             total = fma(load(work, source + column, TILE), weights, total)
                     store(work, target + unit * TILE, relu(total) if layer < last else total)
-            if totals.shape[1] > 1:
-                softmax(work[target:], totals.shape[1], work[target:])
+            softmax(work[target:], totals.shape[1], work[target:])
             for label in range(totals.shape[1]):
                 summed = 0.0
                 for lane in range(min(TILE, samples - first)):
@@ -219,8 +247,7 @@ def predict_cases_of_pair(
                     store(work, target + unit * PAIR, maximum(total, splat(0.0, PAIR)))
                 else:
                     store(outputs, unit * TILE, total)
-        if classes > 1:
-            softmax(outputs, classes, outputs)
+        softmax(outputs, classes, outputs)
         for label in range(classes):
             for lane in range(samples):
                 totals[case, label] += share * item(outputs, label * TILE + lane)

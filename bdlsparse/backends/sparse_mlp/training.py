@@ -8,12 +8,13 @@ from torch import Tensor, nn
 
 from ...common.active_weights import Support
 from ...data import Split
+from ...likelihoods import Heteroscedastic, Likelihood
 from ...samplers.update import Update
 from ..simd.tiles import aligned_zeros
 from ..simd.vectors import OCTET, TILE
 from . import training_kernels
 from .recognition import Layer, useful_units
-from .training_kernels import CLOSES, OPENS, PENDING_SUMS, Network, Segments, Workspace
+from .training_kernels import CLOSES, NO_NOISE_OUTPUT, OPENS, PENDING_SUMS, Network, Segments, Workspace
 
 BLOCK = 112  # source units whose tile rows, 28 kB, stay in the L1 cache together
 SHORTEST_USEFUL_SEGMENT = 5  # below it, reloading a target for each block costs more than the cache saves
@@ -23,11 +24,18 @@ class SparseEngine:
     """It reads the model once, and leaves it alone."""
 
     def __init__(
-        self, model: nn.Module, layers: Sequence[Layer], data: Split, support: Support, batch_size: int
+        self,
+        model: nn.Module,
+        layers: Sequence[Layer],
+        data: Split,
+        support: Support,
+        batch_size: int,
+        likelihood: Likelihood,
     ) -> None:
         self.model, self.batch_size = model, batch_size
         self.x, self.y = _arrays(data)
-        self.network, self.order = _lay_out(layers, support)
+        floor = likelihood.floor if isinstance(likelihood, Heteroscedastic) else NO_NOISE_OUTPUT
+        self.network, self.order = _lay_out(layers, support, floor)
         self.values, self.momenta = aligned_zeros(support.size), aligned_zeros(support.size)
         self.values[:] = support.gather(dict(model.named_parameters())).numpy()[self.order]
         tile_size = int(self.network.unit_starts[-1]) * TILE
@@ -52,6 +60,10 @@ class SparseEngine:
         x, y = _arrays(data)
         return training_kernels.mean_loss(self.network, self.work, self.values, x, y, np.arange(len(y)))
 
+    def loss_and_gradient(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+        state = self.network, self.work, self.values
+        return training_kernels.loss_and_gradient(*state, self.x, self.y, self.order, values)
+
     def get_state(self) -> tuple[Tensor, Tensor]:
         values, momenta = np.empty_like(self.values), np.empty_like(self.momenta)
         values[self.order], momenta[self.order] = self.values, self.momenta
@@ -67,7 +79,7 @@ def _arrays(data: Split) -> tuple[np.ndarray, np.ndarray]:
     return data.x.contiguous().numpy().reshape(-1), data.y.float().contiguous().numpy()
 
 
-def _lay_out(layers: Sequence[Layer], support: Support) -> tuple[Network, np.ndarray]:
+def _lay_out(layers: Sequence[Layer], support: Support, floor: float) -> tuple[Network, np.ndarray]:
     """The network for the kernels, and where each of its parameters is in the support's vector."""
     shapes = [support.shapes[layer.weight] for layer in layers]
     starts = np.cumsum([0, shapes[0][1], *(shape[0] for shape in shapes)])
@@ -95,7 +107,7 @@ def _lay_out(layers: Sequence[Layer], support: Support) -> tuple[Network, np.nda
             order.append(support.slices[layer.bias].start + np.arange(len(kept)))
     # Weights that cannot reach the logits have no gradient, but still feel the prior and the noise.
     order.append(np.setdiff1d(np.arange(support.size), np.concatenate(order), assume_unique=True))
-    return Network(starts, forward, backward, backward_weights, biases), np.concatenate(order)
+    return Network(starts, forward, backward, backward_weights, biases, floor), np.concatenate(order)
 
 
 def _segments(

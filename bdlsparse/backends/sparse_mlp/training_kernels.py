@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...likelihoods import WILD_MISFIT
 from ..simd.compiling import kernel
 from ..simd.noise import fill_normal
-from ..simd.tiles import gather_tile, relu, softmax
+from ..simd.tiles import exp, gather_tile, relu, softmax
 from ..simd.vectors import (
     OCTET,
     TILE,
@@ -14,6 +15,7 @@ from ..simd.vectors import (
     item,
     lane_sum,
     load,
+    maximum,
     octet_sums,
     partial_dot,
     splat,
@@ -22,6 +24,7 @@ from ..simd.vectors import (
 )
 
 PENDING_SUMS = 96
+NO_NOISE_OUTPUT = -1.0
 OPENS, CLOSES = 1, 2  # a segment is its target's first, or last; every unit that matters has one
 
 
@@ -43,6 +46,7 @@ class Network(NamedTuple):
     backward: Segments  # the transposes of all layers but the first
     backward_weights: np.ndarray  # where each weight of `backward` is in the parameters
     biases: np.ndarray  # where each unit's bias is in the parameters; -1 for none
+    floor: float  # of `Heteroscedastic`, if the second output is log σ
 
 
 class Workspace(NamedTuple):
@@ -141,6 +145,25 @@ def _half_squared_error(outputs: np.ndarray, y: np.ndarray, cases: np.ndarray, s
 
 
 @kernel
+def _gaussian_nll(
+    outputs: np.ndarray, y: np.ndarray, cases: np.ndarray, floor: float, slopes: np.ndarray
+) -> float:
+    store(slopes, TILE, exp(splat(0.0, TILE) - maximum(load(outputs, TILE, TILE), splat(-40.0, TILE))))
+    loss = 0.0
+    for lane in range(len(cases)):
+        error, precision = outputs[lane] - y[cases[lane]], slopes[TILE + lane] * slopes[TILE + lane]
+        misfit = (error * error / 2 + floor) * precision
+        if misfit > WILD_MISFIT:
+            loss += WILD_MISFIT * np.log(misfit / WILD_MISFIT)
+            precision *= WILD_MISFIT / misfit
+            misfit = WILD_MISFIT
+        loss += outputs[TILE + lane] + misfit
+        slopes[lane] = error * precision
+        slopes[TILE + lane] = 1 - 2 * misfit
+    return loss
+
+
+@kernel
 def _forward(
     network: Network,
     parameters: np.ndarray,
@@ -158,7 +181,59 @@ def _forward(
     outputs, slopes = work.activations[starts[-2] * TILE :], work.deltas[starts[-2] * TILE :]
     if starts[-1] - starts[-2] == 1:
         return _half_squared_error(outputs, y, cases[:count], slopes)
+    if network.floor != NO_NOISE_OUTPUT:
+        return _gaussian_nll(outputs, y, cases[:count], network.floor, slopes)
     return _cross_entropy(outputs, starts[-1] - starts[-2], y, cases[:count], slopes)
+
+
+@kernel
+def _add_batch(
+    network: Network,
+    parameters: np.ndarray,
+    work: Workspace,
+    x: np.ndarray,
+    y: np.ndarray,
+    cases: np.ndarray,
+    size: int,
+) -> float:
+    """Return the summed loss of the first `size` of `cases`, and add its gradient to the workspace's."""
+    deltas, transposed, backward_weights = work.deltas, work.transposed, network.backward_weights
+    outputs, end = network.unit_starts[-2] * TILE, network.unit_starts[-1] * TILE
+    for index in range(len(transposed)):
+        transposed[index] = item(parameters, backward_weights[index])
+    loss = 0.0
+    for first in range(0, size, TILE):
+        count = min(TILE, size - first)
+        loss += _forward(network, parameters, work, x, y, cases[first:], count)
+        for lane in range(count, TILE):
+            for place in range(outputs + lane, end, TILE):
+                deltas[place] = 0
+        for layer in range(len(network.unit_starts) - 3, -1, -1):
+            _add_gradients(network, layer, work)
+            if layer > 0:
+                _propagate_deltas(network.backward, layer - 1, work)
+    return loss
+
+
+@kernel
+def loss_and_gradient(
+    network: Network,
+    work: Workspace,
+    parameters: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    places: np.ndarray,
+    values: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """The means over all cases. Like `values`, the gradient has each parameter at its place in `places`."""
+    for index in range(len(places)):
+        parameters[index] = values[places[index]]
+    loss = _add_batch(network, parameters, work, x, y, np.arange(len(y)), len(y))
+    gradient, share = np.empty(len(places)), 1 / len(y)
+    for index in range(len(places)):
+        gradient[places[index]] = share * work.gradient[index]
+        work.gradient[index] = 0
+    return share * loss, gradient
 
 
 @kernel
@@ -175,24 +250,11 @@ def run_epoch(
     noise_seed: int,
 ) -> float:
     """Step through the cases in `order`, and return their mean loss. Each step applies its `Update`."""
-    deltas, gradient, transposed, noise = work.deltas, work.gradient, work.transposed, work.noise
-    backward_weights = network.backward_weights
-    outputs, end = network.unit_starts[-2] * TILE, network.unit_starts[-1] * TILE
+    gradient, noise = work.gradient, work.noise
     loss = 0.0
     for batch in range(0, len(order), batch_size):
         size = min(batch_size, len(order) - batch)
-        for index in range(len(transposed)):
-            transposed[index] = item(parameters, backward_weights[index])
-        for first in range(batch, batch + size, TILE):
-            count = min(TILE, batch + size - first)
-            loss += _forward(network, parameters, work, x, y, order[first:], count)
-            for lane in range(count, TILE):
-                for place in range(outputs + lane, end, TILE):
-                    deltas[place] = 0
-            for layer in range(len(network.unit_starts) - 3, -1, -1):
-                _add_gradients(network, layer, work)
-                if layer > 0:
-                    _propagate_deltas(network.backward, layer - 1, work)
+        loss += _add_batch(network, parameters, work, x, y, order[batch:], size)
         update = updates[batch // batch_size]
         carry, push, decay, noise_scale, move = update[0], update[1], update[2], update[3], update[4]
         if noise_scale > 0:

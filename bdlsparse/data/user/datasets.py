@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,16 @@ from ..formats import class_order
 from ..split import Data, Split, Target, stratified_choice
 from . import archives, pictures
 from .arrays import ArrayInputs
-from .labels import label_column, read_labels, read_target
+from .labels import label_column, read_labels, read_target, without_unlabelled
 from .pictures import Labelled
 from .settling import settle_columns
 from .stray_rows import check_rows, without_totals
 from .table_sources import read_table
-from .warnings_and_limits import notify, some
+from .tables import Table
+from .warnings_and_limits import all_problems, notify, some
+
+# As the test fraction, it lets every case train. The test part is then the training part, so never score it.
+NO_TEST_PART: Any = object()
 
 
 def load_table(
@@ -45,23 +50,31 @@ def load_table(
     path, name = table.path, label_column(table, label, ignored)
     table = without_totals(table)
     check_rows(table, name)
-    classes: tuple[str, ...] = ()
-    if task == "regression":
-        y = torch.tensor(read_target(table, name))
-        held = _random_rows(path, len(y), test_fraction, seed)
-    else:
-        labels = read_labels(table, name, is_stated=bool(task))
-        classes = _classes(path, labels, f" (the column {name!r})")
-        y = _indices(labels, classes)
-        if lone := [kind for kind, count in zip(classes, y.bincount(), strict=True) if count == 1]:
-            advice = "Look for a subtotal, a typo or a file cut short."
-            notify(path, f"the class {some(lone)} has only one row. {advice}")
-        held = stratified_choice(y, test_fraction, seed)
-    inputs = replace(settle_columns(table, name, ~held.numpy(), ignored), header=header)
+    table = without_unlabelled(table, name, is_number=task == "regression")
+    held = torch.zeros(len(table.rows), dtype=torch.bool)
+    with all_problems() as gather:
+        with gather():
+            y, classes = _labels_of(table, name, task)
+            held = _held_out(path, y if classes else len(y), test_fraction, seed)
+        with gather():
+            inputs = replace(settle_columns(table, name, ~held.numpy(), ignored), header=header)
     x = inputs.encode(table)
     target = None if classes else Target.of(y[~held], name)
-    train, test = (Split(x[rows], y[rows], target=target) for rows in (~held, held))
+    train = Split(x[~held], y[~held], target=target)
+    test = Split(x[held], y[held], target=target) if held.any() else train
     return Data(train, test, classes, Path(path.name.removesuffix(".gz")).stem, inputs, "table")
+
+
+def _labels_of(table: Table, name: str, task: str | None) -> tuple[Tensor, tuple[str, ...]]:
+    if task == "regression":
+        return torch.tensor(read_target(table, name)), ()
+    labels = read_labels(table, name, is_stated=bool(task))
+    classes = _classes(table.path, labels, f" (the column {name!r})")
+    y = _indices(labels, classes)
+    if lone := [kind for kind, count in zip(classes, y.bincount(), strict=True) if count == 1]:
+        advice = "Look for a subtotal, a typo or a file cut short."
+        notify(table.path, f"the class {some(lone)} has only one row. {advice}")
+    return y, classes
 
 
 def load_arrays(
@@ -108,20 +121,28 @@ def _indices(labels: np.ndarray, classes: tuple[str, ...]) -> Tensor:
     return torch.tensor(pd.Index(classes).get_indexer(distinct)[codes])
 
 
-def _random_rows(path: Path, cases: int, fraction: float, seed: int) -> Tensor:
-    if cases < 3:
-        raise ValueError(f"{path} has {cases} cases, too few to train on some and test on others. Add more.")
-    return stratified_choice(torch.zeros(cases, dtype=torch.long), fraction, seed)
+def _held_out(path: Path, strata: Tensor | int, fraction: float, seed: int) -> Tensor:
+    """`strata` are the cases' classes or, for regression, their number."""
+    if isinstance(strata, int):
+        if strata < 3:
+            raise ValueError(
+                f"{path} has {strata} cases, too few to train on some and test on others. Add more."
+            )
+        strata = torch.zeros(strata, dtype=torch.long)
+    if fraction is NO_TEST_PART:
+        return torch.zeros(len(strata), dtype=torch.bool)
+    return stratified_choice(strata, fraction, seed)
 
 
 def _parts(
     path: Path, train: Labelled, test: Labelled | None, classes: tuple[str, ...], fraction: float, seed: int
 ) -> tuple[Labelled, Labelled]:
     if test is None:
-        if classes:
-            held = stratified_choice(_indices(train[1], classes), fraction, seed).numpy()
-        else:
-            held = _random_rows(path, len(train[1]), fraction, seed).numpy()
+        held = _held_out(
+            path, _indices(train[1], classes) if classes else len(train[1]), fraction, seed
+        ).numpy()
+        if not held.any():
+            return train, train
         return (train[0][~held], train[1][~held]), (train[0][held], train[1][held])
     if not classes:
         return train, test

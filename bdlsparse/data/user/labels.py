@@ -23,10 +23,22 @@ def label_column(table: Table, label: str | None, ignored: list[str]) -> str:
     return named[0] if named else names[-1]
 
 
+def without_unlabelled(table: Table, name: str, is_number: bool) -> Table:
+    """Among labels that are text, NA and the like may be classes."""
+    column = table.readings[name]
+    is_number = is_number or (column.mostly_numeric and bool((column.numeric | column.missing).all()))
+    missing = column.missing if is_number else column.spread(column.distinct == "")
+    if missing.all():
+        raise ValueError(f"{table.path}: the column {name!r} is empty. Set label to the one to predict.")
+    if not missing.any():
+        return table
+    rows = f"{missing.sum():,} of {len(missing):,} rows (row {some(table.rows[missing])})"
+    notify(table.path, f"{rows} have no {name!r}, and are left out.")
+    return table.select(~missing)
+
+
 def read_target(table: Table, name: str) -> np.ndarray:
     values = table.numbers(name, "Mend it, or set label to a column of numbers. For classes, leave out task.")
-    if (missing := np.isnan(values)).any():
-        raise table.error(name, missing, "is no value to learn from. Fill it in, or delete the row.")
     report_far(table.path, repr(name), values, table.rows, usual_range(values))
     return values
 
@@ -36,9 +48,7 @@ def read_labels(table: Table, name: str, is_stated: bool) -> np.ndarray:
     column = table.readings[name]
     kinds = spellings(table, name)
     labels = column.spread(kinds)
-    mostly_numbers = column.mostly_numeric and (column.numeric | column.missing).all()
-    if (missing := column.missing if mostly_numbers else column.spread(kinds == "")).any():
-        raise table.error(name, missing, "is no label. Fill it in, or delete the row.")
+    mostly_numbers = bool(column.numeric.all())
     if (echoes := column.spread(kinds == name)).any():
         alike = [(other.cells[echoes] == title).to_numpy() for title, other in table.readings.items()]
         if np.all(alike, axis=0).any():

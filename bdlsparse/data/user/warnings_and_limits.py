@@ -1,7 +1,8 @@
 """What the readers of a user's files have in common: the size limits, and how they report."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -15,6 +16,23 @@ class DataWarning(UserWarning):
 
 def notify(path: Path, message: str) -> None:
     warnings.warn(f"{path.name}: {message}", DataWarning, stacklevel=2)
+
+
+@contextmanager
+def all_problems() -> Iterator[Callable[[], AbstractContextManager[None]]]:
+    """Each block within `gather()` may fail. At the end one error has all their messages, a line each."""
+    problems: list[str] = []
+
+    @contextmanager
+    def gather() -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            problems.append(str(error))
+
+    yield gather
+    if problems:
+        raise ValueError("\n".join(dict.fromkeys(problems)))
 
 
 def check_table_bytes(path: Path, size: int) -> None:

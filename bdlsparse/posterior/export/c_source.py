@@ -11,10 +11,15 @@ import numpy as np
 from ...backends.sparse_mlp.prediction import rows_of
 from ...backends.sparse_mlp.recognition import Layer, recognise_mlp, useful_units
 from ...common.active_weights import Support
-from ..chain import Chain
-from .raw_inputs import RawInputs, mean_noise
+from ...data.split import Data, Target
+from ...data.user.columns import TableInputs
+from ...likelihoods import LOG_NOISE_RANGE
+from ..chain import Chain, noise_of
+from ..predictive import LARGEST_LOG, LARGEST_LOG_VARIANCE
+from .raw_inputs import MISSING, RawInputs
 
 MOST_LANES = 16
+CODE_BYTES = 4_000  # more than the functions take on a Cortex-M4, libm aside
 ACTIVATION_BYTES = 16_384  # samples are computed together only as far as their units fit in this
 
 # For each kind of input: what x holds, and how input i of the network comes from it.
@@ -30,8 +35,10 @@ _TABLE = (
     """const float *raw = x + ${p}_column_of[i];
         uint32_t bits; /* under -ffast-math, isnan is always false */
         memcpy(&bits, raw, sizeof bits);
-        if ((bits & 0x7fffffffu) > 0x7f800000u) inputs[i] = 0.0f;
-        else if (${p}_category_of[i]) inputs[i] = *raw == (float)(${p}_category_of[i] - 1);
+        const int is_missing = (bits & 0x7fffffffu) > 0x7f800000u;
+        if (${p}_kind_of[i] == 0) inputs[i] = (float)is_missing;
+        else if (is_missing) inputs[i] = 0.0f;
+        else if (${p}_kind_of[i] > 1) inputs[i] = *raw == (float)(${p}_kind_of[i] - 2); /* a category */
         else inputs[i] = (*raw - ${p}_means[i]) / ${p}_deviations[i];""",
 )
 
@@ -64,15 +71,18 @@ def as_c(
             Template(text).substitute(blanks) for text in (_TABLE if raw.columns else _ARRAY)
         )
         if raw.columns:
-            arrays |= {"column_of": _narrow(raw.sources), "category_of": _narrow(raw.categories + 1)}
+            arrays |= {"column_of": _narrow(raw.sources), "kind_of": _narrow(raw.categories - MISSING)}
     target = chains[0].target
+    if target and (noise := noise_of(chains)) is not None:
+        arrays["noises"] = (noise / target.deviation).float().numpy()
+    samples = sum(map(len, chains))
     widest = int(arrays["widths"].max())
     fields = dict(  # noqa: C408
         p=prefix,
         P=prefix.upper(),
-        samples=sum(map(len, chains)),
+        samples=samples,
         flash=f"{sum(array.nbytes for array in arrays.values()):,}",
-        stack=f"{4 * (inputs + (2 * widest + 1) * lanes):,}",
+        stack=f"{4 * (inputs + (2 * widest + 1) * lanes + (2 * samples if target else 0)):,}",
         meaning=meaning,
         raw_size=raw.size if raw else inputs,
         outputs=outputs,
@@ -89,16 +99,45 @@ def as_c(
         each_lane_of_unit=_unrolled("sum[#] += value[#] * input[#];", lanes),
     )
     if target:
-        numbers = {
-            "target_mean": target.mean,
-            "target_deviation": target.deviation,
-            "noise": mean_noise(chains),
-        }
-        fields |= {name: f"{number:.8e}f" for name, number in numbers.items()}
+        fields |= _number_fields(target, prefix, predicts_noise="noises" not in arrays)
     source = _filled(
         "number.c" if target else "classes.c", fields | {"network": _filled("network.c", fields)}
     )
     return source.encode("ascii")
+
+
+def _number_fields(target: Target, prefix: str, predicts_noise: bool) -> dict[str, object]:
+    largest = float(np.finfo(np.float32).max)
+    lowest, highest = np.clip(target.bounds, -largest, largest)
+    numbers = {
+        "target_mean": target.mean,
+        "target_deviation": target.deviation,
+        "shift": target.shift or 0,
+        "lowest": lowest,
+        "highest": highest,
+        "largest_log": LARGEST_LOG,
+        "largest_log_variance": LARGEST_LOG_VARIANCE,
+    }
+    predicted = "expf(fminf(fmaxf(outputs[1][lane], {}f), {}f))".format(*LOG_NOISE_RANGE)
+    return {name: f"{number:.8e}f" for name, number in numbers.items()} | {
+        "on_log_scale": int(target.shift is not None),
+        "noise": predicted if predicts_noise else f"{prefix}_noises[summary->count]",
+    }
+
+
+def most_flash(widths: Sequence[int], weights: int, chains: int, samples: int, data: Data) -> int:
+    """The bytes that a C file cannot exceed, for `chains` in masks of their own with `samples` each."""
+    units, index = sum(widths[1:]), np.min_scalar_type(max(widths)).itemsize
+    masks = chains * (index * (weights + units + len(widths)) + samples + 8)
+    names = list(data.classes)
+    if isinstance(data.preprocessing, TableInputs):
+        names += [
+            text
+            for column in data.preprocessing.columns
+            for text in (column.title, *(column.categories or ()))
+        ]
+    texts = sum(len(name.encode(errors="replace")) + 16 for name in names)  # with padding and pointers
+    return CODE_BYTES + 4 * chains * samples * (weights + units) + masks + 12 * widths[0] + texts
 
 
 def _filled(template: str, fields: Mapping[str, object]) -> str:

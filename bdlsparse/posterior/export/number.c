@@ -4,32 +4,87 @@
  * x           ${P}_INPUTS values: $meaning
  * mean        receives one number: the prediction, in the target's own units.
  * deviations  receives three standard deviations: the total, aleatoric and epistemic uncertainty.
+ * low, high   receive the ends of the range that holds `level` of the probability, such as 0.9f.
  */
 void ${p}_predict(const float *x, float *mean);
 void ${p}_uncertainty(const float *x, float *mean, float *deviations);
+void ${p}_interval(const float *x, float level, float *low, float *high);
 $network
-static const float ${p}_target_mean = $target_mean, ${p}_target_deviation = $target_deviation, ${p}_noise = $noise;
+enum { ${P}_ON_LOG_SCALE = $on_log_scale };
+static const float ${p}_target_mean = $target_mean, ${p}_target_deviation = $target_deviation;
+static const float ${p}_shift = $shift, ${p}_lowest = $lowest, ${p}_highest = $highest;
 
-/* Welford's running mean and sum of squares, which lose nothing when the samples nearly agree. */
-struct ${p}_Summary { float count, mean, squares; };
+/* Each sample's Gaussian, for the standardised target. */
+struct ${p}_Summary { size_t count; float centres[${P}_SAMPLES], noises[${P}_SAMPLES]; };
 
 static void ${p}_add_sample(float (*outputs)[${P}_LANES], int lane, struct ${p}_Summary *summary) {
-    const float gap = outputs[0][lane] - summary->mean;
-    summary->count += 1.0f;
-    summary->mean += gap / summary->count;
-    summary->squares += gap * (outputs[0][lane] - summary->mean);
+    summary->centres[summary->count] = outputs[0][lane];
+    summary->noises[summary->count] = $noise;
+    summary->count++;
+}
+
+static float ${p}_in_own_units(float standardised) {
+    float value = ${p}_target_mean + ${p}_target_deviation * standardised;
+    if (${P}_ON_LOG_SCALE) value = expf(fminf(value, $largest_log)) - ${p}_shift;
+    return value < ${p}_lowest ? ${p}_lowest : value > ${p}_highest ? ${p}_highest : value;
 }
 
 void ${p}_uncertainty(const float *x, float *mean, float *deviations) {
-    struct ${p}_Summary summary = {0.0f, 0.0f, 0.0f};
+    struct ${p}_Summary summary;
+    float centre = 0.0f, between = 0.0f, within = 0.0f, log_noise = 0.0f, scale = ${p}_target_deviation;
+    summary.count = 0;
     ${p}_add_every_sample(x, &summary);
-    *mean = ${p}_target_mean + ${p}_target_deviation * summary.mean;
-    deviations[1] = ${p}_noise;
-    deviations[2] = ${p}_target_deviation * sqrtf(summary.squares / ${P}_SAMPLES);
-    deviations[0] = hypotf(deviations[1], deviations[2]);
+    for (size_t s = 0; s < ${P}_SAMPLES; s++) centre += (summary.centres[s] - centre) / (float)(s + 1);
+    for (size_t s = 0; s < ${P}_SAMPLES; s++) {
+        between += (summary.centres[s] - centre) * (summary.centres[s] - centre) / ${P}_SAMPLES;
+        within += summary.noises[s] * summary.noises[s] / ${P}_SAMPLES;
+        log_noise += logf(summary.noises[s]) / ${P}_SAMPLES;
+    }
+    if (${P}_ON_LOG_SCALE) { /* the moments of a log-normal */
+        between = fminf(scale * scale * between, $largest_log_variance);
+        within = fminf(scale * scale * within, $largest_log_variance - between);
+        within = expf(between) * expm1f(within);
+        between = expm1f(between);
+        centre += scale * expf(2.0f * log_noise) / 2.0f;
+        scale = expf(fminf(${p}_target_mean + scale * centre, $largest_log));
+    }
+    *mean = ${p}_in_own_units(centre);
+    deviations[0] = scale * sqrtf(within + between);
+    deviations[1] = scale * sqrtf(within);
+    deviations[2] = scale * sqrtf(between);
 }
 
 void ${p}_predict(const float *x, float *mean) {
     float deviations[3];
     ${p}_uncertainty(x, mean, deviations);
+}
+
+/* The point beyond which `tail` of the mixture lies: above it if `side` is 1, and below if it is -1. */
+static float ${p}_end(const struct ${p}_Summary *summary, float tail, float side) {
+    float inner = side * summary->centres[0], outer = inner;
+    for (size_t s = 0; s < ${P}_SAMPLES; s++) {
+        inner = fminf(inner, side * summary->centres[s]);
+        outer = fmaxf(outer, side * summary->centres[s] + 6.0f * summary->noises[s]);
+    }
+    for (int bisection = 0; bisection < 24; bisection++) {
+        const float middle = (inner + outer) / 2.0f;
+        float beyond = 0.0f;
+        for (size_t s = 0; s < ${P}_SAMPLES; s++)
+            beyond += erfcf((middle - side * summary->centres[s]) / summary->noises[s] * 0.70710678f) / 2.0f;
+        if (beyond > tail * ${P}_SAMPLES) inner = middle;
+        else outer = middle;
+    }
+    return ${p}_in_own_units(side * (inner + outer) / 2.0f);
+}
+
+void ${p}_interval(const float *x, float level, float *low, float *high) {
+    struct ${p}_Summary summary;
+    if (!(level > 0.0f && level < 1.0f)) {
+        *low = *high = NAN;
+        return;
+    }
+    summary.count = 0;
+    ${p}_add_every_sample(x, &summary);
+    *low = ${p}_end(&summary, (1.0f - level) / 2.0f, -1.0f);
+    *high = ${p}_end(&summary, (1.0f - level) / 2.0f, 1.0f);
 }

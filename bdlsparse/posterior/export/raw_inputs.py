@@ -2,18 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from ...data.user.columns import TableInputs
 from ...data.user.preprocessing import Preprocessing
 from ...data.user.warnings_and_limits import DataWarning, some
-from ..chain import Chain
 
-NUMERIC = -1
+MISSING, NUMERIC = -2, -1
 _COARSE = 1e4  # at this many deviations from zero, float32's steps are a thousandth of one
 
 
@@ -21,7 +18,8 @@ class RawInputs(NamedTuple):
     """A table's row is one number a column, and a category is given as its place in the column's list.
 
     Input `i` of the network is `(raw[sources[i]] - means[i]) / deviations[i]`, or 0 where a table's value is
-    NaN. If it has a category, it is instead whether the raw value equals that.
+    NaN. If it has a category, it is instead whether the raw value equals that; for MISSING, whether it
+    is NaN.
     """
 
     shape: tuple[int, ...]  # of a raw case
@@ -37,12 +35,12 @@ class RawInputs(NamedTuple):
         shape: tuple[int, ...]
         if isinstance(preprocessing, TableInputs):
             table = preprocessing.columns
-            columns = {c.name: None if c.categories is None else list(c.categories) for c in table}
+            columns = {c.title: None if c.categories is None else list(c.categories) for c in table}
             sources = np.repeat(range(len(table)), [column.width for column in table])
-            kinds = [[NUMERIC] if c.categories is None else range(c.width) for c in table]
+            kinds = [[NUMERIC, MISSING][: c.width] if c.categories is None else range(c.width) for c in table]
             categories = np.array([category for of_column in kinds for category in of_column])
             means, deviations = np.array([(c.mean, c.deviation) for c in table])[sources].T
-            shape, names = (len(table),), [table[source].name for source in sources]
+            shape, names = (len(table),), [table[source].title for source in sources]
         else:
             means, deviations = np.array([preprocessing.mean, preprocessing.deviation])
             sources = categories = np.zeros(0, int)
@@ -59,13 +57,6 @@ class RawInputs(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
-
-
-def mean_noise(chains: Sequence[Chain]) -> float:
-    """A regression's aleatoric deviation, which is the same for every case."""
-    return float(
-        torch.cat([chain.noise for chain in chains if chain.noise is not None]).square().mean().sqrt()
-    )
 
 
 def check_precision(names: np.ndarray, means: np.ndarray, deviations: np.ndarray) -> None:

@@ -27,7 +27,7 @@ SIGNATURES = {
 }  # the second is ONNX's producer_name
 
 
-def export(ensemble: "Ensemble", path: Path, example: Tensor | None, prefix: str) -> None:
+def export(ensemble: "Ensemble", path: Path, example: Tensor | None, prefix: str, level: float) -> None:
     suffix, chains, classes = path.suffix.lower(), ensemble.chains, ensemble.classes
     if suffix not in SIGNATURES:
         raise ValueError(f"The format of an export goes by its name, so end {path.name} in .onnx or .c.")
@@ -54,7 +54,7 @@ def export(ensemble: "Ensemble", path: Path, example: Tensor | None, prefix: str
     else:
         from .onnx_model import as_onnx
 
-        write_atomically(path, as_onnx(chains, classes, raw, x, expected))
+        write_atomically(path, as_onnx(chains, classes, raw, x, expected, level))
 
 
 def _three_cases(ensemble: "Ensemble", example: Tensor | None) -> Tensor:

@@ -1,0 +1,179 @@
+"""The posterior as a scikit-learn classifier and regressor."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from ..data.split import Bounds, Data, Split, Target
+from ..data.user.settling import settle_columns
+from ..data.user.table_sources import IN_MEMORY, read_table
+from ..data.user.warnings_and_limits import notify
+from .fitting import fit_posterior
+
+
+class _SparseBayes(BaseEstimator):
+    def __init__(
+        self,
+        *,
+        max_kilobytes: float | None = None,
+        effort: float = 1.0,
+        random_state: Any = None,
+        progress: bool = True,
+    ) -> None:
+        self.max_kilobytes = max_kilobytes
+        self.effort = effort
+        self.random_state = random_state
+        self.progress = progress
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from every row that has a label. `X` is a DataFrame as it is, or an array of numbers."""
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        name = y.name if isinstance(getattr(y, "name", None), str) else "y"
+        frame = self._frame(X, is_training=True)
+        if isinstance(y, pd.Series) and isinstance(X, pd.DataFrame) and name in X and X[name].equals(y):
+            raise ValueError(f"X holds the target {name!r} itself. Pass X.drop(columns={name!r}).")
+        y = column_or_1d(y, warn=True)
+        check_consistent_length(frame, y)
+        if (unlabelled := pd.isna(y)).any():
+            if unlabelled.all():
+                raise ValueError("Every label in y is missing (NaN). Pass some.")
+            notify(IN_MEMORY, f"{unlabelled.sum():,} of {len(y):,} rows have no label, and are left out.")
+            frame, y = frame[~unlabelled], y[~unlabelled]
+        labels, classes, target = self._labels(y, name)
+        table = read_table(frame)
+        inputs = settle_columns(table, None, np.ones(len(frame), bool), ignored=())
+        train = Split(inputs.encode(table), labels, target=target)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        self.posterior_ = fit_posterior(
+            Data(train, train, classes, preprocessing=inputs, source="table"),
+            max_kilobytes=self.max_kilobytes, effort=self.effort, seed=seed, progress=self.progress,
+        )  # fmt: skip
+        return self
+
+    def _labels(self, y: np.ndarray, name: str) -> tuple[torch.Tensor, tuple[str, ...], Target | None]:
+        raise NotImplementedError
+
+    def _frame(self, X: Any, is_training: bool) -> pd.DataFrame:
+        """Columns go by name if they had names in training, and else by place."""
+        is_frame = isinstance(X, pd.DataFrame)
+        if is_frame and is_training:
+            validate_data(self, X.rename(columns=str) if _has_names(X) else X, skip_check_array=True)
+        names = None if is_training else getattr(self, "feature_names_in_", None)
+        if is_frame and _has_names(X) and (is_training or names is not None):
+            return X
+        if not is_frame:
+            least = 2 if is_training else 1
+            kind = "numeric" if names is None else None
+            X = check_array(
+                X, dtype=kind, ensure_all_finite="allow-nan", ensure_min_samples=least, estimator=self
+            )
+        if names is None:
+            validate_data(self, X, skip_check_array=True, reset=is_training)
+        elif X.shape[1] != len(names):
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but there were {len(names)} in training. Pass those."
+            )
+        return pd.DataFrame(X).set_axis(range(X.shape[1]) if names is None else names, axis="columns")
+
+    def _pieces(self, X: Any) -> Iterator[Any]:
+        check_is_fitted(self, "posterior_")
+        return self.posterior_.in_pieces(self._frame(X, is_training=False))
+
+
+def _has_names(frame: pd.DataFrame) -> bool:
+    return any(isinstance(name, str) for name in frame.columns)
+
+
+class SparseBayesClassifier(ClassifierMixin, _SparseBayes):
+    """Classes from a table, by chains in sparse random masks. It has nothing to tune.
+
+    Args:
+        max_kilobytes: the flash that the posterior may take as a C file, in thousands of bytes.
+        effort: multiplies the length of every chain.
+
+    Attributes:
+        posterior_: an `Ensemble`, which saves, exports and gives the uncertainties.
+    """
+
+    def _labels(self, y: np.ndarray, name: str) -> tuple[torch.Tensor, tuple[str, ...], None]:
+        if y.dtype == object:
+            y = np.array(y.tolist())  # such as True and False, which were held beside None
+        check_classification_targets(y)
+        self.classes_, indices = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y has one class, {y[0]}. Classifying needs at least two.")
+        return torch.from_numpy(indices), tuple(map(str, self.classes_)), None
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's probabilities, in the order of `classes_`."""
+        probs = torch.cat([piece.probs for piece in self._pieces(X)]).double()
+        return (probs / probs.sum(dim=1, keepdim=True)).numpy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+class SparseBayesRegressor(RegressorMixin, _SparseBayes):
+    """A number from a table, with an interval whose width depends on the row.
+
+    It takes the arguments of `SparseBayesClassifier`, and the `scale` and `bounds` of `Target.of`.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_kilobytes: float | None = None,
+        effort: float = 1.0,
+        scale: str = "auto",
+        bounds: Bounds | None = None,
+        random_state: Any = None,
+        progress: bool = True,
+    ) -> None:
+        super().__init__(
+            max_kilobytes=max_kilobytes, effort=effort, random_state=random_state, progress=progress
+        )
+        self.scale = scale
+        self.bounds = bounds
+
+    def _labels(self, y: np.ndarray, name: str) -> tuple[torch.Tensor, tuple[str, ...], Target]:
+        numbers = torch.tensor(check_array(y, ensure_2d=False, dtype=float, order="C", input_name="y"))
+        return numbers, (), Target.of(numbers, name, scale=self.scale, bounds=self.bounds)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's mean, in the target's units."""
+        return torch.cat([piece.mean for piece in self._pieces(X)]).numpy()
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """The low and the high end of the range that holds `level` of the probability, shaped (rows, 2)."""
+        return torch.cat([torch.stack(piece.interval(level), dim=1) for piece in self._pieces(X)]).numpy()
+
+    def log_density(self, X: Any, y: Any) -> np.ndarray:
+        """How likely it finds each row's true value, in the target's units."""
+        y = column_or_1d(y, dtype=float)
+        check_consistent_length(X, y)
+        densities: list[torch.Tensor] = []
+        for piece in self._pieces(X):
+            first = sum(map(len, densities))
+            densities.append(piece.log_density(y[first : first + len(piece)]))
+        return torch.cat(densities).numpy()

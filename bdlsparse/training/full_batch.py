@@ -1,0 +1,43 @@
+"""The posterior as a potential over the active parameters, for the samplers that take all cases at once."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from ..backends.select import ExactEngine
+from ..posterior.chain import Chain
+from ..samplers.hmc import HMCSettings
+from ..samplers.mclmc import MCLMCSettings
+from .trajectory import Trajectory
+
+
+class FullBatchRun(Trajectory):
+    settings: HMCSettings | MCLMCSettings
+    engine: ExactEngine
+
+    @cached_property
+    def start(self) -> Tensor:
+        return self.engine.get_state()[0]
+
+    def run(self, progress: bool) -> Chain:
+        with threadpool_limits(1, "blas"):  # waking threads for a dot product makes a step ten times slower
+            return super().run(progress)
+
+    def potential_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """−log p(θ, data) / T. It is in float64, since a sampler goes by its small differences."""
+        precision, temperature = self.settings.prior_precision, self.settings.temperature
+        loss, gradient = self.engine.loss_and_gradient(position)
+        energy, slope = self.likelihood.energy(loss, len(self.data))
+        potential = (energy + precision * float(position @ position) / 2) / temperature
+        return potential, precision / temperature * position + slope / temperature * gradient
+
+    def stop_at(self, position: np.ndarray, step_size: float, seconds: float) -> None:
+        """End an epoch there."""
+        values = torch.tensor(position, dtype=self.start.dtype)
+        self.engine.set_state(values, torch.zeros_like(values))
+        self.noise = self._draw_noise()
+        self._note([step_size, self.engine.mean_loss(self.data), self._inll(), math.nan, seconds], values)
