@@ -29,6 +29,7 @@ parts:
       - file: notebooks/your_data
   - caption: Manual
     chapters:
+      - file: book/manual/fitting
       - file: book/manual/library
       - file: book/manual/own_idea
       - file: book/manual/data

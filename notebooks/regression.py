@@ -87,7 +87,7 @@ y = torch.sin(3 * x) + 0.15 * (x / 1.5).exp() * torch.randn(120, generator=gener
 wave = bs.Split(x[:, None], y, target=bs.Target.of(y))
 
 # %% [markdown]
-# So few cases fit in one batch, which allows a better sampler than SGHMC. *Microcanonical Langevin Monte Carlo* (MCLMC; [Robnik et al., 2023](../book/bibliography.md)) moves at a constant
+# So few cases fit in one batch, which allows a better sampler than SGHMC. *Microcanonical Langevin Monte Carlo* (MCLMC; [Robnik and Seljak, 2023](../book/bibliography.md)) moves at a constant
 # speed, lets the gradient only steer, and finds its own step size. Each chain has its own random mask.
 
 
@@ -185,3 +185,6 @@ offer(
     "mclmc_timings",
     timings.assign(dataset=name, **origin).query("dataset == 'airfoil'"),
 )
+
+# %% [markdown] tags=["recorded"]
+# ## What we learned

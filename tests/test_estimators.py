@@ -1,5 +1,7 @@
 """The estimators and `bdlsparse fit`, against scikit-learn's own checks and data whose truth is known."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
-from toys import cases, chain_of, mlp
+from toys import FIXTURES, cases, chain_of, mlp
 
 import bdlsparse as bs
 from bdlsparse.cli import main
@@ -98,3 +100,10 @@ def test_arviz_gets_predictions_and_in_one_mask_the_weights():
     )
     with pytest.raises(ValueError, match="share no weights"):
         bs.Ensemble([chain_of(model, 0.5, seed=seed) for seed in (0, 1)]).to_arviz()
+
+
+def test_a_stored_regression_with_dates_flags_and_the_log_scale_answers_as_it_did():
+    stored = json.loads((FIXTURES / "ensemble-5-regression.json").read_text())
+    posterior = bs.Ensemble.load(FIXTURES / "ensemble-5-regression.safetensors")
+    answers = posterior.predict_raw(pd.DataFrame(stored["table"]))
+    np.testing.assert_allclose(answers, pd.DataFrame(stored["answers"]), rtol=1e-4)

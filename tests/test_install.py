@@ -1,14 +1,18 @@
 """The package works outside the checkout, as pip installs it."""
 
+import io
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
+from functools import partial
 from pathlib import Path
 
 import nbformat
+import numpy as np
+import pandas as pd
 import pytest
 from toys import ROOT, python
 
@@ -88,6 +92,39 @@ def test_an_installed_copy_runs_the_example(tmp_path, project, source):
     assert (site / "bdlsparse" / "data" / "FASHION-MNIST-LICENSE").exists()
     assert (site / "bin" / "bdlsparse").exists()
     assert all((tmp_path / name).stat().st_size > 100_000 for name in exports)
+    if source == "wheel":
+        check_from_a_sheet_to_c(site, tmp_path)
+
+
+MAIN_C = """
+#include <stdio.h>
+#include "price.c"
+int main(void) {
+    float x[PRICE_INPUTS] = {85, 1}, low, high;
+    price_interval(x, 0.9f, &low, &high);
+    printf("%f %f", low, high);
+}
+"""
+
+
+def check_from_a_sheet_to_c(site, folder):
+    random = np.random.default_rng(0)
+    houses = pd.DataFrame(
+        {"area": random.lognormal(4.5, 0.5, 80), "town": random.choice(["Bodø", "Oslo"], 80)}
+    )
+    houses.assign(price=houses["area"] * random.lognormal(8, 0.2, 80)).to_excel(
+        folder / "houses.xlsx", index=False
+    )
+    pd.DataFrame({"town": ["Oslo"], "area": [85]}).to_excel(folder / "new.xlsx", index=False)
+    command = partial(run, site / "bin" / "bdlsparse", cwd=folder, env=os.environ | {"PYTHONPATH": str(site)})
+    command("fit", "houses.xlsx", "--label", "price", "--task", "regression", "--effort", "0.3")
+    answers = pd.read_csv(io.StringIO(command("predict", "houses.safetensors", "new.xlsx")))
+    command("export", "houses.safetensors", "price.c", "--prefix", "price")
+    (folder / "main.c").write_text(MAIN_C)
+    run("cc", "main.c", "-lm", cwd=folder)
+    low, high = map(float, run(folder / "a.out").split())
+    assert [low, high] == pytest.approx(answers.loc[0, ["low", "high"]].tolist(), rel=1e-4)
+    assert low < 85 * np.exp(8) < high < 4 * low
 
 
 def like_colab(folder):

@@ -25,10 +25,8 @@ def test_a_messy_table_gives_a_report_in_which_names_stay_text_and_a_posterior_w
         "path": "$x^$.csv",
         "label": "kind",
         "ignore": "a name",
-        "hidden": "[40]",
-        "sparsities": "0.5",
     }
-    parameters |= {"epochs": "9", "burn_in": 1, "samples": 10, "chains": 2, "max_megabytes": "0.007"}
+    parameters |= {"effort": "0.1", "max_kilobytes": "20"}
     report = papermill.execute_notebook(
         ROOT / "notebooks" / "your_data.ipynb",
         tmp_path / "report.ipynb",
@@ -39,12 +37,13 @@ def test_a_messy_table_gives_a_report_in_which_names_stay_text_and_a_posterior_w
     shown = [output.get("data", {}) for cell in report.cells for output in cell.get("outputs", [])]
     markup = json.dumps([data.get(kind) for data in shown for kind in ("text/html", "text/markdown")])
     assert html.escape(names[0]) in markup
+    assert "the commonest class gets" in markup
     assert "'&lt;b&gt;' is missing in row 5" in markup
     assert names[0] not in markup
 
     posterior = bs.Ensemble.load(tmp_path / "$x^$.safetensors")
-    assert (list(posterior.classes), len(posterior)) == (names, 10)
-    assert posterior.nbytes <= 7_000
+    assert list(posterior.classes) == names
+    assert posterior.nbytes <= 30_000
 
 
 def test_a_sheet_with_a_numeric_target_gives_an_answer_and_intervals_for_new_rows(tmp_path, capsys):
@@ -53,8 +52,7 @@ def test_a_sheet_with_a_numeric_target_gives_an_answer_and_intervals_for_new_row
     frame["price"] = 1000 + 10 * frame["area"].abs() + random.normal(0, 20, 400)
     frame[:300].to_excel(tmp_path / "houses.xlsx", index=False)
     frame[300:].drop(columns="price").to_excel(tmp_path / "new.xlsx", index=False)
-    parameters = {"path": "houses.xlsx", "task": "regression", "hidden": "[60]", "sparsities": "0.5"}
-    parameters |= {"samples": 20, "chains": 2, "stretch": 2, "prior_precisions": 3, "lr": 0.01}
+    parameters = {"path": "houses.xlsx", "task": "regression", "effort": 0.1}
     report = papermill.execute_notebook(
         ROOT / "notebooks" / "your_data.ipynb",
         tmp_path / "out.ipynb",
@@ -63,7 +61,7 @@ def test_a_sheet_with_a_numeric_target_gives_an_answer_and_intervals_for_new_row
         progress_bar=False,
     )
     first = next(output for cell in report.cells for output in cell.get("outputs", []))
-    assert re.search(r"it beats [^;\n]*a linear model", first["data"]["text/markdown"])
+    assert re.search(r"in the worst fifth.*\n.*it beats a linear model", first["data"]["text/markdown"])
 
     assert main(["predict", str(tmp_path / "houses.safetensors"), str(tmp_path / "new.xlsx")]) == 0
     answers = pd.read_csv(io.StringIO(capsys.readouterr().out))

@@ -1,4 +1,4 @@
-"""Microcanonical Langevin Monte Carlo (Robnik et al., 2023), on full batches.
+"""Microcanonical Langevin Monte Carlo (Robnik and Seljak, 2023), on full batches.
 
 The d active parameters θ move at unit speed in a direction u. The potential U = −log p(θ, data) / T only
 turns that direction, towards e = −∇U / |∇U|. With z standard normal, a step of size ε is::

@@ -105,6 +105,14 @@ def test_the_examples_in_the_prose_run(page, tmp_path, monkeypatch):
             assert bs.accuracy(names["probs"], test.y) > 0.75
 
 
+def test_the_estimators_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "book/manual/fitting.md").read_text(), re.DOTALL)
+    exec(example, names := {})
+    assert 0.83 < names["y_new"].between(*names["intervals"].T).mean() < 0.97
+    assert (tmp_path / "progression.c").exists()
+
+
 @pytest.mark.parametrize(
     ("remote", "address"),
     [

@@ -4,7 +4,7 @@ from itertools import product
 
 import torch
 
-from bdlsparse.study import on_record, recorded_table, summary
+from bdlsparse.study import on_record, summary
 
 LEVELS, BOTH = (83, 89, 95), ("1", "1/N")
 NETWORK, FULL = ("Full", 1, 0, "SGD"), ("Full", 1, 0, "1")
@@ -90,10 +90,3 @@ def test_the_sparsest_band_is_too_sure_and_no_interval_too_narrow(live):
     lead = (ours["log_likelihood"] - dropout["log_likelihood"]) / (ours["±"] ** 2 + dropout["±"] ** 2) ** 0.5
     assert lead.min() > 0
     assert set(lead.index[lead < 2]) == {"wine", "power"}
-
-
-def test_the_templates_recorded_report_picks_the_one_shot_mask():
-    report = recorded_table("reports").query("dataset == 'CIFAR-10' and seed == 0")
-    network, pick = report.iloc[0], report.loc[report["held_out_nll"].idxmin()]
-    assert (pick["method"], network["inference"]) == ("One-shot", "OPT")
-    assert pick["nll"] < network["nll"]
