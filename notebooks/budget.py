@@ -514,8 +514,8 @@ posterior = bs.Ensemble(members, data=data)
 posterior  # then: posterior.save("posterior.safetensors", precision="float16")
 
 # %% [markdown]
-# On other data, choose the rate, the weight decay and the prior again on held-out cases, and keep one dense network in the comparison, as
-# [the template](your_data.ipynb) does. If you cannot regrow masks, the survey suggests pruning in one shot up to 89%, and in steps beyond;
+# On other data, choose the rate, the weight decay and the prior again on held-out cases, and keep one dense network in the comparison.
+# For a table, [the estimators](../book/manual/fitting.md) choose for you. If you cannot regrow masks, the survey suggests pruning in one shot up to 89%, and in steps beyond;
 # and Erdős–Rényi rates or a narrow network before uniform rates.
 #
 # ## Exercises

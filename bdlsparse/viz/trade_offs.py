@@ -51,6 +51,7 @@ class TradeOffExplorer(Explorer):
     _esm = module_of("trade_offs.js")
     dataset = traitlets.Unicode().tag(sync=True)
     temperature = traitlets.Unicode().tag(sync=True)
+    among = traitlets.Enum(["everything", "posteriors"]).tag(sync=True)
     metric = traitlets.Enum([*_METRICS, *_MORE_METRICS]).tag(sync=True)
     cost = traitlets.Enum(list(_COSTS)).tag(sync=True)
     sparsity = traitlets.Float(help="the least that is shown, in percent").tag(sync=True)
@@ -62,7 +63,11 @@ class TradeOffExplorer(Explorer):
     def __init__(self, results: pd.DataFrame | None = None, **settings: Any) -> None:
         self._tables = [_prepared(_recorded() if results is None else results)]
         data = _summarised(self._tables)
-        defaults = _showing_all(data["rows"]) | {"metric": "nll", "cost": data["costs"][0]}
+        defaults = _showing_all(data["rows"]) | {
+            "among": "everything",
+            "metric": "nll",
+            "cost": data["costs"][0],
+        }
         super().__init__(data, defaults | {"max_megabytes": None, "max_milliseconds": None}, settings)
 
     def add(self, results: pd.DataFrame) -> None:
@@ -94,9 +99,10 @@ def _recorded() -> pd.DataFrame:
 
 def _showing_all(rows: list[dict[str, Any]]) -> dict[str, Any]:
     sparse = [row for row in rows if row["level"] > 0]
+    temperatures = {row["temperature"] for row in rows if row["dataset"] == rows[0]["dataset"]} - {""}
     return {
         "dataset": rows[0]["dataset"],
-        "temperature": next((row["temperature"] for row in rows if row["temperature"]), ""),
+        "temperature": "all temperatures" if len(temperatures) > 1 else min(temperatures, default=""),
         "sparsity": min((row["level"] for row in sparse), default=0),
         "methods": list(dict.fromkeys(row["method"] for row in sparse)),
         "chains": sorted({row["chains"] for row in rows}),

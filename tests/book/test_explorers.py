@@ -110,10 +110,10 @@ def test_it_fits_a_phone_and_is_light_on_the_dark_theme(explorer_on, page, name)
 def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
     explorer, run = (
         explorer_on("notebooks/trade_offs"),
-        ["method", "inference", "rounds", "chains", "samples"],
+        ["method", "inference", "rounds", "chains", "T", "samples"],
     )
     results = pd.concat(map(on_record, ("metrics", "budget"))).query("dataset == 'fmnist'")
-    results = results[(results["temperature"] == 1) | (results["inference"] == "OPT")]
+    results = results[results["T"].isin(["1", "1/N", "SGD"])]
     results = results.drop_duplicates([*run, "seed"])
     means = results.groupby(run)[["nll", "accuracy", "bytes", "predict_seconds"]].mean()
     shown = [float(re.search(r"NLL (\S+),", mark)[1]) for mark in marks(explorer)]
@@ -127,10 +127,17 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
         re.compile(rf"{re.escape(method)}-{inference}.*NLL {affordable['nll'].min():.3f}")
     )
     expect(explorer.locator(".code")).to_contain_text(f'study.sgd("{method}", rounds={rounds},')
+    explorer.get_by_role("button", name="Copy the code").click()
+    assert explorer.evaluate("getSelection().toString()").endswith("study.ensemble(runs)")
+    explorer.locator("[data-trait=max_megabytes] input").fill("1")
+    expect(explorer.locator(".answer")).to_contain_text("Full-OPT")
+    choose(explorer, "among", "posteriors")
+    best = means.query("bytes <= 1e6 and predict_seconds <= 1e-4 and T != 'SGD'")["nll"].min()
+    expect(explorer.locator(".answer")).to_contain_text(re.compile(f"SGHMC.*NLL {best:.3f}"))
 
     explorer.get_by_role("button", name="Reset").click()
     choose(explorer, "metric", "finding foreign images")
-    measured = on_record("uncertainty").query("temperature == 1 or inference == 'OPT'")
+    measured = on_record("uncertainty")
     aurocs = measured.groupby(run[:-1])["foreign_auroc"].mean()
     assert len(marks(explorer)) == len(aurocs)
     for trait in ("max_megabytes", "max_milliseconds"):
@@ -147,7 +154,7 @@ def test_another_data_set_brings_its_own_temperature_and_burn_in(explorer_on):
     explorer, label = explorer_on("notebooks/trade_offs"), dataset_labels(results).iloc[0]
     choose(explorer, "metric", "finding foreign images")
     choose(explorer, "dataset", label)
-    assert len(marks(explorer)) == results.groupby(["method", "inference", "rounds", "chains"]).ngroups
+    assert len(marks(explorer)) == results.groupby(["method", "inference", "rounds", "chains", "T"]).ngroups
     expect(explorer.locator("option", has_text="Brier")).to_be_disabled()
 
     explorer = explorer_on("notebooks/mixing")

@@ -169,7 +169,7 @@ def test_a_treatment_is_stated_and_loses_no_row(load, content, message):
             "a date or a measurement",
         ),
     ],
-    ids=range(23),
+    ids=range(22),
 )
 def test_an_error_names_the_file_and_the_place(load, content, message):
     with pytest.raises(ValueError, match=f"table.csv.*{message}"):

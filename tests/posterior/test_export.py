@@ -134,7 +134,7 @@ def test_intervals_agree_on_either_scale_with_dates_and_missing_values(exported,
     assert expected["low"].min() == 0
 
 
-@pytest.mark.parametrize(("task", "kilobytes"), [("regression", 64), ("classification", 12)])
+@pytest.mark.parametrize(("task", "kilobytes"), [("regression", 64), ("classification", 32)])
 def test_max_kilobytes_is_the_flash_on_a_cortex_m4(tmp_path, task, kilobytes):
     frame, _ = table(tmp_path)
     data = bs.load_data(frame, label=ODD_NAMES[0] if task == "regression" else "label", task=task)

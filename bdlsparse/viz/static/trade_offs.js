@@ -14,22 +14,28 @@ const COSTS = {
   minutes: { label: "training (minutes of compute)", unit: "minutes of compute to train" },
 };
 
+const ALL = "all temperatures";
+
 const shortNumber = (value) => String(Number(value.toPrecision(3)));
 
 function summary(row, costs, metric) {
   const also = ["nll", "accuracy", "ece"].includes(metric) ? "" : `, ${METRICS[metric].name} ${row[metric].toFixed(3)}`;
   const quality = `NLL ${row.nll.toFixed(3)}, accuracy ${percent(row.accuracy)}, ECE ${percent(row.ece)}${also}`;
   const known = costs.filter((cost) => row[cost] !== null);
-  return `${row.label}: ${[quality, ...known.map((cost) => `${shortNumber(row[cost])} ${COSTS[cost].unit}`)].join(", ")}`;
+  return `${row.label}${row.temperature && `, ${row.temperature}`}: ${[quality, ...known.map((cost) => `${shortNumber(row[cost])} ${COSTS[cost].unit}`)].join(", ")}`;
+}
+
+function temperaturesOf(rows) {
+  const each = distinct(rows.map((row) => row.temperature).filter(Boolean));
+  return each.length > 1 ? [ALL, ...each] : each;
 }
 
 function controls({ rows, costs, metrics, colours }) {
-  const sampled = rows.filter((row) => row.temperature);
   const sparse = rows.filter((row) => row.level > 0);
   function brings(dataset, state) {
     const own = rows.filter((row) => row.dataset === dataset);
     return {
-      temperature: orFirst(state.temperature, own.map((row) => row.temperature).filter(Boolean)),
+      temperature: orFirst(state.temperature, temperaturesOf(own)),
       metric: orFirst(state.metric, metrics.filter((metric) => own.some((row) => row[metric] !== null))),
     };
   }
@@ -40,9 +46,10 @@ function controls({ rows, costs, metrics, colours }) {
     max_milliseconds: folded(limit("Budget: ms a case")),
     dataset: folded({ ...select("Data", distinct(rows.map((row) => row.dataset))), brings }),
     temperature: folded({
-      ...select("Temperature", distinct(sampled.map((row) => row.temperature))),
-      allows: has((row, temperature) => row.temperature === temperature),
+      ...select("Temperature", temperaturesOf(rows)),
+      allows: (temperature, state) => temperaturesOf(rows.filter((row) => row.dataset === state.dataset)).includes(temperature),
     }),
+    among: folded(select("Choose among", ["everything", "posteriors"])),
     cost: folded(select("Against", costs, (cost) => COSTS[cost].label)),
     sparsity: folded(slider("Sparsity at least", ascending(sparse.map((row) => row.level)), (level) => `${level}%`)),
     methods: folded({
@@ -65,11 +72,22 @@ const within = (value, most) => most === null || (value !== null && value <= mos
 
 function whyNothingFits(rows, state) {
   const least = (among, cost) => Math.min(...among.map((row) => row[cost] ?? Infinity));
+  if (!rows.length) return "None of these is a posterior.";
   const small = rows.filter((row) => within(row.megabytes, state.max_megabytes));
   if (!small.length) return `Nothing fits in ${state.max_megabytes} MB. The smallest takes ${shortNumber(least(rows, "megabytes"))} MB.`;
   const fastest = least(small, "milliseconds");
   const reason = fastest < Infinity ? `The fastest that fits the memory takes ${shortNumber(fastest)} ms.` : "No time is on record.";
   return `Nothing fits the limit of ${state.max_milliseconds} ms a case, which is under More controls. ${reason}`;
+}
+
+function copyButton(code) {
+  const button = element("button", { type: "button" }, "Copy the code");
+  button.addEventListener("click", async () => {
+    getSelection().selectAllChildren(button.previousSibling); // for a page that may not use the clipboard
+    const copying = navigator.clipboard?.writeText(code) ?? Promise.reject();
+    button.textContent = await copying.then(() => "Copied", () => "Selected: press Ctrl+C");
+  });
+  return button;
 }
 
 function draw({ rows, costs, colours, sources }, state, width) {
@@ -78,14 +96,15 @@ function draw({ rows, costs, colours, sources }, state, width) {
   const isChosen = (row) =>
     state.methods.includes(row.method) && state.chains.includes(row.chains) && row.level >= state.sparsity;
   const chosen = rows
-    .filter((row) => row.dataset === state.dataset && [state.temperature, ""].includes(row.temperature))
+    .filter((row) => row.dataset === state.dataset && (state.temperature === ALL || [state.temperature, ""].includes(row.temperature)))
     .filter((row) => (row.level === 0 || isChosen(row)) && row[cost] > 0);
   const shown = chosen.filter((row) => row[state.metric] !== null).sort((a, b) => a[cost] - b[cost]);
   if (!shown.length) return [element("p", {}, "No result matches these choices. Tick more masks or chains, or press Reset.")];
 
   const quality = (row) => row[state.metric] * metric.factor;
   const loss = (row) => metric.sign * quality(row);
-  const fits = (row) => within(row.megabytes, state.max_megabytes) && within(row.milliseconds, state.max_milliseconds);
+  const competes = (row) => state.among === "everything" || row.temperature !== "";
+  const fits = (row) => competes(row) && within(row.megabytes, state.max_megabytes) && within(row.milliseconds, state.max_milliseconds);
   const [best] = shown.filter(fits).sort((a, b) => loss(a) - loss(b));
 
   const xAxis = { label: COSTS[cost].label, range: paddedRange(shown.map((row) => row[cost]), true), log: true };
@@ -109,14 +128,14 @@ function draw({ rows, costs, colours, sources }, state, width) {
   }
 
   const key = distinct(shown.map((row) => row.method)).map((method) => swatch(colours[method], method));
-  const answer = best ? ["Best within the budget (ringed): ", element("strong", {}, summary(best, costs, state.metric))] : [whyNothingFits(shown, state)];
+  const answer = best ? [`Best ${state.among === "posteriors" ? "posterior " : ""}within the budget (ringed): `, element("strong", {}, summary(best, costs, state.metric))] : [whyNothingFits(shown.filter(competes), state)];
   if (shown.length < chosen.length) answer.push(` Only ${shown.length} of the ${chosen.length} have this score; the rest are left out.`);
   return [
     plot.svg,
     note(key),
-    note("Hollow is SGD; larger is more chains; faded is over budget. The broad line is the Pareto front; ",
+    note("Hollow is SGD; larger is more chains; faded is out of the running. The broad line is the Pareto front; ",
       "the thin ones are the dense ensemble and, dashed, the dense SGD network. ", sources[state.dataset], "."),
     element("p", { class: "answer" }, answer),
-    ...(best?.code ? [element("p", { class: "code" }, best.code)] : []),
+    ...(best?.code ? [element("p", { class: "code" }, best.code), copyButton(best.code)] : []),
   ];
 }
