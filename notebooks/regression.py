@@ -11,7 +11,7 @@
 #
 # *Can a sparse posterior say how far off its prediction may be?*
 #
-# ANSWER
+# Yes. On eight standard tables, with no tuning and in under a minute each, its 90% intervals hold 89% of the true values or more. On some they are too wide.
 #
 # The paper only classifies. But most people who want a Bayesian network want this: a number, with a range around it
 # that is wide when the network cannot know.
@@ -47,6 +47,7 @@ import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.benchmarks.rivals import fit_rival
 from bdlsparse.benchmarks.suite import race_mclmc
+from bdlsparse.benchmarks.timing import speed_ups
 from bdlsparse.data import uci
 from bdlsparse.estimators import fit_posterior
 from bdlsparse.study import (
@@ -58,10 +59,60 @@ from bdlsparse.study import (
     get_profile,
     hardware,
     offer,
+    recorded_table,
 )
 
 # %% [markdown]
-# ## Recorded
+# ## Recorded: against boosted trees
+#
+# The posterior is what [the estimator](../book/manual/fitting.md) fits by default: eight chains in half-sparse masks. Its everyday rival is scikit-learn's boosted trees, with their number tuned, the same scale for
+# the target, and *conformal* intervals, which are as wide as errors on held-out rows call for. Six UCI tables have the first five of their published splits ([Hernández-Lobato and Adams, 2015](../book/bibliography.md)), and
+# `airfoil` and `bike` one split each.
+#
+# The NLL, here of the standardised target, rewards a range that is narrow and still right. The **RMSE** is the typical error, in the target's units. The **coverage** is the share of the true values in their 90% intervals.
+
+# %%
+recorded = recorded_table("uci", variants=True).replace({"variant": {"": "posterior"}})
+means = recorded.pivot_table(
+    ["nll", "rmse", "coverage", "worst_fifth"], "dataset", "variant"
+)
+pair = means.loc[:, (slice(None), ["posterior", "boosted trees"])]
+viz.show_table(pair[["nll", "rmse"]], "Recorded: means over the splits")
+held = pair[["coverage", "worst_fifth"]].join(means[[("coverage", "40 rows")]])
+viz.show_table(100 * held, "Recorded: how often the 90% intervals hold, in percent", 0)
+
+# %% [markdown]
+# **The posterior has the lower NLL on six of the eight.** On wine and power the trees have the lower NLL and RMSE. And on one split of concrete it is far behind them.
+#
+# **Its intervals err on the wide side,** most of all on yacht, energy and airfoil. If you need 90% and no more, conformal intervals come closer. But they have one width, so in their worst fifth of the target they hold less, on all but
+# concrete and power. Trained on only 40 rows, the posterior's intervals still hold, except on bike.
+#
+# The estimator's defaults came from trials on the training rows of the first split of these and two other tables. Some of those are test rows in the later splits.
+#
+# ## Recorded: against the leaders
+#
+# The package bde samples dense networks with the method that we use on small tables ([Sommer et al., 2025](../book/bibliography.md)). Its benchmark on `airfoil` and `bike` also has TabPFN, a pretrained transformer. It scores a
+# prediction as one Gaussian, so *Gaussian NLL* is the column to compare. *64 kB* and *256 kB* are our posterior with that limit on its C file.
+
+# %%
+published = pd.DataFrame(  # in bde's paper, as means of five seeds: not ours
+    {"gaussian_nll": [-0.9126, -0.9338, -0.7315, -0.6856]},
+    pd.MultiIndex.from_product(
+        [["airfoil", "bike"], ["bde, published", "TabPFN, published"]]
+    ),
+)
+rows = recorded.query("dataset in ['airfoil', 'bike'] and variant != '40 rows'")
+measured = rows.set_index(["dataset", "variant"])[
+    ["gaussian_nll", "nll", "rmse", "seconds"]
+]
+leaders = pd.concat([measured, published]).rename_axis(["data", "model"])
+leaders = leaders.sort_values(["data", "gaussian_nll"])
+leaders.columns = ["Gaussian NLL", "NLL", "RMSE", "core-seconds"]
+viz.show_table(leaders, "Recorded: one seed, on one core", digits=3)
+
+# %% [markdown]
+# **On airfoil we are level with bde, in about an eighth of its time.** The row *bde* is our own run of it, on the same machine. Its RMSE is lower than ours, and TabPFN's published score is better than both. **On bike we are behind bde,** and
+# ahead of TabPFN. A limit of 256 kB costs next to nothing, and one of 64 kB under a tenth of a nat.
 
 # %% tags=["parameters"]
 profile = default_profile()  # "quick"; or "smoke", "paper"
@@ -176,15 +227,28 @@ origin = {"profile": profile, "seed": seed, "settings": f"effort {effort}"}
 origin |= {"version": code_version(), "hardware": hardware()}
 results = pd.DataFrame(rows).assign(sparsity=0.5, **origin)
 offer("uci", results.query("dataset != 'diabetes'"))
-means = results.groupby(["dataset", "variant"])[["nll", "coverage"]].mean()
-viz.show_table(means.rename({"": "posterior"}), f"Live, at an effort of {effort}")
+live = results.groupby(["dataset", "variant"])[["nll", "coverage"]].mean()
+viz.show_table(live.rename({"": "posterior"}), f"Live, at an effort of {effort}")
+
+# %% [markdown]
+# With a thousand weights, a step in PyTorch is mostly overhead. Ours takes its gradient from [the compiled kernels](cost.ipynb). Here the two take turns, and then follows the same race on airfoil.
 
 # %%
 timings = race_mclmc(data.train, rounds=math.ceil(9 * effort))
-offer(
-    "mclmc_timings",
-    timings.assign(dataset=name, **origin).query("dataset == 'airfoil'"),
-)
+timings = timings.assign(dataset=name, **origin)
+offer("mclmc_timings", timings.query("dataset == 'airfoil'"))
+races = {"live": timings, "recorded": recorded_table("mclmc_timings")}
+ratios = {kind: speed_ups(rows).loc["bdlsparse", 0] for kind, rows in races.items()}
+viz.show_table(pd.DataFrame([ratios]), "A step's speed against plain PyTorch")
 
 # %% [markdown] tags=["recorded"]
 # ## What we learned
+#
+# - A posterior's range has two parts: noise, which stays, and ignorance, which grows away from the data.
+# - On airfoil, 64 kB of sparse samples come close to the leaders.
+# - Check the coverage on your own test rows, and keep boosted trees in the comparison. [The next chapter](your_data.ipynb) does both.
+#
+# ## Exercises
+#
+# 1. Fit the wave with one draw. How wide is the band in the gap now, and what does that say about one chain?
+# 2. Give the wave's network one output. Where are the intervals too narrow, and where too wide?

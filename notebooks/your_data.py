@@ -204,7 +204,8 @@ else:
 verbs = pd.Series("cannot be told apart from", rest.index)
 verbs[rest["gap"] > rest["±"]] = "beats"
 verbs[rest["gap"] < -rest["±"]] = "**loses to**"
-standing = " and ".join(f"{verb} {name}" for name, verb in verbs.items())
+by_verb = rest.index.to_series().groupby(verbs).agg(" and ".join)
+standing = ", and ".join(f"{verb} {names}" for verb, names in by_verb.items())
 answer.update(
     Markdown(f"""
 1. **Is it any good?** {quality}. That is on {len(y):,} test cases.
@@ -223,6 +224,7 @@ answer.update(
 if data.source == "table":
     with warnings.catch_warnings(action="ignore"):  # they are listed above
         answers = bs.Ensemble.load(save_to).predict_file(path, **spelling)
+    answers = answers.rename(columns={"low": "90%: from", "high": "to"})
     doubtful = answers.nlargest(5, "epistemic")
     viz.show_table(doubtful, "The rows on which the samples disagree most", digits=3)
 

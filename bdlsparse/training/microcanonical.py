@@ -36,7 +36,7 @@ from .trajectory import Cases, DivergenceError
 # How fast log ε adapts. A network's curvature drifts, so it never quite stops: a fixed ε would diverge.
 WARMUP_RATE, LATER_RATE = 0.01, 0.002
 LARGEST_ERROR = 400  # a step whose squared error is so many times the aim has diverged, and is undone
-MOST_DIVERGENT = 0.02
+MOST_DIVERGENT = 0.02  # of the steps; a handful in a brief chain is chance
 
 
 def sample_mclmc(
@@ -86,7 +86,7 @@ def sample_mclmc(
         clone(model), data, settings, mask=mask, seed=seed, backend=backend, monitor=monitor
     )
     chain = run.run(progress)
-    if run.divergences > MOST_DIVERGENT * samples * thin:
+    if run.divergences > max(20, MOST_DIVERGENT * samples * thin):
         warnings.warn(
             f"{run.divergences:,} of MCLMC's {samples * thin:,} steps diverged, so the samples may miss "
             "parts of the posterior. Raise warmup or an estimator's effort, or lower energy_error.",
