@@ -70,6 +70,7 @@ from bdlsparse.study import (
 # `airfoil` and `bike` one split each.
 #
 # The NLL, here of the standardised target, rewards a range that is narrow and still right. The **RMSE** is the typical error, in the target's units. The **coverage** is the share of the true values in their 90% intervals.
+# Sort the rows into fifths by their true value, and the *worst fifth* is the one with the lowest coverage.
 
 # %%
 recorded = recorded_table("uci", variants=True).replace({"variant": {"": "posterior"}})
@@ -84,7 +85,7 @@ viz.show_table(100 * held, "Recorded: how often the 90% intervals hold, in perce
 # %% [markdown]
 # **The posterior has the lower NLL on six of the eight.** On wine and power the trees have the lower NLL and RMSE. And on one split of concrete it is far behind them.
 #
-# **Its intervals err on the wide side,** most of all on yacht, energy and airfoil. If you need 90% and no more, conformal intervals come closer. But they have one width, so in their worst fifth of the target they hold less, on all but
+# **Its intervals err on the wide side,** most of all on yacht, energy and airfoil. If you need 90% and no more, conformal intervals come closer. But in their worst fifth they hold less than ours, on all but
 # concrete and power. Trained on only 40 rows, the posterior's intervals still hold, except on bike.
 #
 # The estimator's defaults came from trials on the training rows of the first split of these and two other tables. Some of those are test rows in the later splits.
@@ -138,7 +139,7 @@ y = torch.sin(3 * x) + 0.15 * (x / 1.5).exp() * torch.randn(120, generator=gener
 wave = bs.Split(x[:, None], y, target=bs.Target.of(y))
 
 # %% [markdown]
-# So few cases fit in one batch, which allows a better sampler than SGHMC. *Microcanonical Langevin Monte Carlo* (MCLMC; [Robnik and Seljak, 2023](../book/bibliography.md)) moves at a constant
+# So few cases fit in one batch, which allows a sampler with exact gradients. *Microcanonical Langevin Monte Carlo* (MCLMC; [Robnik and Seljak, 2023](../book/bibliography.md)) moves at a constant
 # speed, lets the gradient only steer, and finds its own step size. Each chain has its own random mask.
 
 

@@ -115,3 +115,13 @@ def test_the_scale_and_the_bounds_follow_the_values(values, shift, bounds):
 def test_a_scale_or_bound_that_the_values_break_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         bs.Target.of(torch.tensor([-1.0, 2.0]), **options)
+
+
+@pytest.mark.parametrize("odd", [0.0, -1.0])
+def test_a_test_value_is_never_ruled_out(odd, tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(2, 100))
+    y = np.append(np.exp(y[:-1]), odd)
+    np.savez(tmp_path / "d.npz", x_train=x[:80, None], y_train=y[:80], x_test=x[80:, None], y_test=y[80:])
+    test = bs.load_data(tmp_path / "d.npz", task="regression").test
+    assert test.target.standardised(test.y).isfinite().all()
+    assert test.target.bounds[0] <= odd

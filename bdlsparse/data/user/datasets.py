@@ -59,7 +59,7 @@ def load_table(
         with gather():
             inputs = replace(settle_columns(table, name, ~held.numpy(), ignored), header=header)
     x = inputs.encode(table)
-    target = None if classes else Target.of(y[~held], name)
+    target = None if classes else _target_of(y[~held], y[held], name)
     train = Split(x[~held], y[~held], target=target)
     test = Split(x[held], y[held], target=target) if held.any() else train
     return Data(train, test, classes, Path(path.name.removesuffix(".gz")).stem, inputs, "table")
@@ -134,6 +134,13 @@ def _held_out(path: Path, strata: Tensor | int, fraction: float, seed: int) -> T
     return stratified_choice(strata, fraction, seed)
 
 
+def _target_of(train: Tensor, test: Tensor, name: str = "y") -> Target:
+    """What is possible is judged from all rows, so that no test value is ruled out."""
+    target = Target.of(train, name)
+    is_possible = target.standardised(test).isfinite() & (test == test.clamp(*target.bounds))
+    return target if is_possible.all() else Target.of(torch.cat([train, test]), name)
+
+
 def _parts(
     path: Path, train: Labelled, test: Labelled | None, classes: tuple[str, ...], fraction: float, seed: int
 ) -> tuple[Labelled, Labelled]:
@@ -162,7 +169,7 @@ def _standardised(
     inputs = ArrayInputs.fit(train[0])
     inputs.check_range(path, train[0])
     inputs.check_scale(path, test[0])
-    target = None if classes else Target.of(torch.tensor(train[1]))
+    target = None if classes else _target_of(torch.tensor(train[1]), torch.tensor(test[1]))
     first, second = (
         Split(inputs.encode(x), _indices(y, classes) if classes else torch.tensor(y), target=target)
         for x, y in (train, test)

@@ -73,7 +73,7 @@ def _settled(table: Table, name: str, training: np.ndarray) -> list[Column] | st
 
 
 def _numeric(table: Table, name: str, training: np.ndarray) -> list[Column] | str:
-    values = table.numbers(name, "Mend it, or list the column in categorical or ignore.")[training]
+    values = table.numbers(name, f"Mend it, {_other_remedies(table)}")[training]
     low, high = usual_range(values)
     if low == high:
         return f"is always {low:g} in the training part"
@@ -119,8 +119,14 @@ def _counts_up(column: Readings) -> bool:
     )
 
 
+def _other_remedies(table: Table) -> str:
+    if table.path == IN_MEMORY:  # an estimator has no options for reading
+        return "or drop the column, or give it the type category."
+    return "or list the column in categorical or ignore."
+
+
 def _check_categorical(table: Table, name: str, column: Readings) -> None:
-    remedy = "or list the column in categorical or ignore."
+    remedy = _other_remedies(table)
     distinct = column.distinct
     if (with_unit := column.spread(distinct.str.fullmatch(_WITH_UNIT))).mean() > 0.5:
         raise table.error(name, with_unit, f"is a number with a sign or unit. Save plain numbers, {remedy}")
