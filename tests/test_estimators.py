@@ -88,9 +88,11 @@ def test_the_command_learns_from_every_row_and_replaces_only_a_posterior(tmp_pat
 
 
 def test_arviz_gets_predictions_and_in_one_mask_the_weights():
-    model, x = mlp(), cases().x[:4]
+    arviz, model, x = pytest.importorskip("arviz"), mlp(), cases().x[:4]
     chains = [chain_of(model, 0, seed=seed) for seed in (0, 1)]
-    draws = bs.Ensemble(chains).to_arviz(x)["posterior"]
+    converted = bs.Ensemble(chains).to_arviz(x)
+    draws = converted["posterior"]
+    assert arviz.plot_trace(converted, var_names="layers.0.bias").shape == (1, 2)
     assert draws["prediction"].dims == ("chain", "draw", "case", "class")
     torch.testing.assert_close(
         torch.tensor(draws["prediction"].values[1]), bs.Ensemble(chains[1]).predict_samples(x)

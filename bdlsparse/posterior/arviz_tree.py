@@ -11,6 +11,7 @@ from .chain import Chain
 
 def as_tree(chains: Sequence[Chain], predictions: Tensor | None, classes: Sequence[str] | None) -> Any:
     try:
+        import arviz
         import xarray
     except ImportError as error:
         raise ImportError("to_arviz needs ArviZ. Run: pip install arviz") from error
@@ -31,4 +32,7 @@ def as_tree(chains: Sequence[Chain], predictions: Tensor | None, classes: Sequen
         raise ValueError(
             "Chains in different masks share no weights. Pass some cases, to compare predictions."
         )
-    return xarray.DataTree.from_dict({"posterior": xarray.Dataset(variables, coordinates)})
+    draws = xarray.Dataset(variables, coordinates)
+    if arviz.__version__.startswith("0."):  # the newest that Python 3.11 has
+        return arviz.InferenceData(posterior=draws)
+    return xarray.DataTree.from_dict({"posterior": draws})

@@ -172,7 +172,7 @@ class Ensemble:
         return diagnose(self.chains, self.predict_samples(x[:: -(-len(x) // MOST_CASES)]).cpu())
 
     def to_arviz(self, x: Tensor | None = None) -> Any:
-        """The samples as an xarray `DataTree`, for ArviZ's plots.
+        """The samples for ArviZ's plots: an `InferenceData` or, from ArviZ 1.0 on, a `DataTree`.
 
         Its `posterior` has each one's `prediction` for the cases `x` and, if the chains share one mask, the
         active values of each parameter.

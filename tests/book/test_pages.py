@@ -58,7 +58,10 @@ def test_a_search_for_single_letters_marks_only_words(page, served):
     page.locator("#search-results li").first.wait_for()
     page.goto(f"{served}/book/introduction.html")
     page.locator(".highlighted").first.wait_for(state="attached")
-    assert {text.lower() for text in page.locator(".highlighted").all_text_contents()} == {"temperature"}
+    marked = page.locator(
+        ".highlighted:not(rect)"
+    ).all_text_contents()  # in a plot, a box lies behind the word
+    assert {text.lower() for text in marked} == {"temperature"}
 
 
 @pytest.mark.parametrize("query", ["cold", "T+%3D+1%2FN"])

@@ -127,7 +127,7 @@ def test_nothing_on_record_was_shortened_or_lost():
     assert (results["parameters"] / results["samples"]).groupby(results["rounds"]).nunique().eq(1).all()
 
 
-@pytest.mark.parametrize("name", IDENTITY)
+@pytest.mark.parametrize("name", [name for name in IDENTITY if name != "reports"])  # only users have those
 def test_every_row_says_where_it_came_from(name):
     table = recorded_table(name, variants=True)
     assert table["id"].is_unique
