@@ -184,3 +184,8 @@ def test_the_scorecard_on_the_headline():
     assert headline.loc["cifar10", ["profile", "verdict"]].to_numpy().tolist() == [["short", "fails"]] * 2
     assert (headline.loc["cifar100", "estimate"] > 1).all()
     assert (checks["lacks"].map(bool) == checks["verdict"].isin(["inconclusive", "not run"])).all()
+
+
+def test_on_cifar_10_ip_is_ahead_of_ipr_at_83_percent(short, means):
+    (nll,) = means(short.query("dataset == 'cifar10' and seed == 0"), "nll")
+    assert all(nll["IP", 1, 83, T] < nll["IPR", 1, 83, T] for T in ("SGD", "1", "1/N"))
