@@ -83,14 +83,13 @@ def fit_rival(name: str, data: Data, *, seed: int = 0) -> Prediction:
 
 def _until_worse(models: Iterator[Any], loss: Callable[[Any], float]) -> Any:
     """The best, after two more have gained no more than a percent."""
-    tried: list[tuple[float, Any]] = []
+    tried, scores = [], []
     for model in models:
-        tried.append((loss(model), model))
-        if len(tried) > 3 and min(each for each, _ in tried[-2:]) > 0.99 * min(
-            each for each, _ in tried[:-2]
-        ):
+        tried.append(model)
+        scores.append(loss(model))
+        if len(scores) > 3 and min(scores[-2:]) > 0.99 * min(scores[:-2]):
             break
-    return min(tried, key=lambda pair: pair[0])[1]
+    return tried[scores.index(min(scores))]
 
 
 def _candidates(name: str, train: Split, seed: int) -> Iterator[Any]:

@@ -1,7 +1,5 @@
 """Carrying out a plan: a chain in each of several random masks."""
 
-from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,9 +11,8 @@ from ..masks import Mask, erdos_renyi_mask
 from ..models import MLP
 from ..posterior.chain import Chain
 from ..posterior.ensemble import Ensemble
-from ..training import sample_sghmc, train_sgd
+from ..training import at_first_stable, sample_sghmc, train_sgd
 from ..training.microcanonical import sample_mclmc
-from ..training.trajectory import DivergenceError
 from .plan import Plan, plan_for
 
 ENERGY_ERROR = 0.01
@@ -65,9 +62,12 @@ def _options(plan: Plan, mask: Mask, seed: int) -> dict[str, Any]:
 
 def _by_mclmc(plan: Plan, train: Split, seed: int) -> Chain:
     model, mask = _start(plan, seed)
-    sample = partial(sample_mclmc, model, train, energy_error=ENERGY_ERROR, **_options(plan, mask, seed))
     thin = max(1, plan.passes // 3 // plan.samples)
-    return sample(warmup=max(1, plan.passes - plan.samples * thin), samples=plan.samples, thin=thin)
+    warmup = max(1, plan.passes - plan.samples * thin)
+    return sample_mclmc(
+        model, train, warmup=warmup, samples=plan.samples, thin=thin, energy_error=ENERGY_ERROR,
+        **_options(plan, mask, seed),
+    )  # fmt: skip
 
 
 def _by_sghmc(plan: Plan, train: Split, seed: int) -> Chain:
@@ -84,7 +84,4 @@ def _by_sghmc(plan: Plan, train: Split, seed: int) -> Chain:
             schedule="cosine", **_options(plan, mask, seed),
         )  # fmt: skip
 
-    for lr in RATES[:-1]:
-        with suppress(DivergenceError):
-            return at(lr)
-    return at(RATES[-1])
+    return at_first_stable(RATES, at)

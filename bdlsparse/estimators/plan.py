@@ -12,11 +12,11 @@ from ..data.split import Data
 from ..posterior.export.c_source import most_flash
 
 MANY_INPUTS = 100
-# Work is counted in passes of one weight over one case. This much is about 35 s on one core.
+# Work is counted in passes of one weight over one case. This much is 35 to 55 s on one core.
 WORK, ROWS_FOR_THAT = 3e11, 10_000
 STEP_OVERHEAD = 3e5  # Python's, for a step of MCLMC
 MINIBATCH_COST = 2  # SGHMC's epoch, in full-batch gradients
-LEAST_MCLMC_STEPS = 7_000  # a chain that cannot afford so many did better with minibatches
+LEAST_MCLMC_STEPS = 7_000  # a chain that cannot afford so many does better with minibatches
 ENOUGH_SAMPLES, FEWEST_SAMPLES, NARROWEST = 16, 8, 6  # down to so few, samples are cheaper to lose than width
 
 

@@ -242,11 +242,9 @@ class Ensemble:
         return [*(chain.values for chain in self.chains), *frozen.values()]
 
     def _uncertainty(self, x: Tensor, backend: str) -> Uncertainty | Predictive:
-        return (
-            self._predictive(x, backend, self.target)
-            if self.target
-            else decompose(self._each_sample(x, backend))
-        )
+        if self.target:
+            return self._predictive(x, backend, self.target)
+        return decompose(self._each_sample(x, backend))
 
     def _predictive(self, x: Tensor, backend: str, target: Target) -> Predictive:
         return Predictive.of(torch.stack(list(self._each_sample(x, backend))), noise_of(self.chains), target)

@@ -11,7 +11,7 @@ from ..common.checks import check_number
 from ..data.split import Target, as_tensor
 from ..likelihoods import LOG_NOISE_RANGE
 
-BISECTIONS = 32
+_BISECTIONS = 32
 # Far from the data, these keep an answer on the log scale within float32.
 LARGEST_LOG, LARGEST_LOG_VARIANCE = 70.0, 20.0
 _VALUES_AT_ONCE = 2**18
@@ -149,7 +149,7 @@ class Predictive:
 def _quantile(centres: Tensor, noise: Tensor, share: float) -> Tensor:
     # It lies between the samples' own quantiles.
     low, high = (centres + noise * torch.special.ndtri(noise.new_tensor(share))).aminmax(dim=0)
-    for _ in range(BISECTIONS):
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         is_above = torch.special.ndtr((middle - centres) / noise).mean(dim=0) > share
         low = low.where(is_above, middle)

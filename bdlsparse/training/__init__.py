@@ -187,11 +187,16 @@ def sample(
 
 def _run(start: Callable[[Settings], Trajectory], settings: Settings, progress: bool) -> Chain:
     """A rate that was left open is the first of `RATES` at which the run does not diverge."""
-    *bold, last = RATES if settings.lr is OPEN else [settings.lr]
-    for lr in bold:
+    rates = RATES if settings.lr is OPEN else [settings.lr]
+    return at_first_stable(rates, lambda lr: _reporting(start(settings.filled(lr=lr)), progress))
+
+
+def at_first_stable(rates: Sequence[float], run: Callable[[float], Chain]) -> Chain:
+    """Only a divergence at the last rate is raised."""
+    for lr in rates[:-1]:
         with suppress(DivergenceError):
-            return _reporting(start(settings.filled(lr=lr)), progress)
-    return _reporting(start(settings.filled(lr=last)), progress)
+            return run(lr)
+    return run(rates[-1])
 
 
 def _reporting(trajectory: Trajectory, progress: bool) -> Chain:

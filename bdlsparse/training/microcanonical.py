@@ -63,7 +63,7 @@ def sample_mclmc(
     As in `sample_hmc`, dropout is off, BatchNorm keeps its statistics, and nothing is augmented.
 
     Args:
-        warmup: the steps in which the step size adapts.
+        warmup: the steps in which the step size adapts quickly. Afterwards it only follows slowly.
         thin: the steps from one sample to the next.
         energy_error: the mean squared error in energy that a step may make, for each active parameter. More
             gives longer steps, and more bias.

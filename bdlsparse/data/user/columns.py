@@ -70,7 +70,8 @@ class Column:
         if self.categories is not None:
             return read[:, None] == np.arange(self.width)
         missing = np.isnan(read)
-        return np.column_stack([np.where(missing, 0, read), missing][: self.width])
+        filled = np.where(missing, 0, read)
+        return np.column_stack([filled, missing]) if self.flagged else filled[:, None]
 
     def _standardised(self, table: Table, name: str) -> np.ndarray:
         if self.part:
