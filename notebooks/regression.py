@@ -84,6 +84,7 @@ viz.show_table(100 * held, "Recorded: how often the 90% intervals hold, in perce
 
 # %% [markdown]
 # **The posterior has the lower NLL on six of the eight.** On wine and power the trees have the lower NLL and RMSE. And on one split of concrete it is far behind them.
+# Mind that we tuned only the number of trees, and that on the first split of airfoil, energy and kin8nm they took the most that we offered. So better trees may exist there.
 #
 # **Its intervals err on the wide side,** most of all on yacht, energy and airfoil. If you need 90% and no more, conformal intervals come closer. But in their worst fifth they hold less than ours, on all but
 # concrete and power. Trained on only 40 rows, the posterior's intervals still hold, except on bike.
@@ -232,7 +233,7 @@ live = results.groupby(["dataset", "variant"])[["nll", "coverage"]].mean()
 viz.show_table(live.rename({"": "posterior"}), f"Live, at an effort of {effort}")
 
 # %% [markdown]
-# With a thousand weights, a step in PyTorch is mostly overhead. Ours takes its gradient from [the compiled kernels](cost.ipynb). Here the two take turns, and then follows the same race on airfoil.
+# MCLMC takes its gradient from [the compiled kernels](cost.ipynb). Here it races the same step with PyTorch's gradient, in a network of a thousand weights: live on this table, and recorded on airfoil.
 
 # %%
 timings = race_mclmc(data.train, rounds=math.ceil(9 * effort))
