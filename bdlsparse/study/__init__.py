@@ -8,15 +8,18 @@ from .parameters import as_list, as_number, check_parameters
 from .profiles import CIFAR, Profile, default_profile, get_profile
 from .provenance import code_version, hardware
 from .records import offer, recorded_table
+from .reference import Reference, reference_posterior
 from .runs import Run
 from .study import Study
 from .summaries import summary
+from .tuning import search
 
 __all__ = [
     "CIFAR",
     "DivergenceWarning",
     "MaskMethod",
     "Profile",
+    "Reference",
     "Run",
     "Study",
     "as_list",
@@ -31,5 +34,7 @@ __all__ = [
     "offer",
     "on_record",
     "recorded_table",
+    "reference_posterior",
+    "search",
     "summary",
 ]

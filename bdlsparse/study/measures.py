@@ -13,6 +13,7 @@ from ..masks import layer_sparsities, mask_sparsity
 from ..posterior.chain import Chain
 from ..posterior.ensemble import Ensemble
 from ..posterior.uncertainty import Uncertainty
+from .reference import distances
 from .runs import Run
 from .study import Study
 
@@ -80,20 +81,36 @@ def _summaries(draws: Tensor, generator: torch.Generator) -> dict[str, Tensor]:
     }
 
 
-def hmc(study: Study, chains: Sequence[Chain], method: str) -> pd.DataFrame:
-    """The scores of HMC's chains together, how they moved, and whether they agree on 500 test cases."""
-    test = study.data.test
-    draws = _of_true_class(chains, test.x[:QUANTITIES], test.y[:QUANTITIES])
-    rhats = rhat(draws)
-    reports = pd.DataFrame(chain.report for chain in chains)
-    return study.score(chains, method=method, inference="HMC, both").assign(
-        acceptance=reports["acceptance"].mean(),
-        divergences=reports["divergences"].sum(),
-        steps=reports["steps"].mean(),
-        median_rhat=rhats.median().item(),
-        share_mixed=(rhats < 1.1).float().mean().item(),
-        median_ess=ess(draws).nanmedian().item(),
+def reference(study: Study, chains: Sequence[Chain], method: str, images: Tensor) -> pd.DataFrame:
+    """HMC's chains in one mask as two pools: what they predict, and how far they are from converged.
+
+    `images` are the places of the study's training images among the profile's.
+    """
+    test, half = study.data.test, len(chains[0]) // 2
+    early, late = (
+        torch.stack([Ensemble(chain[part]).predict(test.x) for chain in chains]).double()
+        for part in (slice(half), slice(-half, None))
     )
+    each = (early + late) / 2
+    first, second = (pool.mean(dim=0) for pool in each.chunk(2))
+    apart = [distances(*pair)["total_variation"] for pair in zip(*each.chunk(2), strict=True)]
+    reports = pd.DataFrame(chain.report for chain in chains)
+    weights = torch.cat([keep.flatten() for keep in chains[0].mask.values()])
+    row = study.score(chains, method=method, inference="HMC").iloc[0].to_dict() | {
+        "prior_precision": reports["prior_precision"][0],
+        "acceptance": reports["acceptance"].mean(),
+        "divergences": reports["divergences"].sum(),
+        "between_chains": sum(apart) / len(apart),
+        "between_pools": distances(first, second)["total_variation"],
+        "early_to_late": distances(early.mean(dim=0), late.mean(dim=0))["total_variation"],
+        "early_nll": metrics.nll(early.mean(dim=0), test.y),
+        "late_nll": metrics.nll(late.mean(dim=0), test.y),
+        "images": images.tolist(),
+        "weights": weights.nonzero()[:, 0].tolist(),
+        "first_pool": first.round(decimals=4).flatten().tolist(),
+        "second_pool": second.round(decimals=4).flatten().tolist(),
+    }
+    return pd.DataFrame([row])
 
 
 def uncertainty(study: Study, pools: Pools, corrupted: Corrupted) -> pd.DataFrame:

@@ -24,6 +24,7 @@ FORMAT_VERSION = 2
 OFFERS_VARIABLE = "BDLSPARSE_OFFERS"
 
 _RUN = ("dataset", "profile", "method", "inference", "rounds", "chains", "temperature", "seed")
+_ENTRY = ("dataset", "profile", "train_cases", "method", "inference", "rounds", "chains", "seed")
 _TIMING = ("dataset", "profile", "hardware", "work", "mask", "level", "implementation", "seed")
 IDENTITY = {  # the columns that tell one row of a table from another
     "metrics": _RUN,
@@ -32,6 +33,9 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "masks": _RUN,
     "uncertainty": _RUN,
     "posterior": _RUN,
+    "reference": _RUN,
+    "frontier": _ENTRY,
+    "trials": (*_ENTRY, "trial"),
     "grid": _RUN,
     "race": _RUN,
     "budget": (*_RUN, "samples"),

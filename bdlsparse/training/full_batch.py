@@ -24,7 +24,8 @@ class FullBatchRun(Trajectory):
         return self.engine.get_state()[0]
 
     def run(self, progress: bool) -> Chain:
-        with threadpool_limits(1, "blas"):  # waking threads for a dot product makes a step ten times slower
+        # Waking threads for a dot product makes a step ten times slower. Only PyTorch's path gains by them.
+        with threadpool_limits(1, None if self.backend.name == "sparse" else "blas"):
             return super().run(progress)
 
     def potential_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
