@@ -20,6 +20,7 @@ parts:
       - file: book/readings
   - caption: Past the paper
     chapters:
+      - file: notebooks/frontier
       - file: notebooks/posterior
       - file: notebooks/uncertainty
       - file: notebooks/predictions

@@ -58,7 +58,6 @@ from bdlsparse.study import (
     as_list,
     default_profile,
     offer,
-    on_record,
     recorded_table,
     summary,
 )
@@ -71,10 +70,7 @@ viz.use_style()
 # %% tags=["parameters"]
 profile = default_profile()  # "smoke", "quick" (the default) or "paper"
 seed = 0
-parts = ["race", "survey"]
-temperatures = None  # of the survey, such as [1, "1/N"]; by default the profile's
-lr = None  # the learning rate of the survey's chains; by default the profile's
-prior_precision = None  # likewise
+parts = ["race"]  # or "cifar10"
 data_dir = None  # where the data set is, or is downloaded to
 cifar_dir = None  # likewise, for the part "cifar10"
 cache_dir = None  # where finished runs are kept
@@ -82,7 +78,7 @@ workers = None  # runs at once; by default as many as the machine has room for
 scheduler = None  # the address of a Dask scheduler
 
 # %%
-parts = as_list(parts, among=["race", "cifar10", "survey"])
+parts = as_list(parts, among=["race", "cifar10"])
 study = Study.from_parameters(globals())
 
 # %% [markdown]
@@ -320,10 +316,7 @@ if "cifar10" in parts:
         "dataset": "cifar10",
         "profile": "short" if profile == "paper" else profile,
     }
-    untuned = {"lr": None, "prior_precision": None}
-    cifar = Study.from_parameters(
-        globals(), data_dir=cifar_dir, device="cpu", **scale, **untuned
-    )
+    cifar = Study.from_parameters(globals(), data_dir=cifar_dir, device="cpu", **scale)
     entrants = {
         team: networks(cifar, team, cifar.profile.sgd)
         for team in ("dense", "sparse ensemble")
@@ -333,72 +326,6 @@ if "cifar10" in parts:
     )
     cifar.compute(entrants.values())
     show_race(finish(cifar, *entries(cifar, entrants), batch=256))
-
-# %% [markdown]
-# ## Live: a survey at the paper's settings
-#
-# The race changed everything at once. The survey changes one thing at a time, and tunes nothing:
-#
-# | alternative | what it tests |
-# |---|---|
-# | a **Narrow** dense MLP with as many parameters | whether the sparsity matters, or only the size |
-# | fewer dense samples | whether many poor samples beat a few good ones |
-# | the ten SGD starting points, with no sampling | whether SGHMC adds anything to an ensemble |
-# | ten chains in one IPR mask | whether the gain is from more chains, or from more masks |
-#
-# It also takes up the paper's open question, masks that cost less than iterative pruning:
-#
-# - **ER**: random, with Erdős–Rényi rates ([Mocanu et al., 2018](../book/bibliography.md)). A layer keeps weights in proportion to its
-#   inputs *plus* its outputs, so small layers stay denser. It needs no training.
-# - **One-shot**: the trained dense network, pruned by magnitude in one step and trained on.
-# - **RLM+IP**: the paper's own suggestion. Train in a random mask at 83%, and prune that further.
-#
-# The ten chains in one IPR mask are at 83%, where the paper's headline is. They share their SGD start, and differ in
-# their batches and noise.
-
-# %%
-levels, budget = study.profile.rounds, study.profile.sghmc.samples
-dense, dense_counts = study.sgd("Full"), sorted({1, 2, 3, 5, 8, 10, budget})
-methods = ("IPR", "RLM(F)", "Narrow", "ER", "One-shot")
-singles = [study.sgd(method, rounds) for method in methods for rounds in levels]
-singles += [study.sgd("RLM+IP", rounds) for rounds in levels[1:]]
-pruned = study.sgd("IPR", levels[0])
-
-pools = [[dense]]
-pools += [[study.sgd("RLM(F)", r, draw=i) for i in range(10)] for r in levels]
-for T in study.temperatures:
-    pools += [[study.sghmc(dense, T, samples=count)] for count in dense_counts]
-    pools += [[study.sghmc(start, T)] for start in singles]
-    pools += [study.pool("RLM(F)", rounds, 10, T) for rounds in levels]
-    pools += [
-        [study.sghmc(pruned, T, samples=budget // 10, repeat=i) for i in range(10)]
-    ]
-
-# %% tags=["hide-input"]
-# @title Score and time the survey
-ONE_CHAIN = "chains == 1 and method in ['Full', 'IPR', 'RLM(F)', 'Narrow']"
-if "survey" in parts:
-    results = study.evaluate(pools)
-    results["starts"] = [
-        len({run.parent if run.inference == "SGHMC" else run for run in runs})
-        for runs in pools
-    ]
-    images = study.data.test.x[:2_048]
-    one_network, *others = (
-        (
-            (str(index), "", 0),
-            partial(next(iter(paths_of(study.ensemble(runs)).values())), images),
-        )
-        for index, runs in enumerate(pools)
-    )
-    times = race("prediction", dict([one_network]), dict(others), rounds=min(turns, 3))
-    results["relative_time"] = 1 / times["speed_up"]
-    offer("budget", results)
-    viz.plot_against_cost(results.query(ONE_CHAIN))
-
-# %% [markdown]
-# Down and to the left is better. The black line is the dense chain, cut short after more and more samples. The others
-# run from 95% sparsity on the left to 83% on the right.
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: the race
@@ -429,11 +356,6 @@ for measure, name in {"nll": "NLL", "foreign_auroc": "AUROC on digits"}.items():
 #
 # **But the same five networks do a shade better without any sampling,** in every seed, and they are smaller and faster still. Four epochs at a small rate do not take a chain far, so do not expect it to
 # [cover the posterior](posterior.ipynb). The narrow ensemble and the distilled network, which alone is over the budget for training, come behind both. Rounding to float16 moves no NLL by 0.001.
-#
-# Give the explorer a budget of your own. Its megabytes are those on disk.
-
-# %%
-viz.TradeOffExplorer(raced)
 
 # %% [markdown]
 # ## Recorded: the recipe on CIFAR-10
@@ -445,58 +367,6 @@ show_race(races.query("dataset == 'cifar10'"))
 # **It does not carry over as it is.** In ResNet20 the posterior has the worse NLL, and takes longer to train. [Sparsity saves less time there](cost.ipynb), so the budget buys fewer members.
 # This is on a short schedule, with nothing tuned.
 #
-# ## Recorded: a narrower network, or fewer samples
-#
-# The rest is the survey, at the paper's settings and on all 60,000 training images. In its tables, *relative time* is for prediction, in units of one dense network. Training times are rough.
-
-
-# %%
-def show_survey(rows: pd.DataFrame, caption: str) -> None:
-    by = ["method", "level", "chains", "samples"]
-    costs = rows.eval("MB = bytes / 1e6").groupby(by)[
-        ["MB", "relative_time", "train_seconds"]
-    ]
-    nll = summary(rows, "nll", [*by, "T"])["nll"].unstack().add_prefix("NLL, ")
-    viz.show_table(costs.mean().join(nll), caption, digits=3, source=rows)
-
-
-recorded = on_record("budget")
-viz.plot_against_cost(recorded.query(ONE_CHAIN))
-show_survey(recorded.query(f"{ONE_CHAIN} and level != 89"), "One chain")
-
-# %% [markdown]
-# **A uniform random mask is no better than a narrow network,** and Narrow needs no special kernels. A *pruned* mask is another matter: at 95%, IPR is more than a tenth ahead of it.
-#
-# **Few dense samples win if the chain is cold.** Eight of them beat fifty IPR samples at 83%, which are of about that size. At T = 1 the order is reversed. The lone cross on the left is one
-# dense SGD network, which is as good as any sparse chain here.
-#
-# ## Recorded: more chains, more masks, or no sampling at all
-
-# %%
-pooled = recorded.query("method in ['IPR', 'RLM(F)']")
-viz.plot_against_cost(pooled)
-show_survey(pooled.query("level == 83"), "IPR's ten chains share one mask")
-
-# %% [markdown]
-# **At 83% and T = 1, sampling adds nothing to the plain ensemble.** The ten SGD starts score as the fifty samples drawn from them do, in a third of the memory. Cold chains do improve on them. A
-# cold chain is close to SGD at a constant rate, so that may be only longer training.
-#
-# **In one mask, more chains help only at T = 1.** There, ten chains in the IPR mask (the lone blue dot) beat a single one, and pass the dense network. Cold, they gain nothing. So at T = 1 the best use of ten
-# chains is to put them all in the pruned mask. Why ten random masks win when cold, these runs cannot say: they differ from the
-# ten in one mask in their masks, their starting weights and their training alike.
-#
-# ## Recorded: cheaper masks
-
-# %%
-cheaper = recorded.query("chains == 1 and method not in ['Full', 'Narrow']")
-viz.plot_against_sparsity(cheaper, ["nll"])
-show_survey(cheaper.query("level == 95"), "One chain at 95%")
-
-# %% [markdown]
-# **Erdős–Rényi rates are a free gain** over uniform ones, at every level. **One shot is enough up to 89%,** where it is within 2% of IPR; at 95% it falls behind. **There the paper's
-# suggestion works.** Pruning a random mask further comes close to IPR, for a part of its training time and without ever training a dense network.
-
-# %% [markdown]
 # ## The recipe
 #
 # These are the settings that the held-out images chose. For the book's scale, load `"fmnist"`.
@@ -515,12 +385,9 @@ posterior  # then: posterior.save("posterior.safetensors", precision="float16")
 
 # %% [markdown]
 # On other data, choose the rate, the weight decay and the prior again on held-out cases, and keep one dense network in the comparison.
-# For a table, [the estimators](../book/manual/fitting.md) choose for you. If you cannot regrow masks, the survey suggests pruning in one shot up to 89%, and in steps beyond;
-# and Erdős–Rényi rates or a narrow network before uniform rates.
+# For a table, [the estimators](../book/manual/fitting.md) choose for you.
 #
 # ## Exercises
 #
-# 1. Pool ten Narrow chains, as we pooled ten RLM(F) chains. Does the paper's headline need sparsity at all?
-# 2. Change `TEAMS` to two sparse networks at 83%, which fit the same budget. What do the held-out images say?
-# 3. Our few dense samples are consecutive. With `chain = study.chain(study.sghmc(dense, samples=48))`, compare the test NLL of
-#    `bs.Ensemble(chain[:8])` and `bs.Ensemble(chain[::6])`. How much does the spacing gain?
+# 1. Change `TEAMS` to two sparse networks at 83%, which fit the same budget. What do the held-out images say?
+# 2. Swap `"SET"` for `"One-shot"`, which prunes a trained dense network in a single step. Which of the four costs goes over the budget?

@@ -9,6 +9,9 @@
 # %% [markdown]
 # # Which method, and how sparse?
 #
+# *The paper gives every mask the same settings. With each one tuned, what should you train?*
+#
+# Several networks at 95% sparsity, each in a mask of its own. Prune them if you can afford to, and else let their masks regrow. Sampling comes last: it gains a little, and only in some masks.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -29,7 +32,7 @@ if not any(distributions(name="bdlsparse")):
 # %%
 import math
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -54,6 +57,66 @@ from bdlsparse.study import (
 viz.use_style()
 
 # %% [markdown]
+# ## Recorded: everyone tuned
+#
+# Five kinds of network compete. *Full* is dense. RLM(F) and ER have random masks, and ER spares the small layers. In SET a random mask regrows as it trains, and IPR's comes from rounds of pruning.
+# Each enters alone, and as a team of ten with ten masks. It is sampled by SGHMC, or trained by SGD for as many epochs (*OPT*). All got the same number of trials to find their settings.
+
+# %%
+recorded = on_record("frontier")
+full = recorded.query("train_cases == 54_000")
+masks = full.query("inference in ['OPT', 'SGHMC']")
+viz.plot_frontier(masks.query("level < 98"))
+
+
+# %%
+def show_nll(rows: pd.DataFrame) -> None:
+    nll = rows.pivot_table("nll", ["level", "method"], ["inference", "chains"])
+    nll = nll.rename(columns="× {}".format, level="chains")
+    viz.show_table(nll, "Test NLL", digits=3, source=rows)
+
+
+show_nll(masks.query("chains != 3"))
+
+# %% [markdown]
+# Lower is better. Ten members beat one everywhere, and at 95% ten pruned networks beat ten dense ones.
+#
+# ## What to take
+#
+# For each budget of memory, this is the team that did best on held-out images, and how its test NLL compares with one dense network's. Below zero it is better. If the interval includes zero, that is not clear.
+
+# %%
+TEAM = ["method", "level", "inference", "chains"]
+dense = masks.query("method == 'Full' and inference == 'OPT' and chains == 1")
+means = masks.groupby(TEAM, as_index=False)[
+    ["bytes", "held_out_nll", "train_seconds"]
+].mean()
+best = pd.concat(
+    means[means["bytes"] <= megabytes * 1e6]
+    .nsmallest(1, "held_out_nll")
+    .assign(MB=megabytes)
+    for megabytes in (0.1, 0.25, 1, 5)
+)
+gaps = summary(
+    masks.merge(best[[*TEAM, "MB"]]),
+    "nll",
+    "MB",
+    minus=dense.merge(best["MB"], "cross"),
+)
+table = best.set_index("MB")[[*TEAM, "train_seconds"]].join(gaps.drop(columns="seeds"))
+table = table.rename(columns={"chains": "members", "nll": "NLL − dense"})
+viz.show_table(table, "One dense network takes 0.8 MB", digits=3, source=masks)
+
+# %% [markdown]
+# - **Spend your bytes on more networks, at 95%.** Three pruned ones beat the dense network in about a quarter of its memory. At 83% a team is hardly better, and nearly four times as large.
+# - **Prune if you can train for five times as long. If not, take SET.** Take a fixed random mask only if you must, and then ER.
+# - **Sample last,** when there are bytes to spare: each member then keeps ten networks.
+#
+# **Where this loses:** one sparse network alone is no better than a dense one. For foreign images, [many samples do help](uncertainty.ipynb). And this is one small MLP: in ResNet20 on CIFAR-10,
+# an untuned team of SET networks [lost to one dense network](budget.ipynb#recorded-the-recipe-on-cifar-10).
+#
+# *The ten-minute path ends here. [The explorer](trade_offs.ipynb) takes any budget, and gives you the code.*
+#
 # ## Live: tune everyone alike
 
 # %% tags=["parameters"]
@@ -79,6 +142,8 @@ usual_epochs, trials, usual_teams = {
 }[scale.name]
 teams = as_list(teams, default=usual_teams)
 ROUNDS = {0: 0, 83: 4, 95: 7, 98: 9}  # of pruning by 36%
+KINDS = ["OPT", "SGHMC", "SWAG", "subspace", "Laplace", "IVON"]
+sparsities = as_list(sparsities, among=[83, 95, 98])
 one_cycle = bs.samplers.SGDSettings(
     epochs=usual_epochs // 3, lr=0.1, weight_decay=5e-4, schedule="one-cycle"
 )
@@ -92,7 +157,8 @@ shared = {"profile": scale, "data": data, "hold_out": held / (images + held)}
 tuning = Study.from_parameters(globals(), seed=0, **shared)
 
 # %% [markdown]
-# A member spends
+# SGD's rate rises and then falls to zero, in *one cycle*. A sampled member gives SGD half its epochs, and its chain the other half. IPR's rounds of pruning come on top:
+# they have the settings of `one_cycle`, and only the last run is tuned. Our SET starts from an ER mask and [has RigL's schedule](budget.ipynb#live-the-race).
 
 
 # %%
@@ -127,39 +193,37 @@ def plan(study: Study, entry: Entry, dials: dict, draw: int) -> Run:
     return study.sghmc(start, 0, **chain)  # which is SGD at a constant rate
 
 
+def fitted(
+    entry: Entry, dials: dict, train: bs.Split, chain: bs.Chain, seed: int
+) -> bs.Chain:
+    options = {"temperature": dials.get("temperature"), "seed": seed}
+    prior = {"prior_precision": dials.get("prior_precision")}
+    match entry.inference:
+        case "SWAG":
+            return swag(chain, **options)
+        case "subspace":
+            return subspace(chain, train, **options)
+        case "Laplace":
+            return laplace(chain, train, **prior, **options)
+        case "IVON":
+            options |= {"epochs": entry.epochs // 2, "lr": dials["lr"]}
+            return ivon(chain, train, **prior, **options)
+    return chain
+
+
 def members(study: Study, entry: Entry, dials: dict, count: int) -> list[bs.Chain]:
     runs = [plan(study, entry, dials, draw) for draw in range(count)]
     study.compute(runs)
     chains = [study.chain(run) for run in runs if not study.diverged(run)]
-    train, fitted = study.data.train, []
-    for draw, chain in enumerate(chains):
-        options = {
-            "temperature": dials.get("temperature"),
-            "seed": 100 * study.seed + draw,
-        }
-        prior = {"prior_precision": dials.get("prior_precision")}
-        match entry.inference:
-            case "SWAG":
-                chain = swag(chain, **options)
-            case "subspace":
-                chain = subspace(chain, train, **options)
-            case "Laplace":
-                chain = laplace(chain, train, **prior, **options)
-            case "IVON":
-                chain = ivon(
-                    chain,
-                    train,
-                    epochs=entry.epochs // 2,
-                    lr=dials["lr"],
-                    **prior,
-                    **options,
-                )
-        fitted.append(chain)
-    return fitted
+    seeds = range(100 * study.seed, 100 * study.seed + len(chains))
+    return list(map(partial(fitted, entry, dials, study.data.train), chains, seeds))
 
 
 # %% [markdown]
-# The search
+# SGD gets one search, over its rate and weight decay. Whatever follows it gets another, over its temperature, prior and rate. A search has no grid, but
+# steps on until its winner has a worse trial on either side. It runs once, with the first seed, on held-out images.
+#
+# A team wants less weight decay than one member does, so it has searches of its own. To afford them we train two members, and take the NLL of $M$ to be $a + b/M$.
 
 
 # %%
@@ -181,10 +245,8 @@ def first_dials(entry: Entry, sgd: dict) -> dict[str, tuple[float, float]]:
     """Where each search begins, and the factors by which it steps."""
     if entry.inference == "OPT":
         return {"sgd_lr": (0.1, 2), "weight_decay": (0.05 / images**0.5, 3)}
-    rate, prior = (
-        (sgd["sgd_lr"] / 2, 2),
-        {"prior_precision": (sgd["weight_decay"] * images, 3)},
-    )
+    rate = sgd["sgd_lr"] / 2, 2
+    prior = {"prior_precision": (sgd["weight_decay"] * images, 3)}
     return {
         "SGHMC": {"temperature": (0.1, 4), **prior, "lr": rate},
         "SWAG": {"temperature": (0.5, 4), **prior, "lr": rate},
@@ -194,62 +256,147 @@ def first_dials(entry: Entry, sgd: dict) -> dict[str, tuple[float, float]]:
     }[entry.inference]
 
 
+searches = {}
+
+
 @cache
 def tuned(entry: Entry, size: int) -> dict:
-    sgd = (
-        {} if entry.inference == "OPT" else tuned(entry._replace(inference="OPT"), size)
-    )
+    is_sgd = entry.inference == "OPT"
+    sgd = {} if is_sgd else tuned(entry._replace(inference="OPT"), size)
     dials = first_dials(entry, sgd)
     tried = search(lambda each: held_out_nll(entry, sgd | each, size), dials, trials)
-    described = tuning.describe(tuning.sgd(entry.method, ROUNDS[entry.sparsity]))
-    described |= {"inference": entry.inference, "chains": size, "lr": math.nan}
-    described |= {"settings": f"epochs={entry.epochs}"} | sgd
-    log = tried.assign(won=tried.index == 0).astype({"won": int, "at_edge": int})
-    offer("trials", pd.DataFrame(described | row for row in log.to_dict("records")))
+    searches[entry, size] = tried.assign(**sgd, won=tried.index == 0)
     return sgd | tried.loc[0, list(dials)].to_dict()
 
 
-# %%
-def scored(study: Study, entry: Entry, size: int) -> pd.DataFrame:
-    dials = tuned(entry, 1 if size == 1 else max(teams))
+# %% tags=["hide-input"]
+# @title Score a team, and keep the trials for the records
+def scored(study: Study, entry: Entry, size: int, dials: dict) -> pd.DataFrame:
     chains = members(study, entry, dials, size)
     runs = [plan(study, entry, dials, draw) for draw in range(size)]
     steps = [step for run in runs if not study.diverged(run) for step in run.lineage()]
     seconds = sum(study.chain(step).trace["seconds"].sum() for step in steps)
-    row = study.score(
-        chains,
-        method=entry.method,
-        inference=entry.inference,
-        temperature=dials.get("temperature"),
-    )
+    names = {"method": entry.method, "inference": entry.inference}
+    row = study.score(chains, **names, temperature=dials.get("temperature"))
     settings = " ".join(f"{name}={value:g}" for name, value in dials.items())
-    return row.assign(
-        **dials, epochs=entry.epochs, settings=f"epochs={entry.epochs} {settings}",
-        chains=size, diverged=size - len(chains), train_epochs=sum(step.settings.epochs for step in steps),
+    return row.drop(columns="wall_seconds").assign(
+        **dials,
+        epochs=entry.epochs,
+        settings=f"epochs={entry.epochs} {settings}",
+        chains=size,
+        diverged=size - len(chains),
+        train_epochs=sum(step.settings.epochs for step in steps),
         train_seconds=seconds if entry.inference in ("OPT", "SGHMC") else math.nan,
-    ).drop(columns="wall_seconds")  # fmt: skip
+    )
 
 
+def offer_trials() -> None:
+    for (entry, size), tried in searches.items():
+        row = tuning.describe(tuning.sgd(entry.method, ROUNDS[entry.sparsity]))
+        row |= {"inference": entry.inference, "chains": size, "lr": math.nan}
+        row |= {"settings": f"epochs={entry.epochs}"}
+        log = tried.astype({"won": int, "at_edge": int}).to_dict("records")
+        offer("trials", pd.DataFrame(row | each for each in log))
+
+
+# %%
+chosen = product(as_list(methods), sparsities, as_list(inferences, among=KINDS))
 entries = dict.fromkeys(
     Entry(method, 0 if method == "Full" else sparsity, inference)
-    for method, sparsity, inference in product(
-        *map(as_list, [methods, sparsities, inferences])
-    )
+    for method, sparsity, inference in chosen
 )
 rows = []
 for repeat in range(as_number(repeats)):
     study = Study.from_parameters(globals(), seed=as_number(seed) + repeat, **shared)
-    rows += [scored(study, entry, size) for entry, size in product(entries, teams)]
+    for entry, size in product(entries, teams):
+        dials = tuned(entry, 1 if size == 1 else max(teams))
+        rows.append(scored(study, entry, size, dials))
 live = pd.concat(rows, ignore_index=True)
 offer("frontier", live)
+offer_trials()
+show_nll(live)
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded
+# At `quick` that is a tenth of the images and a third of the epochs, so it need not pick the recorded winner.
+#
+# ## Recorded: does the mask matter?
+#
+# Each chain against IPR's, in teams of the same size. The last rows are the paper's comparison, ten random masks against one pruned.
 
 # %%
-(
-    viz.show_table(
-        summary(live, "nll", ["method", "level", "chains", "inference"]), "Test NLL"
-    ),
-    on_record("frontier"),
+sampled = masks.query("inference == 'SGHMC' and level in [83, 95] and chains != 3")
+pruned, by = sampled.query("method == 'IPR'"), ["chains", "level"]
+gaps = {
+    method: summary(sampled[sampled["method"] == method], "nll", by, minus=pruned)
+    for method in ("SET", "ER", "RLM(F)")
+}
+ten = sampled.query("method == 'RLM(F)' and chains == 10").assign(chains=1)
+gaps["ten RLM(F)"] = summary(ten, "nll", by, minus=pruned)
+table = pd.concat(gaps, names=["method"]).drop(columns="seeds")
+viz.show_table(table, "Test NLL, minus IPR's", digits=3, source=sampled)
+
+# %% [markdown]
+# **It does, and more so in a sparser network.** At 95% the order is IPR, SET, ER, RLM(F), alone and in teams. **But ten random masks now draw level with one pruned mask at 95%,**
+# where the paper has them lose, and at 83% they win. The paper's contest is decided by the number of networks as much as by their masks.
+#
+# ## Recorded: what does sampling add?
+#
+# Ten chains against ten SGD runs of as many epochs, also with few training images, where a posterior should pay. To *recalibrate* is to scale a team's confidence to fit the held-out images.
+
+# %%
+teams_of_ten = recorded.query("chains == 10 and level < 98")
+chains, controls = (
+    teams_of_ten[teams_of_ten["inference"] == kind] for kind in ("SGHMC", "OPT")
 )
+by = ["train_cases", "level", "method"]
+gains = summary(chains, "nll", by, minus=controls).drop(columns="seeds")
+gains["recalibrated"] = summary(chains, "recalibrated_nll", by, minus=controls).iloc[
+    :, 0
+]
+gains["T"] = chains.groupby(by)["T"].first()
+gains = gains.sort_index(ascending=[False, True, True])
+viz.show_table(
+    gains,
+    "Test NLL of the chains, minus SGD's",
+    digits=3,
+    source=controls.query("train_cases == 54_000"),
+)
+
+# %% [markdown]
+# SAMPLING
+#
+# ## Recorded: the rivals
+#
+# Four other ways to a posterior, each from one network. SWAG ([Maddox et al., 2019](../book/bibliography.md)) fits a Gaussian to SGD's path, and *subspace* inference
+# ([Izmailov et al., 2019](../book/bibliography.md)) samples along that path's five main directions, here inside a mask. Laplace ([Daxberger et al., 2021](../book/bibliography.md)) takes the last layer's curvature.
+# IVON ([Shen et al., 2024](../book/bibliography.md)) is variational.
+
+# %%
+alone = full.query("chains == 1 and (level == 0 or (level == 95 and method == 'SET'))")
+plain = alone.query("inference == 'OPT'")
+recalibrated = plain.assign(
+    nll=plain["recalibrated_nll"], nll_jackknife=plain["recalibrated_nll_jackknife"]
+)
+others = dict(list(alone.query("inference != 'OPT'").groupby("inference"))) | {
+    "recalibrated": recalibrated
+}
+gaps = {
+    name: summary(rows, "nll", "method", minus=plain) for name, rows in others.items()
+}
+table = pd.concat(gaps, names=["inference"]).swaplevel().sort_values(["method", "nll"])
+viz.show_table(table, "Test NLL, minus that of one SGD network", digits=3, source=alone)
+
+# %% [markdown]
+# RIVALS
+#
+# ## Limits
+#
+# - A member gets 24 epochs, and 48 from 95% on, where they are cheap. Longer runs might reorder close rivals.
+# - A search is ten trials with one seed, and the intervals leave out its luck. No winner is at the edge of what was tried (see the table `trials`). But the forecast from two members to ten was too hopeful
+#   where the weight decay is very low, so a team may have missed its best. Distrust a gap of a few thousandths.
+# - Teams of three take the settings of ten. 98% has one seed.
+#
+# ## Exercises
+#
+# 1. Look at `searches`. How much did the winner gain over the first trial, for each mask?
+# 2. Give all ten members one mask, by making `plan` use `draw=0` for SGD and `repeat=draw` for the chain. How much of the team's gain is left?

@@ -11,12 +11,12 @@
 #
 # *SGHMC is meant to sample the posterior. With the paper's settings, does it?*
 #
-# In a pruned mask, at T = 1 and given enough steps, it comes close. In a random mask our yardstick is too weak to tell.
+# One chain does not, and neither does one chain of anything else. Ten networks that SGD trains from different starts come closer, for less.
 #
 # A test score cannot say: an ensemble can predict well and be no posterior at all. It takes a yardstick. *Hamiltonian
 # Monte Carlo* (HMC) takes every gradient on all the data, and corrects the error of its steps by now and then rejecting
 # a move ([Neal, 2011](../book/bibliography.md)). Run for long enough it is exact, and for most networks that is far too long. But at 95%
-# sparsity MLP200 has under 10,000 weights, and on a tenth of the images one core can try.
+# sparsity MLP200 has under 10,000 weights, and on a tenth of the images one core can run dozens of chains.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -60,6 +60,41 @@ from bdlsparse.study import (
 viz.use_style()
 
 # %% [markdown]
+# ## Recorded: how close does each come?
+#
+# The *reference* pools 64 HMC chains, in a pruned mask (IPR) or a random one (RLM(F)). As in [Izmailov et al. (2021)](../book/bibliography.md), we measure the distance to it by the
+# *total variation*: half the summed difference of the class probabilities, averaged over the test images. A line joins one run, three and ten, each from its own start. The *long* chain has ten times the steps.
+
+# %%
+recorded = on_record("posterior")
+drawn = ["SGD", "SGHMC", "SGHMC, long", "MCLMC", "IVON", "HMC"]
+viz.plot_distances(recorded[recorded["inference"].isin(drawn)])
+
+# %%
+ends = recorded.query("chains != 3").rename(columns={"chains": "runs"})
+table = ends.pivot_table("total_variation", "inference", ["method", "runs"])
+table = table.sort_values(("RLM(F)", 1)).rename(columns={1: "× 1", 10: "× 10"})
+viz.show_table(table, "Total variation to the reference", digits=3, source=ends)
+
+# %% [markdown]
+# **More starts beat a better sampler.** Ten SGD networks are closer than one HMC chain, for a quarter of its passes. A hundred epochs of SGHMC, hot or cold, bring a network
+# hardly closer than it was, and neither does any of the Gaussians. IVON, which we did not tune, moves away.
+#
+# **MCLMC comes closest for its cost.** One run is about as near as HMC with a quarter of the passes, and ten are the nearest of all.
+#
+# **Nearer to the posterior need not mean better.** In the random mask, ten cold chains have a lower NLL than ten of MCLMC.
+#
+# ## Score your own
+#
+# The problem and its answer ship with the package. The training images are the first 6,000 of Fashion-MNIST, and the prior's precision is 60.
+#
+# ```python
+# reference = reference_posterior("RLM(F)")  # has the mask, images and prior_precision
+# data, model = reference.load(), bs.MLP200(seed=0)
+# network = bs.train_sgd(model, data.train, mask=reference.mask, seed=0)  # or your method
+# reference.score(bs.Ensemble(network).predict(data.test.x))
+# ```
+#
 # ## Live: the reference
 
 # %% tags=["parameters"]
@@ -90,8 +125,10 @@ prior = as_number(prior_precision or images / 100)
 settings = f"SGD({epochs}) SGHMC({usual.epochs}, {lr}) HMC({2 * pool} × {trajectories}) prior({prior})"
 
 # %% [markdown]
-# A mask and a prior fix a posterior. Every chain in it starts from a network of its own, which SGD trains from new random weights. A short run of SGHMC then carries it from the
-# peak to where the posterior's mass is. HMC counts in *trajectories*: proposed moves of many steps, each accepted or rejected as a whole. We drop the first fifth.
+# A mask and a prior fix a posterior. Every chain starts from a network of its own, and SGHMC carries it from that peak to where the posterior's mass is. HMC then counts
+# in *trajectories*: proposed moves of many steps, each accepted or rejected as a whole. We drop the first fifth.
+#
+# The chains form two *pools*. The second pool's networks are trained with a tenth of the weight decay, so that the pools approach the posterior from different sides.
 
 
 # %%
@@ -108,18 +145,13 @@ def run(sampler: Callable, start: bs.Chain, **options: object) -> bs.Chain:
 
 
 brief = {"lr": lr, "burn_in": usual.burn_in, "samples": 10, "thin": usual.samples // 10}
-sghmc = partial(run, bs.sample_sghmc, **brief)
+sghmc, warming = partial(run, bs.sample_sghmc, **brief), 6 * usual.epochs
 
 
 def hmc(start: bs.Chain, seed: int) -> bs.Chain:
-    warm = sghmc(
-        start, lr=2 * lr, burn_in=6 * usual.epochs, samples=1, thin=1, seed=seed
-    )
-    steps = {
-        "warmup": 0,
-        "step_size": 0.23 / images**0.5,
-        "samples": trajectories * 5 // 4,
-    }
+    warm = sghmc(start, lr=2 * lr, burn_in=warming, samples=1, thin=1, seed=seed)
+    step_size = 0.23 / images**0.5  # at which about nine in ten are accepted
+    steps = {"warmup": 0, "step_size": step_size, "samples": trajectories * 5 // 4}
     return run(bs.sample_hmc, warm, seed=seed, **steps)[-trajectories:]
 
 
@@ -139,7 +171,7 @@ for method in as_list(methods) if "reference" in parts else []:
 # ## Live: the rivals
 #
 # Each takes a trained network, and gives ten samples. None is tuned: all get the posterior's own prior and, unless they are *cold*, T = 1. Beside each are its
-# passes over the training images, which is what it costs.
+# passes over the training images. A *cyclical* rate falls to zero and restarts. [Another chapter](frontier.ipynb#recorded-the-rivals) introduces the last four.
 
 
 # %%
@@ -167,18 +199,14 @@ def rivals(start: bs.Chain, seed: int) -> dict[str, tuple[bs.Chain, float]]:
 def one_long_chain(start: bs.Chain, seed: int) -> dict[str, tuple[bs.Chain, float]]:
     exact, long = hmc(start, seed), 10 * usual.epochs
     leapfrog = len(exact.trace) * exact.report["steps"]
-    thinned = sghmc(
-        start, burn_in=usual.burn_in, thin=(long - usual.burn_in) // 10, seed=seed
-    )
-    return {"HMC": (exact, 6 * usual.epochs + leapfrog), "SGHMC, long": (thinned, long)}
+    thinned = sghmc(start, thin=(long - usual.burn_in) // 10, seed=seed)
+    return {"HMC": (exact, warming + leapfrog), "SGHMC, long": (thinned, long)}
 
 
 # %%
-rows = []
+rows, own = [], pd.concat(references) if references else None
 for method in as_list(methods) if "rivals" in parts else []:
-    reference = reference_posterior(
-        method, pd.concat(references) if references else None
-    )
+    reference = reference_posterior(method, own)
     if (len(reference.images), reference.prior_precision) != (images, prior):
         raise ValueError(
             'The recorded reference is of another posterior. Add "reference" to parts.'
@@ -197,9 +225,35 @@ for method in as_list(methods) if "rivals" in parts else []:
 if rows:
     results = pd.concat(rows, ignore_index=True)
     offer("posterior", results.assign(prior_precision=prior, settings=settings))
+    viz.plot_distances(results[results["inference"].isin(drawn)])
+
+# %% [markdown]
+# Below the `paper` profile the pools are far too small to be a reference, so draw no conclusion from the live figure there.
 
 # %% [markdown] tags=["recorded"]
 # ## Recorded: can the reference be trusted?
+#
+# Hidden units can swap places without changing the network, so two chains need never agree on the weights. What matters is whether they agree on the *predictions*.
+# The first three columns are total variations: between two chains, between the pools, and between the first and the second half of all samples. A *divergence* is a trajectory whose error blows up.
 
 # %%
-on_record("posterior")
+pools = on_record("reference").set_index("method")
+checks = [
+    "between_chains",
+    "between_pools",
+    "early_to_late",
+    "acceptance",
+    "divergences",
+]
+viz.show_table(pools[checks], "Two pools of 32 chains", digits=3, source=pools)
+
+# %% [markdown]
+# **Single chains disagree, and the pools agree,** about five times better. Nothing drifts from the early samples to the late ones. The mean of both pools should be off by about half their
+# distance, so take no gap below 0.01 in the first table seriously.
+#
+# It is not a proof. Every chain counts alike, so each part of the posterior weighs as often as SGD leads to it, which need not be its true mass. And this is one mask of each kind, at one prior.
+#
+# ## Exercises
+#
+# 1. Add your own entry to `rivals`. Can it beat ten SGD networks, in no more passes?
+# 2. Start every chain of `rivals` from the same network. How much of the gain from one run to three is left?

@@ -246,6 +246,6 @@ round(random / pruned, 2)
 # ## Exercises
 #
 # 1. The comparison changes two things at once: the masks, and the number of chains. How would you separate them?
-#    The [chapter on budgets](budget.ipynb) does.
+#    [A later chapter](frontier.ipynb) does.
 # 2. Set `levels = [2]`, `methods = ["RLM(F)"]` and `chain_counts = [1, 2, 10]`, and read `results`. How much of the gain does the second chain bring?
 # 3. Set `levels = [2, 3]`, which are 59% and 74% at the `quick` profile. Does the gap to IPR narrow? Which random masks catch up?

@@ -55,7 +55,7 @@ viz.show_tally(checks.query("claim not in [6, 7, 11]"))
 # ## Fashion-MNIST
 #
 # The headline, claim 8, **holds with the noise of the code that the paper cites** (T = 1/N), and **fails with the algorithm as it is
-# printed** (T = 1). Both verdicts are at the paper's prior. With [each side at its own best settings](temperature.ipynb#recorded-each-at-its-own-best),
+# printed** (T = 1). Both verdicts are at the paper's prior. With [each side tuned](frontier.ipynb#recorded-does-the-mask-matter),
 # the random masks win.
 
 # %%

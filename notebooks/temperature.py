@@ -11,8 +11,8 @@
 #
 # *Do ten chains in random masks really match one chain in a pruned mask, or does that hang on the sampler's settings?*
 #
-# It hangs on two of them, the temperature and the prior, which pull the two sides in opposite directions. With each side at its
-# own best, the random masks win at 83% sparsity and, in the one seed that ran, lose at 95%.
+# It hangs on two of them, the temperature and the prior, which pull the two sides in opposite directions. At 83% sparsity
+# the random masks lose only at the settings that the paper prints. Here SGD keeps the paper's schedule; [a later chapter](frontier.ipynb) tunes that too.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -100,7 +100,7 @@ viz.show_table(
 # Loosen the prior to 20, and they win at T = 1 too. Our guess, which we have not tested, is that both dials hold a network back from fitting
 # its training images, and that the pruned mask needs more of that than the random ones.
 #
-# *On the ten-minute path, go on to [the race against one dense network](budget.ipynb#recorded-the-race).*
+# *On the ten-minute path, go on to [which method, and how sparse](frontier.ipynb).*
 #
 # ## Why the temperature is in doubt
 #
@@ -227,29 +227,6 @@ if "sweep" in parts:
     viz.plot_temperature_sweep(results)
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: each at its own best
-#
-# No one cell is fair to both. So each side takes the cell with its lowest NLL on the held-out images, in the first seed. The pruned mask also ran at a
-# prior of 180, to see that its best is not at the edge.
-
-# %%
-settings = ["level", "method", "prior_precision", "T"]
-ranked = cells.query("seed == 0").sort_values("held_out_nll")
-chosen = ranked.drop_duplicates(["level", "method"])[settings]
-best = cells.merge(chosen)
-viz.show_table(chosen.sort_values(settings), "What the held-out images chose")
-viz.show_table(
-    contest(best, ["level"]), "Test NLL at those settings", digits=3, source=best
-)
-
-# %% [markdown]
-# **On equal terms, the paper's headline holds, and with room to spare.** At 95% the pruned mask is ahead, as the paper also found. But that is one seed, and
-# there the random masks chose the loosest prior that we tried, so a looser one might close the gap.
-#
-# Mind that the random masks are at their best when cold, where a chain is no posterior. **Held to T = 1, they draw:** in the first table, the random masks at a prior of 20
-# are within noise of the pruned one at 60. Mind too that this sets ten networks against one:
-# [ten chains in the pruned mask](budget.ipynb#recorded-more-chains-more-masks-or-no-sampling-at-all) gain too.
-#
 # ## Recorded: is it calibration?
 #
 # To *recalibrate* a prediction, we raise its probabilities to the power that suits the held-out images best (Guo et al., 2017). At the paper's prior and T = 1/N that
@@ -260,7 +237,7 @@ table = contest(corners, ["prior_precision", "T"], "recalibrated_nll")
 viz.show_table(table, "Test NLL at 83%, recalibrated", digits=3, source=corners)
 
 # %% [markdown]
-# **Calibration explains a part of the cold win.** Against the first table the gap shrinks, but stays below zero. Between the two sides at their best it hardly moves.
+# **Calibration explains a part of the cold win.** Against the first table the gap shrinks, but stays below zero.
 # We have not tested what the rest is.
 #
 # ## Recorded: is it the step size?

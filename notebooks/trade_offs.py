@@ -11,10 +11,9 @@
 #
 # *You have 2 MB and a tenth of a millisecond for each image. What should you train?*
 #
-# At the paper's settings, one dense network. [A tuned recipe](budget.ipynb) does better.
+# A small team of sparse networks, [each tuned](frontier.ipynb). At the paper's settings it would be one dense network: under *More controls*, set the data to plain Fashion-MNIST.
 #
-# Every dot below is an ensemble that we trained, the [alternatives](budget.ipynb) included. Fashion-MNIST is at the
-# paper's scale, and a data set that is not says so in its name.
+# Every dot below is an ensemble that we trained.
 # Set a budget, and the explorer rings the best one that fits and shows the code that trains it. In Jupyter or Colab you can also train one of your own.
 
 # %% tags=["remove-cell"]
@@ -38,7 +37,8 @@ from bdlsparse import viz
 from bdlsparse.study import Study, default_profile
 
 # %%
-explorer = viz.TradeOffExplorer(max_megabytes=2, max_milliseconds=0.1)
+limits = {"max_megabytes": 2, "max_milliseconds": 0.1}
+explorer = viz.TradeOffExplorer(dataset="Fashion-MNIST, tuned", **limits)
 explorer
 
 # %% [markdown]
@@ -96,10 +96,10 @@ viz.TradeOffExplorer(mine)
 # ## What we learned
 #
 # - Memory, prediction time and training time each have their own Pareto front.
-# - One dense network is a strong baseline: fifty sparse samples are rarely cheaper than it.
+# - Fifty sparse samples are rarely cheaper than one dense network. A few sparse networks are.
 #
 # ## Exercises
 #
 # 1. Find the smallest budget at which an ensemble beats the dense SGD network in NLL. Is it the same for ECE?
-# 2. Untick IP, IPR and their two RLM variants, which all need pruning. What does a free mask cost you?
+# 2. Untick IPR, which needs pruning. What does a free mask cost you?
 # 3. Use the form to compare T = 1 with T = 0.1 for one mask.

@@ -25,7 +25,7 @@ def as_number(value: Any, name: str = "value") -> int | float:
     return int(number) if number % 1 == 0 else number
 
 
-def as_list(value: Any, default: Iterable[Any] = (), *, among: Sequence[str] = ()) -> list[Any]:
+def as_list(value: Any, default: Iterable[Any] = (), *, among: Sequence[Any] = ()) -> list[Any]:
     """A list from a list, one value, or text such as "[1e-3, 1/N]" or "IP,IPR". None gives `default`.
 
     With `among`, any other entry is refused.
@@ -38,7 +38,7 @@ def as_list(value: Any, default: Iterable[Any] = (), *, among: Sequence[str] = (
         value = re.findall(r"""[^\s,'"]+""", text[1:-1] if is_bracketed else text)
     entries = [_number_if_one(entry) for entry in (value if isinstance(value, Iterable) else [value])]
     for entry in entries if among else ():
-        check_choice("entry", entry, among)
+        check_choice("entry", str(entry), map(str, among))
     return entries
 
 

@@ -4,7 +4,7 @@ A line is the mean over seeds, and its band runs from the lowest seed to the hig
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -19,7 +19,7 @@ from ..diagnostics import acf
 from ..study import on_record
 from ..study.runs import CONTROL
 from ..study.scores import METRICS
-from .style import AXIS_LABELS, Looks, looks_of, source_of, temperature_labels
+from .style import AXIS_LABELS, COLOURS, Looks, looks_of, source_of, temperature_labels
 
 Style = dict[str, Any]
 Draw = Callable[[Any, Any, pd.DataFrame, Style], Style]
@@ -221,39 +221,51 @@ def plot_kept_pixels(masks: pd.DataFrame) -> None:
 
 
 def plot_distances(results: pd.DataFrame) -> None:
-    """Each sampler's distance to HMC, from a table like the recorded "posterior". Dashed: HMC's own."""
-    rows = results.query("inference not in ['HMC, both', 'HMC, reference']").eval(
-        "agreement = 100 * agreement"
-    )
-    palette = {method: colour for method, (colour, _) in looks_of(rows["method"]).items()}
-    ceilings = rows.query("inference == 'HMC, second, thinned'").groupby("method")
-    figure, axes = _grid(results, 1, 2, sharey=True)
-    figure.set_figheight(3.9)
-    for axis, column in zip(axes.flat, ("total_variation", "agreement"), strict=True):
-        sns.stripplot(
-            rows,
-            x=column,
-            y="inference",
-            hue="method",
-            palette=palette,
-            jitter=False,
-            dodge=True,
-            legend=False,
-            ax=axis,
+    """Each sampler's distance to the reference against its cost, from a table like the recorded "posterior".
+
+    A line joins its teams, from one run to many.
+    """
+    names = results["inference"].unique()
+    looks = {
+        "hue": "inference",
+        "style": "inference",
+        "palette": dict(zip(names, cycle(list(COLOURS.values())[1:]))) | {"HMC": COLOURS["Full"]},
+        "markers": dict(zip(names, cycle("osD^vP"))),
+    }
+    figure, axes = _grid(results, 1, results["method"].nunique(), sharex=True, sharey=True)
+    figure.set_figheight(4.2)
+    for (method, rows), axis in zip(results.groupby("method"), axes.flat, strict=True):
+        sns.lineplot(rows, x="passes", y="total_variation", dashes=False, ax=axis, **looks)
+        axis.set(
+            title=method, xscale="log", xlabel="passes over the images", ylabel=AXIS_LABELS["total_variation"]
         )
-        for method, ceiling in ceilings[column].mean().items():
-            axis.axvline(ceiling, color=palette[method], linestyle="--", linewidth=0.8)
-        axis.set(xlabel=AXIS_LABELS[column], ylabel="")
-        axis.locator_params(axis="x", nbins=4)
-        axis.grid(axis="y")
-    axes[0, 0].set_xlim(left=0)
-    dots = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in palette.values()]
-    figure.legend(dots, palette, loc="outside lower center", ncols=len(dots))
+        axis.get_legend().remove()
+    axes[0, 0].set_ylim(bottom=0)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     plt.show()
 
 
+def plot_frontier(results: pd.DataFrame) -> None:
+    """NLL against sparsity, for the smallest and the largest team of a table like "frontier"."""
+    sizes = sorted({results["chains"].min(), results["chains"].max()})
+
+    def draw(axis: Any, size: int, rows: pd.DataFrame, style: Style) -> Style:
+        rows = rows[rows["members"] == size]
+        levels = (rows["sparsity"] * 100).round(1)
+        ticks = sorted({*(results["sparsity"] * 100).round(1)} - {0})
+        style = _line(axis, levels, rows["nll"], style) if levels.any() else _level(axis, rows["nll"], style)
+        title = "one member" if size == 1 else f"{size} members"
+        axis.set(title=title, xlabel="sparsity (%)", ylabel=AXIS_LABELS["nll"], xticks=ticks)
+        return style
+
+    teams = results.assign(
+        members=results["chains"], chains=1
+    )  # so that both panels share their lines' looks
+    _plot(teams, sizes, draw, by_temperature=False, sharey=True)
+
+
 def plot_headline(own: pd.DataFrame | None = None) -> None:
-    """The book's main figure: the recorded NLL of ten random chains, a pruned chain, and dense networks.
+    """At the paper's prior: the recorded NLL of ten random chains, a pruned chain, and dense networks.
 
     `own` adds rows of a study of Fashion-MNIST at the paper profile.
     """

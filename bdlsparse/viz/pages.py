@@ -102,6 +102,7 @@ def aim_citations(app: Any, doctree: nodes.document, page: str) -> None:
             for entry in app.env.get_domain("cite").citations:
                 if entry.key.startswith(cited[1] + cited[2]):
                     link["refuri"] += f"#{entry.citation_id}"
+                    break
 
 
 def wrap_notebooks(app: Any, error: Exception | None) -> None:

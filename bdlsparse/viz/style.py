@@ -48,7 +48,6 @@ AXIS_LABELS = {
     "turned": "NLL when turned ↓",
     "turned_ece": "ECE when turned (%) ↓",
     "total_variation": "total variation ↓",
-    "agreement": "agreement (%) ↑",
     "rejected": "cases rejected (%)",
     "noise": "noise (σ of a pixel)",
     "rotation": "rotation (degrees)",

@@ -27,6 +27,7 @@ _COLUMNS = {  # the heading, and the format unless that is the table's own
     "lr": ("rate", "{:g}"),
     "prior_precision": ("prior", "{:g}"),
     "parameters": ("parameters", "{:,.0f}"),
+    "train_cases": ("images", "{:,.0f}"),
     "train_epochs": ("epochs", "{:,.0f}"),
     "train_seconds": ("compute (s)", "{:,.0f}"),
     "wall_seconds": ("wall clock (s)", "{:,.0f}"),

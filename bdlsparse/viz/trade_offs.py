@@ -9,10 +9,8 @@ import traitlets
 
 from ..study import on_record
 from ..study.lookup import SPARSE_CHAIN
-from ..study.methods import METHODS
-from ..study.profiles import DATASETS, PROFILES
 from ..study.records import IDENTITY
-from ..study.runs import CONTROL
+from .recipes import code_of
 from .style import dataset_labels, source_of, temperature_labels
 from .widget import Explorer, as_rows, check_table, colours_for, module_of
 
@@ -33,16 +31,15 @@ _OPTIONAL = {
     "rounds": -1,
     "seed": 0,
     "variant": "",
-} | dict.fromkeys(
-    [*(column for column, _ in _COSTS.values()), *_MORE_METRICS, "starts", "first_samples"], math.nan
-)
+} | dict.fromkeys([*(column for column, _ in _COSTS.values()), *_MORE_METRICS, "sgd_lr"], math.nan)
 
 
 class TradeOffExplorer(Explorer):
     """Quality against memory, prediction time or training time, with the best choice for a budget.
 
     Args:
-        results: rows from `Study.evaluate`; by default the recorded ones. Any table will do that has
+        results: rows from `Study.evaluate`; by default the recorded ones, where the frontier is the data
+            set "Fashion-MNIST, tuned". Any table will do that has
             `method`, `sparsity`, `accuracy`, `nll`, `ece`, and at least one of `bytes`, `predict_seconds`
             and `train_seconds`. `brier`, `error_auroc` and `foreign_auroc` are optional. Seeds are averaged.
         **settings: the first values of its traits, to which Reset returns.
@@ -61,7 +58,7 @@ class TradeOffExplorer(Explorer):
     max_milliseconds = traitlets.Float(None, allow_none=True).tag(sync=True)
 
     def __init__(self, results: pd.DataFrame | None = None, **settings: Any) -> None:
-        self._tables = [_prepared(_recorded() if results is None else results)]
+        self._tables = list(map(_prepared, _recorded() if results is None else [results]))
         data = _summarised(self._tables)
         defaults = _showing_all(data["rows"]) | {
             "among": "everything",
@@ -82,19 +79,12 @@ class TradeOffExplorer(Explorer):
             self.defaults = _also_showing(self.defaults | {"temperature": self.temperature}, new)
 
 
-def _recorded() -> pd.DataFrame:
-    """The paper's ensembles with their uncertainty, and the alternatives of the chapter on budgets."""
-    results = on_record("metrics", having=SPARSE_CHAIN)
-    alternatives = on_record("budget")
-    run = list(IDENTITY["metrics"])
-    if len(uncertainty := on_record("uncertainty")):
-        results = results.merge(uncertainty[[*run, *_MORE_METRICS]], how="left")
-    if len(alternatives):
-        results = pd.concat([results, alternatives]).drop_duplicates([*run, "samples"], ignore_index=True)
-        dense = results.query("method == 'Full' and inference == 'SGHMC'")
-        is_cut = dense["samples"] < dense.groupby("dataset")["samples"].transform("max")
-        results["first_samples"] = dense["samples"][is_cut]
-    return results[temperature_labels(results).isin(["T = 1", "T = 1/N", ""])]
+def _recorded() -> list[pd.DataFrame]:
+    """The paper's ensembles with their uncertainty, and the tuned ones."""
+    results = on_record("metrics", having=SPARSE_CHAIN).query("T in ['1', '1/N', 'SGD', 'SGD-long']")
+    uncertainty = on_record("uncertainty")[[*IDENTITY["metrics"], *_MORE_METRICS]]
+    tuned = on_record("frontier").query("train_cases == train_cases.max() and inference in ['OPT', 'SGHMC']")
+    return [results.merge(uncertainty, how="left"), tuned]
 
 
 def _showing_all(rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -137,10 +127,10 @@ def _prepared(results: pd.DataFrame) -> pd.DataFrame:
     }
     table = table.assign(temperature=temperature_labels(table), level=(table["sparsity"] * 100).round(1))
     return table.assign(
-        dataset=dataset_labels(table),
+        dataset=dataset_labels(table) + table["sgd_lr"].notna().map({True: ", tuned", False: ""}),
         source=table["dataset"].map(sources),
         label=table.apply(_label, axis=1),
-        code=table.apply(_code, axis=1),
+        code=table.apply(code_of, axis=1),
     )
 
 
@@ -150,11 +140,7 @@ def _summarised(tables: list[pd.DataFrame]) -> dict[str, Any]:
     if not costs:
         raise ValueError(f"The table needs a cost: one of {[column for column, _ in _COSTS.values()]}.")
     keys = ["dataset", "temperature", "method", "level", "chains", "label", "code"]
-    means = (
-        table.groupby(keys, sort=False)[[*_METRICS, *_MORE_METRICS, *_COSTS, "first_samples"]]
-        .mean()
-        .reset_index()
-    )
+    means = table.groupby(keys, sort=False)[[*_METRICS, *_MORE_METRICS, *_COSTS]].mean().reset_index()
     sources = table.groupby("dataset")["source"].agg(lambda each: "; ".join(each.unique())).to_dict()
     return {
         "rows": as_rows(means),
@@ -169,44 +155,5 @@ def _label(row: pd.Series) -> str:
     level = f" at {row['level']}%" if row["level"] else ""
     members = "networks" if row["inference"] == "OPT" else "chains"
     count = f", {row['chains']} {members}" if row["chains"] > 1 else ""
-    if row["starts"] < row["chains"]:
-        count += " in one mask"
-    if row["first_samples"] > 0:
-        count = ", 1 sample" if row["first_samples"] == 1 else f", {row['first_samples']:.0f} samples"
     variant = f" ({row['variant']})" if row["variant"] else ""
     return f"{row['method']}-{row['inference']}{level}{count}{variant}"
-
-
-def _code(row: pd.Series) -> str:
-    """The lines that compute a row, if a study did."""
-    if (
-        row["method"] not in METHODS
-        or row["dataset"] not in DATASETS
-        or row["profile"] not in PROFILES
-        or row["rounds"] < 0
-        or row["variant"]
-        or row["inference"] not in ("OPT", CONTROL, "SGHMC")
-    ):
-        return ""
-    method = row["method"]
-    rounds = int(row["rounds"])
-    temperature = row["temperature"].removeprefix("T = ")
-    starts = row["starts"] if row["starts"] > 0 else row["chains"]
-    lines = [
-        "from bdlsparse.study import Study",
-        f'study = Study("{row["dataset"]}", "{row["profile"]}", seed=0)',
-        f'runs = [study.sgd("{method}", rounds={rounds}, draw=i) for i in range({starts:.0f})]',
-    ]
-    if row["inference"] == CONTROL:
-        lines.append("runs = [study.control(run) for run in runs]")
-    if temperature:
-        share = f"study.profile.sghmc.samples // {row['chains']:.0f}"
-        lines.append(
-            f"samples = {row['first_samples']:.0f}" if row["first_samples"] > 0 else f"samples = {share}"
-        )
-        chain = f'study.sghmc(run, "{temperature}", samples=samples'
-        if starts < row["chains"]:
-            lines.append(f"runs = [{chain}, repeat=i) for run in runs for i in range({row['chains']:.0f})]")
-        else:
-            lines.append(f"runs = [{chain}) for run in runs]")
-    return "\n".join([*lines, "posterior = study.ensemble(runs)"])

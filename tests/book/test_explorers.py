@@ -112,9 +112,10 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
         explorer_on("notebooks/trade_offs"),
         ["method", "inference", "rounds", "chains", "T", "samples"],
     )
-    results = pd.concat(map(on_record, ("metrics", "budget"))).query("dataset == 'fmnist'")
+    results = on_record("metrics", dataset="fmnist")
+    expect(explorer.locator(".code")).to_contain_text("bs.iterative_pruning")
+    choose(explorer, "dataset", "Fashion-MNIST")
     results = results[results["T"].isin(["1", "1/N", "SGD"])]
-    results = results.drop_duplicates([*run, "seed"])
     means = results.groupby(run)[["nll", "accuracy", "bytes", "predict_seconds"]].mean()
     shown = [float(re.search(r"NLL (\S+),", mark)[1]) for mark in marks(explorer)]
     assert sorted(shown) == pytest.approx(sorted(means["nll"]), abs=5.1e-4)
@@ -129,13 +130,15 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
     expect(explorer.locator(".code")).to_contain_text(f'study.sgd("{method}", rounds={rounds},')
     explorer.get_by_role("button", name="Copy the code").click()
     assert explorer.evaluate("getSelection().toString()").endswith("study.ensemble(runs)")
-    explorer.locator("[data-trait=max_megabytes] input").fill("1")
+    explorer.locator("[data-trait=max_megabytes] input").fill("2")
     expect(explorer.locator(".answer")).to_contain_text("Full-OPT")
+    explorer.locator("[data-trait=max_milliseconds] input").fill("")
     choose(explorer, "among", "posteriors")
-    best = means.query("bytes <= 1e6 and predict_seconds <= 1e-4 and T != 'SGD'")["nll"].min()
+    best = means.query("bytes <= 2e6 and T != 'SGD'")["nll"].min()
     expect(explorer.locator(".answer")).to_contain_text(re.compile(f"SGHMC.*NLL {best:.3f}"))
 
     explorer.get_by_role("button", name="Reset").click()
+    choose(explorer, "dataset", "Fashion-MNIST")
     choose(explorer, "metric", "finding foreign images")
     measured = on_record("uncertainty")
     aurocs = measured.groupby(run[:-1])["foreign_auroc"].mean()
@@ -152,6 +155,7 @@ def test_another_data_set_brings_its_own_temperature_and_burn_in(explorer_on):
     results = on_record("metrics", having=SPARSE_CHAIN)
     results = results[results["dataset"] == max(set(results["dataset"]) - {"fmnist"})]
     explorer, label = explorer_on("notebooks/trade_offs"), dataset_labels(results).iloc[0]
+    choose(explorer, "dataset", "Fashion-MNIST")
     choose(explorer, "metric", "finding foreign images")
     choose(explorer, "dataset", label)
     assert len(marks(explorer)) == results.groupby(["method", "inference", "rounds", "chains", "T"]).ngroups

@@ -1,7 +1,6 @@
 """The chapters on cost and on budgets."""
 
 import re
-from itertools import product
 
 import pytest
 from toys import ROOT
@@ -11,8 +10,6 @@ from bdlsparse.samplers import SGDSettings, SGHMCSettings
 from bdlsparse.samplers.defaults import PAPERS
 from bdlsparse.study import on_record, recorded_table, summary
 from bdlsparse.study.runs import in_words
-
-LEVELS, BOTH = (83, 89, 95), ("1", "1/N")
 
 
 def speed_ups(table):
@@ -94,37 +91,3 @@ def test_the_recipe_has_the_chosen_settings():
     assert set(race_on("fmnist").query("variant == 'posterior'")["settings"]) == {
         f"{in_words(sgd)} {in_words(sghmc)}"
     }
-
-
-@pytest.fixture(scope="module")
-def survey():
-    return summary(on_record("budget"), "nll", by=["chains", "samples", "method", "level", "T"])["nll"]
-
-
-def test_narrow_networks_and_few_dense_samples_keep_up(survey):
-    nll, eight = survey[1, 50], survey[1, 8, "Full", 0]
-    for level, T in product(LEVELS, BOTH):
-        assert nll["Narrow", level, T] < 1.01 * nll["RLM(F)", level, T]
-        assert survey[1, 1, "Full", 0, "SGD"] < 1.01 * nll["IPR", level, T]
-    assert all(nll["IPR", 95, T] < 0.9 * nll["Narrow", 95, T] for T in BOTH)
-    assert eight["1/N"] < nll["IPR", 83, "1/N"]
-    assert eight["1"] > nll["IPR", 83, "1"]
-
-
-def test_more_chains_help_only_when_hot(survey):
-    ten_masks, ten_starts = survey[10, 50, "RLM(F)", 83], survey[10, 10, "RLM(F)", 83, "SGD"]
-    one_mask, one_chain = survey[10, 50, "IPR", 83], survey[1, 50, "IPR", 83]
-    assert abs(ten_masks["1"] / ten_starts - 1) < 0.02
-    assert ten_masks["1/N"] < 0.95 * ten_starts
-    assert one_mask["1"] < 0.98 * one_chain["1"]
-    assert abs(one_mask["1/N"] / one_chain["1/N"] - 1) < 0.02
-    assert one_mask["1"] < survey[1, 1, "Full", 0, "SGD"]
-
-
-def test_cheaper_masks_come_close(survey):
-    nll = survey[1, 50]
-    assert all(nll["ER", level, T] < nll["RLM(F)", level, T] for level, T in product(LEVELS, BOTH))
-    assert all(
-        nll["One-shot", level, T] < 1.02 * nll["IPR", level, T] for level, T in product((83, 89), BOTH)
-    )
-    assert nll["IPR", 95, "1"] < nll["RLM+IP", 95, "1"] < nll["One-shot", 95, "1"]

@@ -4,28 +4,35 @@ from itertools import product
 
 import torch
 
-from bdlsparse.study import on_record, summary
+from bdlsparse.study import on_record
 
 LEVELS, BOTH = (83, 89, 95), ("1", "1/N")
 NETWORK, FULL = ("Full", 1, 0, "SGD"), ("Full", 1, 0, "1")
 PRUNED, TEN = ("IPR", 1, 95, "1"), ("RLM(F)", 10, 95, "1")
 
 
-def test_hmc_has_not_converged_and_long_sghmc_comes_close():
-    recorded = on_record("posterior")
-    table = summary(recorded, ["median_rhat", "total_variation", "nll"], by=["method", "inference"])
-    rhat, distance, nll = (table[column] for column in table.columns[:3])
-    assert recorded["divergences"].sum() == 0
-    assert rhat["RLM(F)", "HMC, both"] > rhat["IPR", "HMC, both"] > 1.01
-    assert (distance[:, "HMC, reference"] < 1e-6).all()
-    pruned = distance["IPR"]
-    assert pruned["SGHMC, long"] < 1.25 * pruned["HMC, second, thinned"] < pruned["SGHMC"]
-    assert pruned["SGHMC, long"] < pruned["cold SGHMC, long"] < pruned["deep ensemble"] < pruned["SGD"]
-    assert distance["RLM(F)"].drop("HMC, reference").idxmin() == "five chains, long"
-    assert distance["RLM(F)", "deep ensemble"] < distance["RLM(F)", "HMC, second, thinned"]
-    assert abs(pruned["cold SGHMC"] / pruned["SGHMC"] - 1) < 0.1
-    assert nll["IPR"].idxmin() == "SGD"
-    assert nll["IPR", "HMC, both"] < nll["RLM(F)", "HMC, both"]
+def test_more_starts_beat_a_better_sampler():
+    recorded = on_record("posterior").set_index(["method", "chains", "inference"]).sort_index()
+    for method in ("IPR", "RLM(F)"):
+        one, ten = (recorded.loc[method, size] for size in (1, 10))
+        distance = one["total_variation"]
+        assert ten["total_variation"]["SGD"] < distance.min()
+        assert max(ten["passes"]["SGD"], one["passes"]["MCLMC"]) < 0.27 * one["passes"]["HMC"]
+        brief = distance[["SGHMC", "cold SGHMC", "SWAG", "Laplace"]]
+        assert (brief - distance["SGD"]).abs().max() < 0.005 < distance["IVON"] - distance["SGD"]
+        assert distance["MCLMC"] < distance["HMC"] + 0.01
+        assert ten["total_variation"].idxmin() == "MCLMC"
+    assert ten["nll"]["cold SGHMC"] < ten["nll"]["MCLMC"]
+
+
+def test_the_pools_agree_where_single_chains_do_not():
+    pools = on_record("reference")
+    assert set(pools[["train_cases", "chains", "prior_precision"]].itertuples(index=False)) == {
+        (6_000, 64, 60)
+    }
+    assert (pools["between_chains"] / pools["between_pools"]).between(4, 6).all()
+    assert pools["early_to_late"].max() < 0.01
+    assert pools["between_pools"].max() < 0.02
 
 
 def test_disagreement_finds_foreign_images_but_not_errors(means):

@@ -4,7 +4,7 @@ import pytest
 
 import bdlsparse as bs
 from bdlsparse.scorecard import judge
-from bdlsparse.scorecard.grid import at_usual_step, chosen_cells, gap, recorded_grid
+from bdlsparse.scorecard.grid import at_usual_step, gap, recorded_grid
 
 
 @pytest.fixture(scope="module")
@@ -42,19 +42,6 @@ def test_random_masks_lose_in_one_corner(grid):
     assert cold[1]["exponent"].mean() < 1 < cold[0]["exponent"].mean()
     recalibrated = gap(*cold, "recalibrated_nll")
     assert gap(*cold).estimate < recalibrated.estimate < recalibrated.high < 0
-
-
-def test_the_headline_holds_on_equal_terms(grid):
-    cells, chosen = at_usual_step(grid), chosen_cells(grid).set_index(["method", "level"])
-    moderate, high = (
-        [side(cells, m, level, *chosen.loc[(m, level), ["prior_precision", "T"]]) for m in ("RLM(F)", "IPR")]
-        for level in (83, 95)
-    )
-    assert chosen.loc[("IPR", 83), "prior_precision"] < cells["prior_precision"].max()
-    assert gap(*moderate).high < 0 < gap(*high).estimate
-    assert gap(*moderate, "recalibrated_nll").high < 0
-    hot = gap(side(cells, "RLM(F)", 83, 20, "1"), side(cells, "IPR", 83, 60, "1"))
-    assert hot.low < 0 < hot.high
 
 
 def test_the_step_changes_no_winner(grid):

@@ -7,7 +7,7 @@ from toys import ROOT
 
 import bdlsparse as bs
 from bdlsparse.data import uci
-from bdlsparse.scorecard.grid import CONTESTANTS, at_usual_step, chosen_cells, recorded_grid
+from bdlsparse.scorecard.grid import CONTESTANTS, at_usual_step, recorded_grid
 from bdlsparse.study import get_profile, on_record
 from bdlsparse.study.lookup import at_temperature, find_rows
 from bdlsparse.study.records import IDENTITY, recorded_table
@@ -52,11 +52,10 @@ def test_the_sweep_of_temperatures_is_on_record():
     )
 
 
-@pytest.mark.parametrize("name", ["uncertainty", "budget"])
-def test_the_chapters_past_the_paper_have_every_row_for_three_seeds(name):
-    table = on_record(name)
+def test_the_chapter_on_uncertainty_has_every_row_for_three_seeds():
+    table = on_record("uncertainty")
     assert set(table[["profile", "train_cases"]].itertuples(index=False)) == {("paper", 60_000)}
-    alike = [column for column in IDENTITY[name] if column != "seed"]
+    alike = [column for column in IDENTITY["uncertainty"] if column != "seed"]
     assert (
         table.groupby(alike, dropna=False)["seed"].agg(lambda seeds: set(seeds) >= set(COMPLETE_SEEDS)).all()
     )
@@ -127,7 +126,7 @@ def test_nothing_on_record_was_shortened_or_lost():
     assert (results["parameters"] / results["samples"]).groupby(results["rounds"]).nunique().eq(1).all()
 
 
-@pytest.mark.parametrize("name", [name for name in IDENTITY if name != "reports"])  # only users have those
+@pytest.mark.parametrize("name", [name for name in IDENTITY if name not in ("reports", "budget")])
 def test_every_row_says_where_it_came_from(name):
     table = recorded_table(name, variants=True)
     assert table["id"].is_unique
@@ -147,11 +146,15 @@ def test_todays_code_reproduces_a_recorded_row(tmp_path):
 def test_the_readme_quotes_the_records():
     readme = " ".join((ROOT / "README.md").read_text().split())
     cells = at_usual_step(recorded_grid("fmnist")).query("rounds == 8 and seed < 5")
-    best = chosen_cells(cells).set_index("method")[["prior_precision", "temperature"]]
-    for settings in ([(60, "1/N")] * 2, [(60, 1)] * 2, [(20, 1)] * 2, best.loc[list(CONTESTANTS)].to_numpy()):
+    for temperature in (1, "1/N"):
         random, pruned = (
-            find_rows(cells, method=method, prior_precision=prior, T=temperature)["nll"]
-            for method, (prior, temperature) in zip(CONTESTANTS, settings, strict=True)
+            find_rows(cells, method=method, prior_precision=60, T=temperature)["nll"]
+            for method in CONTESTANTS
         )
         assert len(random) == len(pruned) == 5
-        assert f"{random.mean():.3f} | {pruned.mean():.3f}" in readme
+        assert f"{random.mean():.3f} | {pruned.mean():.3f} |" in readme
+    tuned = on_record("frontier").query("train_cases == 54_000 and inference == 'SGHMC'")
+    nll = tuned.groupby(["level", "method", "chains"])["nll"].mean()
+    for level in (83, 95):
+        figures = (nll[level, method, chains] for method, chains in [("RLM(F)", 10), ("IPR", 1), ("IPR", 10)])
+        assert " | ".join(f"{figure:.3f}" for figure in figures) in readme

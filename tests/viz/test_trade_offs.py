@@ -50,27 +50,14 @@ def test_the_form_adds_a_posterior_whose_shown_code_reproduces_it():
     assert bs.nll(names["posterior"].predict(test.x), test.y) == pytest.approx(row["nll"])
 
 
-@pytest.mark.parametrize(
-    ("label", "method", "chains", "masks", "samples"),
-    [
-        ("IPR-SGHMC at 83.2%, 10 chains in one mask", "IPR", 10, 1, 50),
-        ("RLM(F)-OPT at 89.3%, 10 networks", "RLM(F)", 10, 10, 10),
-        ("Full-SGHMC, 3 samples", "Full", 1, 1, 3),
-        ("Narrow-SGHMC at 95.6%", "Narrow", 1, 1, 50),
-    ],
-)
-def test_the_shown_code_of_a_recorded_alternative_asks_for_its_runs(label, method, chains, masks, samples):
-    code = next(row["code"] for row in viz.TradeOffExplorer().data["rows"] if row["label"] == label)
+def test_every_recorded_row_has_code_and_that_of_a_pool_asks_for_its_runs():
+    rows = viz.TradeOffExplorer().data["rows"]
+    assert all(row["code"] for row in rows)
+    code = next(row["code"] for row in rows if row["label"] == "RLM(F)-SGHMC at 89.3%, 10 chains")
     profile = replace(get_profile("paper"), name="paper's schedules", shipped_subset=True)
     names = {"study": Study("fmnist", profile)}
     exec("\n".join(code.splitlines()[2:-1]), names)
-    runs = names["runs"]
-    assert ({run.method for run in runs}, len({*runs}), sum(run.samples for run in runs)) == (
-        {method},
-        chains,
-        samples,
-    )
-    assert len({run.lineage()[0] for run in runs}) == masks
+    assert [(run.method, run.samples) for run in {*names["runs"]}] == [("RLM(F)", 5)] * 10
 
 
 def test_an_interrupted_form_says_that_it_stopped(monkeypatch):

@@ -110,7 +110,7 @@ function draw({ rows, costs, colours, sources }, state, width) {
   const xAxis = { label: COSTS[cost].label, range: paddedRange(shown.map((row) => row[cost]), true), log: true };
   const yAxis = { label: metric.label, range: paddedRange(shown.map(quality)) };
   const plot = chart(`${state.dataset}${state.temperature && `, ${state.temperature}`}`, width, 330, xAxis, yAxis);
-  for (const row of shown.filter((each) => each.level === 0 && !each.first_samples)) {
+  for (const row of shown.filter((each) => each.level === 0 && each.chains === 1)) {
     const dashes = { "stroke-dasharray": row.temperature ? undefined : "5 4", "stroke-width": 1, opacity: 0.5 };
     plot.line(xAxis.range.map((end) => [end, quality(row)]), "currentColor", dashes);
   }
@@ -134,7 +134,7 @@ function draw({ rows, costs, colours, sources }, state, width) {
     plot.svg,
     note(key),
     note("Hollow is SGD; larger is more chains; faded is out of the running. The broad line is the Pareto front; ",
-      "the thin ones are the dense ensemble and, dashed, the dense SGD network. ", sources[state.dataset], "."),
+      "the thin ones are one dense chain and, dashed, one dense SGD network. ", sources[state.dataset], "."),
     element("p", { class: "answer" }, answer),
     ...(best?.code ? [element("p", { class: "code" }, best.code), copyButton(best.code)] : []),
   ];
