@@ -128,6 +128,7 @@ sparsities = [95]  # or 83, 98
 inferences = ["OPT", "SGHMC"]  # or "SWAG", "subspace", "Laplace", "IVON"
 teams = None  # how many members; None is the profile's, here and below
 epochs = None  # of each member
+trials = None  # of each search
 images = None  # to train on
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
@@ -135,12 +136,12 @@ workers = None  # runs at once
 
 # %%
 scale = get_profile(profile)
-usual_epochs, trials, usual_teams = {
+usual_epochs, usual_trials, usual_teams = {
     "smoke": (4, 2, [1, 2]),
     "quick": (8, 7, [1, 3]),
     "paper": (24, 10, [1, 3, 10]),
 }[scale.name]
-teams = as_list(teams, default=usual_teams)
+teams, trials = as_list(teams, default=usual_teams), as_number(trials or usual_trials)
 ROUNDS = {0: 0, 83: 4, 95: 7, 98: 9}  # of pruning by 36%
 KINDS = ["OPT", "SGHMC", "SWAG", "subspace", "Laplace", "IVON"]
 sparsities = as_list(sparsities, among=[83, 95, 98])
