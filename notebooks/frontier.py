@@ -11,7 +11,7 @@
 #
 # *The paper gives every mask the same settings. With each one tuned, what should you train?*
 #
-# Several networks at 95% sparsity, each in a mask of its own. Prune them if you can afford to, and else let their masks regrow. Sampling comes last: it gains a little, and only in some masks.
+# Several very sparse networks, each in a mask of its own. Prune them if you can afford to, and else let their masks regrow. Sampling comes last: it gains a little, and only in some masks.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -66,7 +66,7 @@ viz.use_style()
 recorded = on_record("frontier")
 full = recorded.query("train_cases == 54_000")
 masks = full.query("inference in ['OPT', 'SGHMC']")
-viz.plot_frontier(masks.query("level < 98"))
+viz.plot_frontier(masks.query("level < 98 or method != 'RLM(F)'"))
 
 
 # %%
@@ -79,7 +79,7 @@ def show_nll(rows: pd.DataFrame) -> None:
 show_nll(masks.query("chains != 3"))
 
 # %% [markdown]
-# Lower is better. Ten members beat one everywhere, and at 95% ten pruned networks beat ten dense ones.
+# Lower is better. Ten members beat one everywhere, and ten pruned networks beat ten dense ones, even at 98%. There RLM(F) is too far off for the figure.
 #
 # ## What to take
 #
@@ -95,7 +95,7 @@ best = pd.concat(
     means[means["bytes"] <= megabytes * 1e6]
     .nsmallest(1, "held_out_nll")
     .assign(MB=megabytes)
-    for megabytes in (0.1, 0.25, 1, 5)
+    for megabytes in (0.05, 0.1, 0.5, 5)
 )
 gaps = summary(
     masks.merge(best[[*TEAM, "MB"]]),
@@ -108,8 +108,8 @@ table = table.rename(columns={"chains": "members", "nll": "NLL − dense"})
 viz.show_table(table, "One dense network takes 0.8 MB", digits=3, source=masks)
 
 # %% [markdown]
-# - **Spend your bytes on more networks, at 95%.** Three pruned ones beat the dense network in about a quarter of its memory. At 83% a team is hardly better, and nearly four times as large.
-# - **Prune if you can train for five times as long. If not, take SET.** Take a fixed random mask only if you must, and then ER.
+# - **Spend your bytes on more networks, not on denser ones.** Ten pruned networks at 98% beat the dense one clearly, in under half its memory.
+# - **Pruning takes five times the training of SET or more.** If you cannot afford it, take SET at 95%. A fixed random mask is enough at 83%; beyond that, at least make it ER.
 # - **Sample last,** when there are bytes to spare: each member then keeps ten networks.
 #
 # **Where this loses:** one sparse network alone is no better than a dense one. For foreign images, [many samples do help](uncertainty.ipynb). And this is one small MLP: in ResNet20 on CIFAR-10,
@@ -337,7 +337,7 @@ table = pd.concat(gaps, names=["method"]).drop(columns="seeds")
 viz.show_table(table, "Test NLL, minus IPR's", digits=3, source=sampled)
 
 # %% [markdown]
-# **It does, and more so in a sparser network.** At 95% the order is IPR, SET, ER, RLM(F), alone and in teams. **But ten random masks now draw level with one pruned mask at 95%,**
+# **Hardly at 83%, and much at 95%,** where the order is IPR, SET, ER, RLM(F), alone and in teams. **But ten random masks now draw level with one pruned mask at 95%,**
 # where the paper has them lose, and at 83% they win. The paper's contest is decided by the number of networks as much as by their masks.
 #
 # ## Recorded: what does sampling add?
@@ -345,26 +345,24 @@ viz.show_table(table, "Test NLL, minus IPR's", digits=3, source=sampled)
 # Ten chains against ten SGD runs of as many epochs, also with few training images, where a posterior should pay. To *recalibrate* is to scale a team's confidence to fit the held-out images.
 
 # %%
-teams_of_ten = recorded.query("chains == 10 and level < 98")
-chains, controls = (
-    teams_of_ten[teams_of_ten["inference"] == kind] for kind in ("SGHMC", "OPT")
+both = recorded.query("level < 98")
+chains, controls = (both[both["inference"] == kind] for kind in ("SGHMC", "OPT"))
+by = ["chains", "train_cases", "level", "method"]
+plain, scaled = (
+    summary(chains, name, by, minus=controls) for name in ("nll", "recalibrated_nll")
 )
-by = ["train_cases", "level", "method"]
-gains = summary(chains, "nll", by, minus=controls).drop(columns="seeds")
-gains["recalibrated"] = summary(chains, "recalibrated_nll", by, minus=controls).iloc[
-    :, 0
-]
-gains["T"] = chains.groupby(by)["T"].first()
-gains = gains.sort_index(ascending=[False, True, True])
+table = plain.loc[10].drop(columns="seeds").sort_index(ascending=[False, True, True])
+table["recalibrated"] = scaled.loc[10, "recalibrated_nll"]
+table["one member"] = plain.loc[1, "nll"]
 viz.show_table(
-    gains,
-    "Test NLL of the chains, minus SGD's",
-    digits=3,
-    source=controls.query("train_cases == 54_000"),
+    table, "Recorded: test NLL of ten chains, minus that of ten SGD runs", digits=3
 )
 
 # %% [markdown]
-# SAMPLING
+# **To a team, little.** It gains under 0.01 in dense and pruned networks and in some masks at 83%, and loses in the random masks at 95%. With all the images, recalibration leaves a clear gain only
+# for IPR at 83%. **Few images do not change that:** no gain is clear. At 600 the seeds differ widely, and a few members diverged and are left out. **One member alone can gain far more,** as in the pruned mask at 95%, and on 6,000 images.
+#
+# Every chain in this table chose a temperature well below 1, so these are useful ensembles more than [posteriors](posterior.ipynb).
 #
 # ## Recorded: the rivals
 #
@@ -388,14 +386,14 @@ table = pd.concat(gaps, names=["inference"]).swaplevel().sort_values(["method", 
 viz.show_table(table, "Test NLL, minus that of one SGD network", digits=3, source=alone)
 
 # %% [markdown]
-# RIVALS
+# **For one dense network, IVON, SWAG and SGHMC each gain a little,** and Laplace and recalibration nothing. Ten networks gain more than twice as much as any of them. **Subspace inference inside the mask is no better than SGD.**
 #
 # ## Limits
 #
 # - A member gets 24 epochs, and 48 from 95% on, where they are cheap. Longer runs might reorder close rivals.
-# - A search is ten trials with one seed, and the intervals leave out its luck. No winner is at the edge of what was tried (see the table `trials`). But the forecast from two members to ten was too hopeful
+# - A search is ten trials with one seed (fifteen on few images, where ten left two winners at an edge), and the intervals leave out its luck. No winner is at the edge of what was tried (see the table `trials`). But the forecast from two members to ten was too hopeful
 #   where the weight decay is very low, so a team may have missed its best. Distrust a gap of a few thousandths.
-# - Teams of three take the settings of ten. 98% has one seed.
+# - Teams of three take the settings of ten. At 98% only IPR has five seeds, and the others one.
 #
 # ## Exercises
 #

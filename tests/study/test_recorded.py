@@ -155,6 +155,10 @@ def test_the_readme_quotes_the_records():
         assert f"{random.mean():.3f} | {pruned.mean():.3f} |" in readme
     tuned = on_record("frontier").query("train_cases == 54_000 and inference == 'SGHMC'")
     nll = tuned.groupby(["level", "method", "chains"])["nll"].mean()
+    unsampled = on_record("frontier").query("train_cases == 54_000 and inference == 'OPT'")
+    means = unsampled.groupby(["level", "method", "chains"])[["nll", "bytes"]].mean()
+    for loss, size in means.loc[[(98, "IPR", 10), (0, "Full", 1)]].to_numpy():
+        assert f"{loss:.3f} in {size / 1e6:.1f} MB" in readme
     for level in (83, 95):
         figures = (nll[level, method, chains] for method, chains in [("RLM(F)", 10), ("IPR", 1), ("IPR", 10)])
         assert " | ".join(f"{figure:.3f}" for figure in figures) in readme
