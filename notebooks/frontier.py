@@ -390,7 +390,7 @@ viz.show_table(table, "Test NLL, minus that of one SGD network", digits=3, sourc
 #
 # ## Limits
 #
-# - A member gets 24 epochs, and 48 from 95% on, where they are cheap. Longer runs might reorder close rivals.
+# - A member gets 24 epochs, and 48 from 95% on, where they are cheap. So a dense network has half the epochs of those, and about the compute of one with its pruning. Longer runs might reorder close rivals.
 # - A search is ten trials with one seed (fifteen on few images, where ten left two winners at an edge), and the intervals leave out its luck. No winner is at the edge of what was tried (see the table `trials`). But the forecast from two members to ten was too hopeful
 #   where the weight decay is very low, so a team may have missed its best. Distrust a gap of a few thousandths.
 # - Teams of three take the settings of ten. At 98% only IPR has five seeds, and the others one.

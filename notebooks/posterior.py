@@ -80,7 +80,7 @@ viz.show_table(table, "Total variation to the reference", digits=3, source=ends)
 # **More starts beat a better sampler.** Ten SGD networks are closer than one HMC chain, for a quarter of its passes. A hundred epochs of SGHMC, hot or cold, bring a network
 # hardly closer than it was, and neither does any of the Gaussians. IVON, which we did not tune, moves away.
 #
-# **MCLMC comes closest for its cost.** One run is about as near as HMC with a quarter of the passes, and ten are the nearest of all.
+# **Longer runs do come closer.** One of MCLMC is about as near as HMC, with a quarter of the passes, and so is the long SGHMC chain with half. Ten of MCLMC are the nearest of all, and the dearest.
 #
 # **Nearer to the posterior need not mean better.** In the random mask, ten cold chains have a lower NLL than ten of MCLMC.
 #

@@ -235,10 +235,11 @@ def plot_distances(results: pd.DataFrame) -> None:
     figure, axes = _grid(results, 1, results["method"].nunique(), sharex=True, sharey=True)
     figure.set_figheight(4.2)
     for (method, rows), axis in zip(results.groupby("method"), axes.flat, strict=True):
-        sns.lineplot(rows, x="passes", y="total_variation", dashes=False, ax=axis, **looks)
+        sns.lineplot(rows, x="passes", y="total_variation", dashes=False, markersize=7, ax=axis, **looks)
         axis.set(
             title=method, xscale="log", xlabel="passes over the images", ylabel=AXIS_LABELS["total_variation"]
         )
+        axis.xaxis.set_minor_formatter(NullFormatter())
         axis.get_legend().remove()
     axes[0, 0].set_ylim(bottom=0)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6)

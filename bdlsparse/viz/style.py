@@ -20,9 +20,9 @@ COLOURS = {
     "RLM(IPR)": "#56B4E9",
     "RLM(F)": "#009E73",
     "RGM": "#CC79A7",
-    # Those that the paper does not have, from Paul Tol's muted palette.
+    # Those that the paper does not have.
     "Narrow": "#888888",
-    "ER": "#999933",
+    "ER": "#9467BD",
     "One-shot": "#882255",
     "RLM+IP": "#6655CC",
     "SET": "#B8860B",

@@ -208,6 +208,7 @@ function render({ model, el }) {
   });
   const observer = new IntersectionObserver((entries) => {
     isInSight = entries.at(-1).isIntersecting;
+    paint(); // only now, in the page, does the network know the theme's colour
     schedule();
   });
   observer.observe(box);
