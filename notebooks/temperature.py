@@ -100,7 +100,7 @@ viz.show_table(
 # Loosen the prior to 20, and they win at T = 1 too. Our guess, which we have not tested, is that both dials hold a network back from fitting
 # its training images, and that the pruned mask needs more of that than the random ones.
 #
-# *On the ten-minute path, go on to [which method, and how sparse](frontier.ipynb).*
+# *On the ten-minute path, go on to [which method, and how sparse](frontier.ipynb#recorded-everyone-tuned).*
 #
 # ## Why the temperature is in doubt
 #
