@@ -139,7 +139,7 @@ def random_global_mask(model: nn.Module, sparsity: float, *, seed: int | None = 
     total = sum(keep.numel() for keep in mask.values())
     with seeded(seed, "global mask"):
         flat = torch.randperm(total) < _kept(total, sparsity)
-    return _warn_of_lost_inputs(model, warn_of_empty_layers(_unflatten(flat, mask)))
+    return _warn_of_lost_inputs(model, warn_of_empty_layers(unflatten(flat, mask)))
 
 
 def magnitude_mask(model: nn.Module, fraction: float, *, mask: Mapping[str, Tensor] | None = None) -> Mask:
@@ -159,7 +159,7 @@ def magnitude_mask(model: nn.Module, fraction: float, *, mask: Mapping[str, Tens
     ranking = magnitudes.masked_fill(~active, -1).argsort(descending=True, stable=True)
     flat = torch.zeros_like(active)
     flat[ranking[: _kept(int(active.sum()), fraction, "fraction")]] = True
-    return warn_of_empty_layers(_unflatten(flat, current))
+    return warn_of_empty_layers(unflatten(flat, current))
 
 
 def take_pruning_mask(model: nn.Module) -> Mask:
@@ -269,6 +269,6 @@ def _apportion(kept: int, sizes: dict[str, int]) -> dict[str, int]:
     return counts
 
 
-def _unflatten(flat: Tensor, like: Mask) -> Mask:
+def unflatten(flat: Tensor, like: Mask) -> Mask:
     pieces = flat.split([keep.numel() for keep in like.values()])
     return {name: piece.view_as(like[name]).clone() for name, piece in zip(like, pieces, strict=True)}

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..common.checks import check_choice
 from ..data import Data
-from ..masks import Mask, full_mask
+from ..masks import Mask, full_mask, unflatten
 from ..models import MLP200
 from .profiles import get_profile
 from .records import recorded_table
@@ -73,11 +73,8 @@ def reference_posterior(method: str, rows: pd.DataFrame | None = None) -> Refere
     check_choice("mask", method, rows["method"].unique())
     row = rows[rows["method"] == method].iloc[0]
     everything = full_mask(MLP200(seed=0))
-    sizes = [keep.numel() for keep in everything.values()]
-    kept = torch.zeros(sum(sizes), dtype=torch.bool)
+    kept = torch.zeros(sum(keep.numel() for keep in everything.values()), dtype=torch.bool)
     kept[row["weights"]] = True
-    mask = {
-        name: part.view_as(everything[name]) for name, part in zip(everything, kept.split(sizes), strict=True)
-    }
+    mask = unflatten(kept, everything)
     pools = torch.tensor([row["first_pool"], row["second_pool"]], dtype=torch.float64).view(2, -1, 10)
     return Reference(row["profile"], torch.tensor(row["images"]), mask, float(row["prior_precision"]), pools)

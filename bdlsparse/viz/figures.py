@@ -259,9 +259,8 @@ def plot_frontier(results: pd.DataFrame) -> None:
         axis.set(title=title, xlabel="sparsity (%)", ylabel=AXIS_LABELS["nll"], xticks=ticks)
         return style
 
-    teams = results.assign(
-        members=results["chains"], chains=1
-    )  # so that both panels share their lines' looks
+    # As single chains, so that both panels share their lines' looks.
+    teams = results.assign(members=results["chains"], chains=1)
     _plot(teams, sizes, draw, by_temperature=False, sharey=True)
 
 
