@@ -109,7 +109,7 @@ viz.show_table(table, "One dense network takes 0.8 MB", digits=3, source=masks)
 
 # %% [markdown]
 # - **Spend your bytes on more networks, not on denser ones.** Ten pruned networks at 98% beat the dense one clearly, in under half its memory.
-# - **Pruning takes five times the training of SET or more.** If you cannot afford it, take SET at 95%. A fixed random mask is enough at 83%; beyond that, at least make it ER.
+# - **At 95%, pruning takes five times the training of SET.** If you cannot afford it, take SET there. A fixed random mask is enough at 83%; beyond that, at least make it ER.
 # - **Sample last,** when there are bytes to spare: each member then keeps ten networks.
 #
 # **Where this loses:** one sparse network alone is no better than a dense one. For foreign images, [many samples do help](uncertainty.ipynb). And this is one small MLP: in ResNet20 on CIFAR-10,
@@ -222,9 +222,9 @@ def members(study: Study, entry: Entry, dials: dict, count: int) -> list[bs.Chai
 
 # %% [markdown]
 # SGD gets one search, over its rate and weight decay. Whatever follows it gets another, over its temperature, prior and rate. A search has no grid, but
-# steps on until its winner has a worse trial on either side. It runs once, with the first seed, on held-out images.
+# steps on until its winner has a trial on either side that is not clearly better. It runs once, with the first seed, on held-out images.
 #
-# A team wants less weight decay than one member does, so it has searches of its own. To afford them we train two members, and take the NLL of $M$ to be $a + b/M$.
+# A team often wants less weight decay than one member does, so it has searches of its own. To afford them we train two members, and take the NLL of $M$ to be $a + b/M$.
 
 
 # %%
@@ -360,7 +360,7 @@ viz.show_table(
 
 # %% [markdown]
 # **To a team, little.** It gains under 0.01 in dense and pruned networks and in some masks at 83%, and loses in the random masks at 95%. With all the images, recalibration leaves a clear gain only
-# for IPR at 83%. **Few images do not change that:** no gain is clear. At 600 the seeds differ widely, and a few members diverged and are left out. **One member alone can gain far more,** as in the pruned mask at 95%, and on 6,000 images.
+# for IPR at 83%. **Few images help no more:** neither interval excludes zero. At 600 the seeds differ widely, and a few members diverged and are left out. **One member alone can gain far more,** as in the pruned mask at 95%, and on 6,000 images.
 #
 # Every chain in this table chose a temperature well below 1, so these are useful ensembles more than [posteriors](posterior.ipynb).
 #

@@ -12,7 +12,7 @@
 # *Do ten chains in random masks really match one chain in a pruned mask, or does that hang on the sampler's settings?*
 #
 # It hangs on two of them, the temperature and the prior, which pull the two sides in opposite directions. At 83% sparsity
-# the random masks lose only at the settings that the paper prints. Here SGD keeps the paper's schedule; [a later chapter](frontier.ipynb) tunes that too.
+# the random masks lose only with a tight prior and a hot chain, as the paper prints them. Here SGD keeps the paper's schedule; [a later chapter](frontier.ipynb) tunes that too.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
