@@ -158,7 +158,7 @@ shared = {"profile": scale, "data": data, "hold_out": held / (images + held)}
 tuning = Study.from_parameters(globals(), seed=0, **shared)
 
 # %% [markdown]
-# SGD's rate rises and then falls to zero, in *one cycle*. A sampled member gives SGD half its epochs, and its chain the other half. IPR's rounds of pruning come on top:
+# `plan` describes one member of a team. SGD's rate rises and then falls to zero, in *one cycle*. A sampled member gives SGD half its epochs, and its chain the other half. IPR's rounds of pruning come on top:
 # they have the settings of `one_cycle`, and only the last run is tuned. Our SET starts from an ER mask and [has RigL's schedule](budget.ipynb#live-the-race).
 
 
@@ -194,6 +194,11 @@ def plan(study: Study, entry: Entry, dials: dict, draw: int) -> Run:
     return study.sghmc(start, 0, **chain)  # which is SGD at a constant rate
 
 
+# %% [markdown]
+# `members` trains a team. If it is to be one of the four rivals, each trained member is then `fitted`.
+
+
+# %%
 def fitted(
     entry: Entry, dials: dict, train: bs.Split, chain: bs.Chain, seed: int
 ) -> bs.Chain:
@@ -221,10 +226,7 @@ def members(study: Study, entry: Entry, dials: dict, count: int) -> list[bs.Chai
 
 
 # %% [markdown]
-# SGD gets one search, over its rate and weight decay. Whatever follows it gets another, over its temperature, prior and rate. A search has no grid, but
-# steps on until its winner has a trial on either side that is not clearly better. It runs once, with the first seed, on held-out images.
-#
-# A team often wants less weight decay than one member does, so it has searches of its own. To afford them we train two members, and take the NLL of $M$ to be $a + b/M$.
+# Settings are judged on held-out images. A team often wants less weight decay than one member does, so it is tuned apart. To afford that we train two members, and take the NLL of $M$ to be $a + b/M$.
 
 
 # %%
@@ -242,6 +244,12 @@ def held_out_nll(entry: Entry, dials: dict, size: int) -> float:
     return together - (1 - 2 / size) * (alone - together)
 
 
+# %% [markdown]
+# SGD gets one search, over its rate and weight decay. Whatever follows it gets another, over its temperature, prior and rate. A search has no grid, but
+# steps on until its winner has a trial on either side that is not clearly better. It runs once, with the first seed.
+
+
+# %%
 def first_dials(entry: Entry, sgd: dict) -> dict[str, tuple[float, float]]:
     """Where each search begins, and the factors by which it steps."""
     if entry.inference == "OPT":
@@ -299,6 +307,9 @@ def offer_trials() -> None:
         log = tried.astype({"won": int, "at_edge": int}).to_dict("records")
         offer("trials", pd.DataFrame(row | each for each in log))
 
+
+# %% [markdown]
+# Now each entry is tuned, trained with its winning settings, and only then shown the test images.
 
 # %%
 chosen = product(as_list(methods), sparsities, as_list(inferences, among=KINDS))

@@ -190,6 +190,9 @@ contestants = {
 for limit in as_list(kilobytes):
     contestants[f"{limit} kB"] = partial(ours, max_kilobytes=limit)
 
+# %% [markdown]
+# Each contestant gets the scores of the recorded tables above.
+
 
 # %%
 def scores(prediction: bs.Predictive, data: bs.Data) -> dict[str, float]:
