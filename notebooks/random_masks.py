@@ -185,6 +185,8 @@ viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
 # **On CIFAR-10's short schedules, the headline fails.** At 83%, five RLM(F) chains have an NLL about a fifth higher than the pruned one's, at both
 # temperatures. The column SGD shows that the gap is there before any sampling. At 95% it is wider still, as the paper says. **CIFAR-100 points the same way.**
 #
+# **The paper's strongest random mask does not save it.** In one seed, five RLM(IPR) chains close under a third of that gap at 83%.
+#
 # ### A better mask, or more training?
 #
 # That is a verdict on these schedules, and not on the paper's. At 83% both sides train for about as many epochs in all, but pruning gets five trainings

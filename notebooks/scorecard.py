@@ -66,8 +66,8 @@ viz.show_verdicts(fmnist, viz.source_of(recorded), linked=True)
 # %% [markdown]
 # ## CIFAR
 #
-# On CIFAR-10's short schedules **the headline fails at both temperatures**: five chains in RLM(F) masks lose to the pruned one. On CIFAR-100 the
-# pruned mask is ahead too.
+# On CIFAR-10's short schedules **the headline fails at both temperatures**: five chains in RLM(F) masks lose to the pruned one, and in one seed so do
+# five in RLM(IPR) masks. On CIFAR-100 the pruned mask is ahead too.
 
 # %%
 viz.say_scale(cifar_on_record("metrics"))

@@ -186,6 +186,15 @@ def test_the_scorecard_on_the_headline():
     assert (checks["lacks"].map(bool) == checks["verdict"].isin(["inconclusive", "not run"])).all()
 
 
-def test_on_cifar_10_ip_is_ahead_of_ipr_at_83_percent(short, means):
+def test_on_cifar_10_ip_is_ahead_of_ipr_at_every_level(short, means):
     (nll,) = means(short.query("dataset == 'cifar10' and seed == 0"), "nll")
-    assert all(nll["IP", 1, 83, T] < nll["IPR", 1, 83, T] for T in ("SGD", "1", "1/N"))
+    for level, T in product(LEVELS, ("SGD", *BOTH)):
+        assert nll["IP", 1, level, T] < nll["IPR", 1, level, T]
+
+
+def test_on_cifar_10_copied_layer_rates_close_under_a_third_of_the_gap(short, means):
+    rows = short.query("dataset == 'cifar10' and level == 83")
+    (nll,) = means(rows[rows["seed"].isin(rows.query("method == 'RLM(IPR)'")["seed"])], "nll")
+    for T in BOTH:
+        fixed, copied, pruned = nll["RLM(F)", 5, 83, T], nll["RLM(IPR)", 5, 83, T], nll["IPR", 1, 83, T]
+        assert 0 < (fixed - copied) / (fixed - pruned) < 1 / 3
