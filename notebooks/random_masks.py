@@ -164,7 +164,7 @@ viz.show_table(
 #
 # ## Recorded: ResNet20 on CIFAR
 #
-# Each figure has the most chains that its profile runs. Crosses, on a dotted line, are a single chain in the same kind of mask.
+# Each figure has the most chains that its profile runs. Crosses, on a dotted line, are a single chain in a random mask.
 
 # %%
 cifar = cifar_on_record("metrics")

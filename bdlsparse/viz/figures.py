@@ -17,6 +17,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..diagnostics import acf
 from ..study import on_record
+from ..study.agenda import RANDOM
 from ..study.runs import CONTROL
 from ..study.scores import METRICS
 from .style import AXIS_LABELS, COLOURS, Looks, looks_of, source_of, temperature_labels
@@ -61,10 +62,11 @@ def _series(table: pd.DataFrame, looks: Looks) -> Iterator[tuple[str, pd.DataFra
     dashes_of = {kind: (0, (6, 1.5, *(1, 1.5) * (index + 2))) for index, kind in enumerate(unusual)}
     for method, (colour, marker) in looks.items():
         of_method = table[table["method"] == method]
-        groups = of_method.groupby(["inference", "variant", "chains"])
-        for (inference, variant, chains), rows in groups:
-            has_twin = chains == 1 and sum(kind[:2] == (inference, variant) for kind in groups.groups) > 1
-            dashes = dashes_of.get((inference, variant)) or _DASHES.get(inference, ":" if has_twin else "-")
+        for (inference, variant, chains), rows in of_method.groupby(["inference", "variant", "chains"]):
+            peers = table[table["method"].isin(RANDOM)] if method in RANDOM else of_method
+            peers = peers[(peers["inference"] == inference) & (peers["variant"] == variant)]
+            is_alone = chains == 1 and peers["chains"].max() > 1
+            dashes = dashes_of.get((inference, variant)) or _DASHES.get(inference, ":" if is_alone else "-")
             style = {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.4}
             # A single level has no line, whose dashes would tell SGD from a chain, and one chain from many.
             style |= {"markerfacecolor": "white", "markeredgecolor": colour} if inference in _DASHES else {}
@@ -106,6 +108,14 @@ def _line(axis: Any, x: Any, y: Any, style: Style, **changes: Any) -> Style:
     return style | changes
 
 
+def _bars(axis: Any, x: pd.Series, y: pd.Series, style: Style) -> None:
+    """The seeds' range at each point that a band cannot reach, since no neighbour has several seeds."""
+    points = y.groupby(x).agg(["min", "max", "count"])
+    several = points["count"] > 1
+    lone = points[several & ~several.shift(1, fill_value=False) & ~several.shift(-1, fill_value=False)]
+    axis.vlines(lone.index, lone["min"], lone["max"], color=style["color"], alpha=0.25, linewidth=9)
+
+
 def _level(axis: Any, values: pd.Series, style: Style) -> Style:
     axis.axhline(values.mean(), **style | _UNMARKED)
     axis.axhspan(values.min(), values.max(), color=style["color"], alpha=0.1, lw=0)
@@ -124,11 +134,11 @@ def plot_against_sparsity(
         levels = (rows["sparsity"] * 100).round(1)
         beside = results.merge(rows[["dataset", "profile"]].iloc[:1])
         aside = _ASIDE.get(rows["method"].iloc[0], 0) if {*_ASIDE} <= {*beside["method"]} else 0
-        style = (
+        if levels.any():
             _line(axis, levels + aside, rows[metric], style)
-            if levels.any()
-            else _level(axis, rows[metric], style)
-        )
+            _bars(axis, levels + aside, rows[metric], style)
+        else:
+            style = _level(axis, rows[metric], style)
         ticks = (beside["sparsity"] * 100).round(1)
         axis.set(xlabel="sparsity (%)", ylabel=AXIS_LABELS[metric], xticks=sorted({*ticks} - {0}))
         return style
