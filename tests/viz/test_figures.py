@@ -20,8 +20,8 @@ def test_one_chain_and_five_look_different_at_a_single_level(monkeypatch):
 def test_one_random_chain_is_a_cross_beside_five_of_another_mask(monkeypatch):
     monkeypatch.setattr(plt, "show", lambda: None)
     rows = find_rows(recorded_results(), dataset="fmnist", inference="SGHMC", T=1, level=83, seed=0)
-    rows = rows.query("method == 'IPR' or (method == 'RGM' and chains == 1) or chains == 5")
-    viz.plot_against_sparsity(rows.query("method in ['IPR', 'RLM(F)'] or chains == 1"), ["nll"])
+    one, five = "method in ['IPR', 'RGM'] and chains == 1", "method == 'RLM(F)' and chains == 5"
+    viz.plot_against_sparsity(rows.query(f"({one}) or ({five})"), ["nll"])
     (legend,) = plt.gcf().legends
     plt.close()
     crosses = [line.get_marker() == "x" for line in legend.get_lines()]
