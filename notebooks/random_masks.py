@@ -182,7 +182,7 @@ viz.show_table(nll["nll"].unstack(), "Test NLL", digits=3, source=short)
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
 
 # %% [markdown]
-# **On CIFAR-10's short schedules, the headline fails.** At 83%, five RLM(F) chains have an NLL about a fifth higher than the pruned one's, at both
+# **On CIFAR-10's short schedules, the headline fails.** At 83%, five RLM(F) chains have an NLL a fifth to a quarter higher than the pruned one's, at both
 # temperatures. The column SGD shows that the gap is there before any sampling. At 95% it is wider still, as the paper says. **CIFAR-100 points the same way.**
 #
 # **The paper's strongest random mask does not save it.** In one seed, five RLM(IPR) chains close under a third of that gap at 83%.
