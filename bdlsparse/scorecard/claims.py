@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..study.intervals import Interval, Quantity
 from ..study.lookup import LEVELS
+from ..study.methods import RANDOM
 from ..study.profiles import DATASETS
 from .evidence import Evidence
 
@@ -21,7 +22,6 @@ LOW_ECE = 0.05
 BELOW_ONE, ABOVE_ONE, POSITIVE = (-inf, 1.0), (1.0, inf), (0.0, inf)
 
 PRUNED = ("IP", "IPR")
-RANDOM = ("RLM(F)", "RGM", "RLM(IPR)")  # those of the paper's Figure 2
 
 
 class Check(NamedTuple):

@@ -7,13 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from . import measures
-from .methods import METHODS
+from .methods import METHODS, RANDOM
 from .profiles import CIFAR
 from .records import is_on_record, offer, recording
 from .runs import Run
 from .study import Study
-
-RANDOM = ("RLM(IPR)", "RLM(F)", "RGM")  # those of the paper's Figure 2, the strongest first
 
 Pool = list[Run]
 

@@ -103,4 +103,5 @@ _ALL = (
     *(MaskMethod(rule, _drawn_by(masks.erdos_renyi_mask), rewire=Regrowth(rule)) for rule in RULES),
 )
 PAPERS_METHODS = tuple(method.name for method in _ALL[:7])
+RANDOM = ("RLM(IPR)", "RLM(F)", "RGM")  # those of the paper's Figure 2, the strongest first
 METHODS = {method.name: method for method in _ALL}

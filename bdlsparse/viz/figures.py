@@ -17,7 +17,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..diagnostics import acf
 from ..study import on_record
-from ..study.agenda import RANDOM
+from ..study.methods import RANDOM
 from ..study.runs import CONTROL
 from ..study.scores import METRICS
 from .style import AXIS_LABELS, COLOURS, Looks, looks_of, source_of, temperature_labels

@@ -166,9 +166,9 @@ def test_an_open_check_names_the_mask_the_level_or_the_seeds_that_it_lacks():
     rows = rows.query("not (method == 'RGM' and level == 83) and not (method == 'RLM(F)' and seed > 0)")
     checks = judge({"metrics": rows}, claims=[8], datasets=["cifar10"]).query("temperature == '1'")
     assert checks["lacks"].tolist() == [
+        ("more seeds",),
         ("a second seed of RLM(F) ×10 at 83%",),
         ("RGM ×10 at 83%",),
-        ("more seeds",),
     ]
 
 
