@@ -149,6 +149,8 @@ viz.show_table(scores, "IPR at 83%", source=pruned)
 #
 # **On CIFAR-10, in one seed, the cold chain's gain is not just more training.** In the column T, *SGD* marks a network that was not sampled, and *SGD-long* has the chain's epochs on top of SGD's own, in the same mask. It is about as accurate as the cold
 # chain, but worse calibrated, and no better in NLL than plain SGD.
+#
+# **In the paper, CIFAR-10's pruned chain beats the dense SGD network even at 95%. On short schedules it does not,** at either temperature. It is ahead at 83% and 89%.
 
 # %%
 viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))

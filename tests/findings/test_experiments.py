@@ -186,10 +186,18 @@ def test_the_scorecard_on_the_headline():
     assert (checks["lacks"].map(bool) == checks["verdict"].isin(["inconclusive", "not run"])).all()
 
 
-def test_on_cifar_10_ip_is_ahead_of_ipr_at_every_level(short, means):
-    (nll,) = means(short.query("dataset == 'cifar10' and seed == 0"), "nll")
+def test_on_cifar_10_ip_is_ahead_of_ipr_at_every_level_but_not_surely(short, means):
+    (nll,) = means(short.query("dataset == 'cifar10'"), "nll")
     for level, T in product(LEVELS, ("SGD", *BOTH)):
         assert nll["IP", 1, level, T] < nll["IPR", 1, level, T]
+    ratios = judge(claims=[4], datasets=["cifar10"]).query("check.str.contains('IP ÷ IPR')")
+    assert (ratios["high"] > 1).tolist() == [True, True]
+
+
+def test_on_cifar_10_the_pruned_chain_is_behind_a_dense_network_only_at_95():
+    checks = judge(claims=[16], datasets=["cifar10"])
+    assert (checks["estimate"] > 1).tolist() == [False, False, True] * 2
+    assert set(checks["claim_verdict"]) == {"fails"}
 
 
 def test_on_cifar_10_copied_layer_rates_close_under_a_third_of_the_gap(short, means):
