@@ -133,7 +133,7 @@ viz.plot_against_sparsity(results)
 # %%
 cifar = cifar_on_record("metrics")
 viz.say_scale(cifar)
-shown = cifar.query(f"{single} or (method in ['RLM(F)', 'RLM(IPR)'] and chains > 1)")
+shown = cifar.query(f"{single} or (method == 'RLM(IPR)' and chains > 1)")
 viz.plot_against_sparsity(shown, title="The paper's Figure 11; the NLL is its Figure 4")
 
 # %%
