@@ -130,7 +130,7 @@ scores = summary(cold, ["accuracy", "nll"], by=["dataset", "level", "method"])
 viz.show_table(scores, "At T = 1/N", source=cold)
 
 # %% [markdown]
-# **On CIFAR-10 pruning costs little too:** under 4 points at 95%. At 83% IPR is even ahead, but do not read that as a gain from pruning. On so
+# **On CIFAR-10 pruning costs little too:** about 2 points at 95%, or less. At 83% IPR is even ahead, but do not read that as a gain from pruning. On so
 # short a schedule the dense network is not fully trained, and IPR's mask comes from several trainings. IP, which keeps its weights from one to the next, has the lower mean NLL at every level, but our seeds are too few to tell the two apart.
 #
 # **On CIFAR-100 it costs much more at 95%,** over ten points, as the paper says.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bdlsparse.scorecard import judge
-from bdlsparse.study import get_profile, on_record, recorded_table, summary
+from bdlsparse.study import CIFAR, get_profile, on_record, recorded_table, summary
 
 LEVELS, BOTH, RANDOM = (83, 89, 95), ("1", "1/N"), ("RLM(F)", "RGM", "RLM(IPR)")
 
@@ -45,7 +45,7 @@ def test_pruning_costs_little_on_cifar10_and_much_on_cifar100(short):
     cold = short.query("T == '1/N' and chains == 1")
     accuracy = summary(cold, "accuracy", by=["dataset", "method", "level"])["accuracy"]
     ten, hundred = accuracy["cifar10"], accuracy["cifar100"]
-    assert ten["Full", 0] - 0.04 < ten["IPR", 95] < ten["Full", 0] < ten["IPR", 83]
+    assert ten["Full", 0] - 0.025 < ten["IPR", 95] < ten["Full", 0] < ten["IPR", 83]
     assert hundred["Full", 0] - hundred["IPR", 95] > 0.1 > 2 * (ten["Full", 0] - ten["IPR", 95])
 
 
@@ -198,6 +198,14 @@ def test_on_cifar_10_the_pruned_chain_is_behind_a_dense_network_only_at_95():
     checks = judge(claims=[16], datasets=["cifar10"])
     assert (checks["estimate"] > 1).tolist() == [False, False, True] * 2
     assert set(checks["claim_verdict"]) == {"fails"}
+
+
+def test_on_cifar_only_the_cold_chains_still_improve():
+    halves = judge(claims=[12], datasets=CIFAR).query("check.str.contains('half')").dropna(subset="estimate")
+    hot, cold = (halves.loc[halves["temperature"] == T, "estimate"] for T in BOTH)
+    assert (hot - 1).abs().max() < 0.02
+    assert cold.max() < 0.97
+    assert set(halves.query("dataset == 'cifar10' and temperature == '1/N'")["claim_verdict"]) == {"fails"}
 
 
 def test_on_cifar_10_copied_layer_rates_close_under_a_third_of_the_gap(short, means):
