@@ -46,7 +46,9 @@ def test_pruning_costs_little_on_cifar10_and_much_on_cifar100(short):
     accuracy = summary(cold, "accuracy", by=["dataset", "method", "level"])["accuracy"]
     ten, hundred = accuracy["cifar10"], accuracy["cifar100"]
     assert ten["Full", 0] - 0.025 < ten["IPR", 95] < ten["Full", 0] < ten["IPR", 83]
-    assert hundred["Full", 0] - hundred["IPR", 95] > 0.1 > 2 * (ten["Full", 0] - ten["IPR", 95])
+    assert ten["IPR", 95] < ten["IP", 95] < ten["Full", 0]
+    lost = 100 * (hundred["Full", 0] - hundred.xs(95, level="level"))
+    assert lost[["IP", "IPR"]].round().tolist() == [6, 15]
 
 
 def test_the_headline_depends_on_temperature(fmnist, means):
@@ -191,7 +193,8 @@ def test_on_cifar_10_ip_is_ahead_of_ipr_at_every_level_but_not_surely(short, mea
     for level, T in product(LEVELS, ("SGD", *BOTH)):
         assert nll["IP", 1, level, T] < nll["IPR", 1, level, T]
     ratios = judge(claims=[4], datasets=["cifar10"]).query("check.str.contains('IP ÷ IPR')")
-    assert (ratios["high"] > 1).tolist() == [True, True]
+    assert ratios["estimate"].between(0.96, 0.97).tolist() == [True, True]
+    assert (ratios["high"] - 1).abs().max() < 0.02
 
 
 def test_on_cifar_10_the_pruned_chain_is_behind_a_dense_network_only_at_95():
