@@ -185,7 +185,7 @@ viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR))
 # **On CIFAR-10's short schedules, the headline fails.** At 83%, five RLM(F) chains have an NLL a fifth to a quarter higher than the pruned one's, at both
 # temperatures. The column SGD shows that the gap is there before any sampling. At 95% it is wider still, as the paper says. **CIFAR-100 points the same way.**
 #
-# **The paper's strongest random mask does not save it.** In one seed, five RLM(IPR) chains close under a third of that gap at 83%.
+# **The paper's strongest random mask does not save it.** Five RLM(IPR) chains close under a third of that gap at 83%.
 #
 # ### A better mask, or more training?
 #

@@ -151,6 +151,7 @@ viz.show_table(scores, "IPR at 83%", source=pruned)
 # chain, but worse calibrated, and no better in NLL than plain SGD.
 #
 # **In the paper, CIFAR-10's pruned chain beats the dense SGD network even at 95%. On short schedules it does not,** at either temperature. It is ahead at 83% and 89%.
+# Five RLM(IPR) chains at 83% are behind that network, clearly so at T = 1.
 
 # %%
 viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR))

@@ -66,8 +66,8 @@ viz.show_verdicts(fmnist, viz.source_of(recorded), linked=True)
 # %% [markdown]
 # ## CIFAR
 #
-# On CIFAR-10's short schedules **the headline fails at both temperatures**: five chains in RLM(F) masks lose to the pruned one, and in one seed so do
-# five in RLM(IPR) masks. On CIFAR-100 the pruned mask is ahead too. Claim 16 fails on CIFAR-10 because of 95% alone, where the pruned chain falls behind one dense network.
+# On CIFAR-10's short schedules **the headline fails at both temperatures**: five chains lose to the pruned one, in RLM(F) masks and in RLM(IPR) masks.
+# On CIFAR-100 the pruned mask is ahead too. Claim 16 fails on CIFAR-10 because of 95% alone, where the pruned chain falls behind one dense network.
 
 # %%
 viz.say_scale(cifar_on_record("metrics"))

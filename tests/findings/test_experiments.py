@@ -203,6 +203,13 @@ def test_on_cifar_10_the_pruned_chain_is_behind_a_dense_network_only_at_95():
     assert set(checks["claim_verdict"]) == {"fails"}
 
 
+def test_on_cifar_10_five_rlm_ipr_chains_are_behind_the_pruned_chain_and_a_dense_network():
+    checks = judge(claims=[8, 17], datasets=["cifar10"]).query("check.str.contains('RLM.IPR')")
+    checks = checks.set_index(["claim", "temperature"]).sort_index()
+    assert (checks["estimate"] > 1).all()
+    assert checks["verdict"].tolist()[:3] == ["fails"] * 3
+
+
 def test_on_cifar_only_the_cold_chains_still_improve():
     halves = judge(claims=[12], datasets=CIFAR).query("check.str.contains('half')").dropna(subset="estimate")
     hot, cold = (halves.loc[halves["temperature"] == T, "estimate"] for T in BOTH)
@@ -213,7 +220,8 @@ def test_on_cifar_only_the_cold_chains_still_improve():
 
 def test_on_cifar_10_copied_layer_rates_close_under_a_third_of_the_gap(short, means):
     rows = short.query("dataset == 'cifar10' and level == 83")
-    (nll,) = means(rows[rows["seed"].isin(rows.query("method == 'RLM(IPR)'")["seed"])], "nll")
+    sampled = rows.query("method == 'RLM(IPR)' and T != 'SGD'")
+    (nll,) = means(rows[rows["seed"].isin(sampled["seed"])], "nll")
     for T in BOTH:
         fixed, copied, pruned = nll["RLM(F)", 5, 83, T], nll["RLM(IPR)", 5, 83, T], nll["IPR", 1, 83, T]
         assert 0 < (fixed - copied) / (fixed - pruned) < 1 / 3
