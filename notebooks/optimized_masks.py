@@ -133,7 +133,7 @@ viz.show_table(scores, "At T = 1/N", source=cold)
 # **On CIFAR-10 pruning costs little too:** about 2 points at 95%, or less. At 83% IPR is even ahead, but do not read that as a gain from pruning. On so
 # short a schedule the dense network is not fully trained, and IPR's mask comes from several trainings. IP, which keeps its weights from one to the next, has the lower mean NLL at every level, by 3 to 4% on average. That is at the edge of what three seeds can show.
 #
-# **On CIFAR-100 it costs much more at 95%,** as the paper says. In one seed, IP loses about 6 points and IPR about 15.
+# **On CIFAR-100 it costs much more at 95%,** as the paper says. In one seed, the cold chain loses about 6 points with IP, and 15 with IPR.
 
 # %%
 viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR))
@@ -141,7 +141,7 @@ viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR))
 # %% [markdown]
 # ## What we learned
 #
-# - On Fashion-MNIST, 95% of the weights can go for about a point of accuracy. On CIFAR-100, briefly trained, that costs 6 to 15.
+# - On Fashion-MNIST, 95% of the weights can go for about a point of accuracy. On CIFAR-100, briefly trained, that costs a cold chain 6 to 15.
 # - Whether pruning costs NLL and calibration, and whether rewinding helps, depends on the temperature.
 # - The [scorecard](scorecard.ipynb) says how firm these statements are (claims 1 to 5).
 #
