@@ -219,9 +219,7 @@ def test_on_cifar_only_the_cold_chains_still_improve():
 
 
 def test_on_cifar_10_copied_layer_rates_close_under_a_third_of_the_gap(short, means):
-    rows = short.query("dataset == 'cifar10' and level == 83")
-    sampled = rows.query("method == 'RLM(IPR)' and T != 'SGD'")
-    (nll,) = means(rows[rows["seed"].isin(sampled["seed"])], "nll")
+    (nll,) = means(short.query("dataset == 'cifar10'"), "nll")
     for T in BOTH:
         fixed, copied, pruned = nll["RLM(F)", 5, 83, T], nll["RLM(IPR)", 5, 83, T], nll["IPR", 1, 83, T]
         assert 0 < (fixed - copied) / (fixed - pruned) < 1 / 3
