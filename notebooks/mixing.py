@@ -217,7 +217,7 @@ viz.ChainExplorer(on_record("traces", having="rounds > 0"), method="RGM", sparsi
 # ## Recorded: ResNet20 on CIFAR
 #
 # The traces at each sparsity on record, the lowest first. Here the rate falls along a cosine. At T = 1, where it is small from the start, the test NLL is level.
-# **The cold chains are still improving while their samples are taken,** so on CIFAR-10 claim 12 fails for them.
+# **The cold chains are still improving while their samples are taken,** so claim 12 fails for them on both data sets.
 
 # %%
 cifar = cifar_on_record("traces")

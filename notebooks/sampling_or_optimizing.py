@@ -150,6 +150,16 @@ viz.show_table(scores, "IPR at 83%", source=pruned)
 # **On CIFAR-10, in one seed, the cold chain's gain is not just more training.** In the column T, *SGD* marks a network that was not sampled, and *SGD-long* has the chain's epochs on top of SGD's own, in the same mask. It is about as accurate as the cold
 # chain, but worse calibrated, and no better in NLL than plain SGD.
 #
+# **In CIFAR-100's dense network, more training matches the cold chain.** In the one seed that has this control, the longer SGD run is more accurate and
+# a shade ahead in NLL. The chain is far better calibrated. So claim 14, which holds there when cold, does not show that sampling is what lowers the NLL.
+
+# %%
+dense = cifar.query("dataset == 'cifar100' and profile == 'short' and method == 'Full'")
+dense = dense[dense["seed"].isin(dense.query("T == 'SGD-long'")["seed"])]
+scores = summary(dense, ["train_epochs", "accuracy", "nll", "ece"], by="T")
+viz.show_table(scores, "The dense network", source=dense)
+
+# %% [markdown]
 # **In the paper, CIFAR-10's pruned chain beats the dense SGD network even at 95%. On short schedules it does not,** at either temperature. It is ahead at 83% and 89%.
 # Five RLM(IPR) chains at 83% are behind that network, clearly so at T = 1.
 

@@ -160,6 +160,19 @@ def test_longer_sgd_does_not_match_the_cold_chain(short):
     assert cold["ece"] < control["ece"]
 
 
+def test_longer_sgd_matches_the_dense_cold_chain_on_cifar100(short):
+    rows = short.query("dataset == 'cifar100' and method == 'Full'")
+    (seed,) = rows.query("T == 'SGD-long'")["seed"]
+    table = rows[rows["seed"] == seed].set_index("T")
+    cold, control = table.loc["1/N"], table.loc["SGD-long"]
+    assert control["train_epochs"] == cold["train_epochs"]
+    assert control["accuracy"] > cold["accuracy"]
+    assert 0.98 * cold["nll"] < control["nll"] < cold["nll"]
+    assert 2 * cold["ece"] < control["ece"]
+    verdicts = judge(claims=[14], datasets=["cifar100"]).set_index("temperature")["claim_verdict"]
+    assert verdicts["1/N"] == "holds"
+
+
 def test_batch_norm_is_not_why_the_papers_rate_loses():
     rows = recorded_table("metrics", variants=True)
     rows = rows.query("dataset == 'cifar10' and profile == 'short'")
@@ -215,7 +228,7 @@ def test_on_cifar_only_the_cold_chains_still_improve():
     hot, cold = (halves.loc[halves["temperature"] == T, "estimate"] for T in BOTH)
     assert (hot - 1).abs().max() < 0.02
     assert cold.max() < 0.97
-    assert set(halves.query("dataset == 'cifar10' and temperature == '1/N'")["claim_verdict"]) == {"fails"}
+    assert set(halves.query("temperature == '1/N'")["claim_verdict"]) == {"fails"}
 
 
 def test_on_cifar_10_copied_layer_rates_close_under_a_third_of_the_gap(short, means):
