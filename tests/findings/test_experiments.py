@@ -149,10 +149,13 @@ def test_only_the_cold_chain_gains_on_cifar(short, means, dataset):
     assert nll["1/N"] < 0.98 * nll["SGD"] < nll["1"] < 1.02 * nll["SGD"]
 
 
-def test_longer_sgd_does_not_match_the_cold_chain(short):
-    rows = short.query("dataset == 'cifar10' and method == 'IPR' and level == 83")
+def in_seeds_with_a_control(rows):
     rows = rows[rows["seed"].isin(rows.query("T == 'SGD-long'")["seed"])]
-    table = summary(rows, ["train_epochs", "nll", "accuracy", "ece"], by="T")
+    return summary(rows, ["train_epochs", "nll", "accuracy", "ece"], by="T")
+
+
+def test_longer_sgd_does_not_match_the_cold_chain(short):
+    table = in_seeds_with_a_control(short.query("dataset == 'cifar10' and method == 'IPR' and level == 83"))
     cold, control, plain = (table.loc[T] for T in ("1/N", "SGD-long", "SGD"))
     assert control["train_epochs"] == cold["train_epochs"]
     assert cold["nll"] < 0.95 * plain["nll"] < 0.95 * control["nll"]
@@ -161,10 +164,9 @@ def test_longer_sgd_does_not_match_the_cold_chain(short):
 
 
 def test_longer_sgd_matches_the_dense_cold_chain_on_cifar100(short):
-    rows = short.query("dataset == 'cifar100' and method == 'Full'")
-    (seed,) = rows.query("T == 'SGD-long'")["seed"]
-    table = rows[rows["seed"] == seed].set_index("T")
+    table = in_seeds_with_a_control(short.query("dataset == 'cifar100' and method == 'Full'"))
     cold, control = table.loc["1/N"], table.loc["SGD-long"]
+    assert control["seeds"] == 1
     assert control["train_epochs"] == cold["train_epochs"]
     assert control["accuracy"] > cold["accuracy"]
     assert 0.98 * cold["nll"] < control["nll"] < cold["nll"]
