@@ -35,7 +35,6 @@ if not any(distributions(name="bdlsparse")):
 # %%
 import math
 import time
-from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -47,7 +46,6 @@ import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.benchmarks.rivals import fit_rival
 from bdlsparse.benchmarks.suite import race_mclmc
-from bdlsparse.benchmarks.timing import speed_ups
 from bdlsparse.data import uci
 from bdlsparse.estimators import fit_posterior
 from bdlsparse.study import (
@@ -143,7 +141,7 @@ published = pd.DataFrame(  # in bde's paper, as means of five seeds: not ours
     pd.MultiIndex.from_product([["airfoil", "bike"], ["bde, published"]]),
 )
 rows = recorded_table("uci", variants=True).replace({"variant": {"": "posterior"}})
-measured = rows.query("variant != '40 rows'").set_index(["dataset", "variant"])
+measured = rows.set_index(["dataset", "variant"])
 leaders = pd.concat([measured[["gaussian_nll", "nll", "rmse", "seconds"]], published])
 leaders = leaders.rename_axis(["data", "model"]).sort_values(["data", "gaussian_nll"])
 leaders.columns = ["Gaussian NLL", "NLL", "RMSE", "core-seconds"]
@@ -219,15 +217,9 @@ def ours(data: bs.Data, **options: float) -> bs.Predictive:
     return posterior.uncertainty(data.test.x)
 
 
-def on_40_rows(data: bs.Data) -> bs.Predictive:
-    few = data.train.balanced_subset(40, seed=seed)
-    return ours(replace(data, train=replace(few, target=bs.Target.of(few.y))))
-
-
 models = {
     "": ours,
     "boosted trees": lambda data: fit_rival("boosting", data, seed=seed),
-    "40 rows": on_40_rows,
 }
 for limit in as_list(kilobytes):
     models[f"{limit} kB"] = partial(ours, max_kilobytes=limit)
@@ -285,8 +277,9 @@ timings = race_mclmc(data.train, rounds=math.ceil(9 * effort))
 timings = timings.assign(dataset=name, **origin)
 offer("mclmc_timings", timings.query("dataset == 'airfoil'"))
 races = {"live": timings, "recorded": recorded_table("mclmc_timings")}
-ratios = {kind: speed_ups(rows).loc["bdlsparse", 0] for kind, rows in races.items()}
-viz.show_table(pd.DataFrame([ratios]), "A step's speed against plain PyTorch")
+both = pd.concat(races, names=["timing"]).query("implementation == 'bdlsparse'")
+ratios = both.groupby(["timing", "hardware"])[["speed_up"]].median()
+viz.show_table(ratios, "How many times faster a step is than with PyTorch's gradient")
 
 # %% [markdown] tags=["recorded"]
 # ## What we learned

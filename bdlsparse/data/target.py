@@ -126,9 +126,11 @@ def _is_like_a_log_normal(y: Tensor) -> bool:
 
 def _shift_for(y: Tensor) -> float:
     """Zero needs a logarithm too. A count may be 0, even if none in training is."""
-    if not (y % 1).any() and y.min() <= 1:
-        return max(1.0, float(np.quantile(y[y > 0], 0.05)))
-    return 0.0 if y.min() > 0 else float(np.quantile(y[y > 0], 0.05))
+    small_value = float(np.quantile(y[y > 0], 0.05))
+    are_counts = not (y % 1).any() and y.min() <= 1
+    if are_counts:
+        return max(1.0, small_value)
+    return 0.0 if y.min() > 0 else small_value
 
 
 def _skewness(y: Tensor) -> float:

@@ -3,7 +3,6 @@
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from threading import Event
 from typing import Any
 
@@ -106,7 +105,7 @@ def _warn_of_copies(train: Split) -> None:
     distinct = len(pd.DataFrame({"x": inputs, "y": train.y.numpy()}).drop_duplicates())
     if distinct <= 0.6 * len(train) and len(np.unique(inputs)) >= 0.9 * distinct > 20:
         notify(
-            Path("training data"),
+            "training data",
             f"only {distinct:,} of the {len(train):,} rows differ. If the others are copies, as from a "
             "faulty join, remove them: they make the predictions too confident.",
         )

@@ -60,6 +60,15 @@ def test_the_means_add_up_to_the_total_and_the_intervals_hold(family, seed, unit
     assert 0.86 < coverage(model, new, unit * y_new) < (0.94 if family == "normal" else 0.99)
 
 
+def test_intervals_hold_on_average_over_tiny_tables():
+    """One table of 40 rows may be unlucky, so only the average over tables can be held to 90%."""
+    held = [
+        coverage(fitted(*drawn(family, 40, seed)), *drawn(family, 500, 1000))
+        for seed, family in enumerate(FAMILIES)
+    ]
+    assert 0.87 < np.mean(held) < 0.97
+
+
 @pytest.mark.parametrize("outputs", [1, 2])
 @pytest.mark.parametrize(("family", "scale"), [("gamma", "auto"), ("gamma", "log"), ("mostly zeros", "auto")])
 def test_the_means_add_up_in_the_library_too(family, scale, outputs):

@@ -14,8 +14,9 @@ class DataWarning(UserWarning):
     """A file was read, but part of it was skipped or filled in. The message says which, and how."""
 
 
-def notify(path: Path, message: str) -> None:
-    warnings.warn(f"{path.name}: {message}", DataWarning, stacklevel=2)
+def notify(source: Path | str, message: str) -> None:
+    """`source` is a file, or what to call data that came from none."""
+    warnings.warn(f"{Path(source).name}: {message}", DataWarning, stacklevel=2)
 
 
 @contextmanager
