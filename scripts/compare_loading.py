@@ -17,7 +17,7 @@ import pandas as pd
 
 import bdlsparse as bs
 
-TURNS = 5
+TURNS = 15
 
 
 def seconds(work: Callable[[], object]) -> float:

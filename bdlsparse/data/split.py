@@ -97,7 +97,7 @@ def _shuffled_ranks(labels: Tensor) -> tuple[Tensor, Tensor]:
     shuffled = torch.randperm(len(labels))
     labels = labels.cpu()[shuffled]
     rank_in_class = torch.empty_like(labels)
-    for label in labels.unique():
+    for label in labels.bincount().nonzero():
         members = labels == label
         rank_in_class[members] = torch.arange(int(members.sum()))
     return shuffled, rank_in_class

@@ -209,7 +209,14 @@ def test_a_last_row_with_only_the_sum_of_the_target_is_left_out():
     np.testing.assert_array_equal(model.predict(X), regressor().fit(X, clean["y"]).predict(X))
 
 
-@pytest.mark.parametrize("units", ["kg,-", "-,name", ",(name)"])
+def test_a_footnote_gets_no_answer(tmp_path):
+    model = regressor().fit(FRAME[["town", "size"]].assign(area=FRAME["size"] ** 2), FRAME["y"])
+    (tmp_path / "new.csv").write_text("town,size,area\nAyr,0.5,0.25\nSource: the census\n")
+    with pytest.raises(ValueError, match="row 3.*footnote"):
+        model.posterior_.predict_file(tmp_path / "new.csv")
+
+
+@pytest.mark.parametrize("units", ["kg,-", "-,name", ",(name)", "-,"])
 def test_a_row_of_units_gets_no_answer(tmp_path, units):
     model = regressor().fit(FRAME[["size", "town"]], FRAME["y"])
     (tmp_path / "new.csv").write_text(f"size,town\n{units}\n0.5,Ayr\n")

@@ -18,7 +18,7 @@ from ..tensors import as_tensor
 from . import archives, pictures
 from .arrays import ArrayInputs
 from .effects import outcomes_of
-from .labels import label_column, read_labels, read_target, without_unlabelled
+from .labels import class_names, label_column, read_target, without_unlabelled
 from .pictures import Labelled
 from .settling import settle_columns
 from .stray_rows import check_rows, without_totals
@@ -73,9 +73,9 @@ def load_table(
 def _labels_of(table: Table, name: str, task: str | None) -> tuple[Tensor, tuple[str, ...]]:
     if task == "regression":
         return torch.tensor(read_target(table, name)), ()
-    labels = read_labels(table, name, is_stated=bool(task))
+    labels = class_names(table, name, is_stated=bool(task))
     classes = _classes(table.path, labels, f" (the column {name!r})")
-    y = _indices(labels, classes)
+    y = _indices(labels, classes)[table.readings[name].codes]
     if lone := [kind for kind, count in zip(classes, y.bincount(), strict=True) if count == 1]:
         advice = "Look for a subtotal, a typo or a file cut short."
         notify(table.path, f"the class {some(lone)} has only one row. {advice}")

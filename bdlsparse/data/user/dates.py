@@ -24,8 +24,8 @@ TREND, SEASON, HOURS = "days since 1970", "days since 1 January", "hours"
 # As in C's `struct tm`, which an export's caller has at hand.
 _OF_A_DATE: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
     TREND: lambda times: (times.normalize() - pd.Timestamp("1970-01-01")).days,
-    SEASON: lambda times: times.dayofyear - 1,
-    "days since Sunday": lambda times: (times.dayofweek + 1) % 7,
+    SEASON: lambda times: times.day_of_year - 1,
+    "days since Sunday": lambda times: (times.day_of_week + 1) % 7,
     "hours since midnight": lambda times: (times - times.normalize()).total_seconds() / 3600,
 }
 PARTS = (*_OF_A_DATE, HOURS)  # the last is all that a time of day or a duration has

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 from . import warnings_and_limits
-from .numerals import MISSING, Readings, Typed, stripped
+from .numerals import MISSING, Readings, Typed, text_of
 from .tables import SAMPLE_ROWS, Table, header_of, named, without_blanks
 
 HEAD_ROWS = 200  # read as text, to find the header and the columns that pandas can parse
@@ -44,27 +44,29 @@ class _File:
         """The rows after that one, numbered as a spreadsheet does."""
         stream = io.BytesIO(self.content)
         list(islice(_rows(stream, self.separator), after))  # pandas' skiprows slows every later row
+        has_spaces = self.content.find(b" ", stream.tell()) >= 0  # skipping them takes a fifth longer
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells = pd.read_csv(
                 stream, sep=self.separator, names=range(self.width), index_col=False,
-                keep_default_na=False, skip_blank_lines=False, skipinitialspace=True, **options,
+                keep_default_na=False, skip_blank_lines=False, skipinitialspace=has_spaces, **options,
             )  # fmt: skip
-        return cells.set_axis(cells.index + after + 1)
+        cells.index += after + 1
+        if b'"' in self.content:
+            self._refuse_stray_quotes(cells)
+        return cells
 
     def texts(self, after: int = 0, **options: Any) -> pd.DataFrame:
-        return self.checked(self.read(after, dtype=object, na_filter=False, **options))
+        return self.read(after, dtype=object, na_filter=False, **options)
 
-    def checked(self, cells: pd.DataFrame) -> pd.DataFrame:
-        """As stripped text. Two stray quotes make one cell of all the rows between them."""
-        cells = pd.DataFrame({place: stripped(column) for place, column in cells.items()}, cells.index)
-        for _, column in cells.items() if b'"' in self.content else ():
-            for text in column.unique():
-                if "\n" in text and text.count(self.separator) >= max(1, self.width - 1):
+    def _refuse_stray_quotes(self, cells: pd.DataFrame) -> None:
+        """Two of them make one cell of all the rows between them."""
+        for _, column in cells.select_dtypes(exclude="number").items():
+            for text in map(str, column.unique()):
+                if "\n" in text.strip() and text.count(self.separator) >= max(1, self.width - 1):
                     raise ValueError(
                         f"{self.path}, row {column.index[column == text][0]}: a quoted cell runs over "
                         "the next rows. Remove the stray quote, or the line break in that cell."
                     )
-        return cells
 
 
 def read_delimited(
@@ -88,11 +90,10 @@ def _table(file: _File, decimal: str | None, known: tuple[str, ...], header: boo
 
     A column in which it meets anything else is read again as text, for `Readings` to judge.
     """
-    head = without_blanks(file.texts(nrows=HEAD_ROWS))
+    head = without_blanks(_as_text(file.texts(nrows=HEAD_ROWS)))
     names = header_of(file.path, head, known, header)
-    samples = {
-        place: Readings(cells) for place, cells in head[head.index > names.name][:_ROWS_FOR_MARKS].items()
-    }
+    first_rows = head[head.index > names.name][:_ROWS_FOR_MARKS]
+    samples = {place: Readings(cells) for place, cells in first_rows.items()}
     numeric = [place for place, sample in samples.items() if sample.mostly_numeric]
     shown = {mark for place in numeric for mark in samples[place].marks}
     mark = decimal or min(shown, default=".")
@@ -103,29 +104,37 @@ def _table(file: _File, decimal: str | None, known: tuple[str, ...], header: boo
         na_values=dict.fromkeys(numeric, _MISSING),
     )
 
+    values = {place: body[place].to_numpy() for place in numeric}
+
     def is_parsed(place: int) -> bool:
         """Whether pandas read each cell as we would, with no doubt about the decimal mark."""
         is_sure = decimal or {mark} in (shown, samples[place].marks)
-        kind = body[place].dtype.kind
-        return kind in "iu" or bool(kind == "f" and is_sure and not np.isinf(body[place].to_numpy()).any())
+        kind = values[place].dtype.kind
+        return kind in "iu" or bool(kind == "f" and is_sure and not np.isinf(values[place]).any())
 
-    def text_of(place: int) -> pd.Series:
+    def cells_of(place: int) -> pd.Series:
         return file.texts(names.name, usecols=[place])[place]
 
     columns: dict[int, Readings] = {
-        place: Typed(body[place].to_numpy(float), partial(text_of, place), samples[place].marks)
+        place: Typed(values[place].astype(float, copy=False), partial(cells_of, place), samples[place].marks)
         for place in filter(is_parsed, numeric)
     }
-    texts = file.checked(body.drop(columns=numeric))
+    texts = {place: body[place] for place in body if place not in numeric}
     if odd := [place for place in numeric if place not in columns]:
-        texts = texts.join(file.texts(names.name, usecols=odd))
+        texts |= file.texts(names.name, usecols=odd).items()
     columns = dict(sorted((columns | {place: Readings(cells) for place, cells in texts.items()}).items()))
-    is_case = ~np.all([column.missing for column in columns.values()], axis=0)
+    is_case = ~reduce(np.logical_and, (column.missing for column in columns.values()))
     if doubtful := set(body.index[~is_case] - 1):  # a row of NA is a case, and an empty row is none
-        is_case[~is_case] = (file.texts(skiprows=lambda row: row not in doubtful) != "").any(axis=1)
+        spelt = _as_text(file.texts(skiprows=lambda row: row not in doubtful))
+        is_case[~is_case] = (spelt != "").any(axis=1)
         columns = {place: column.select(is_case) for place, column in columns.items()}
     rows = body.index[is_case]
     return Table(file.path, rows, named(file.path, names, rows, columns), file.separator, decimal)
+
+
+def _as_text(cells: pd.DataFrame) -> pd.DataFrame:
+    texts = np.frompyfunc(text_of, 1, 1)(cells.to_numpy())
+    return pd.DataFrame(texts, cells.index, cells.columns, dtype=object)
 
 
 def _read_as_utf8(path: Path, encoding: str | None) -> bytes:

@@ -43,26 +43,27 @@ def read_target(table: Table, name: str) -> np.ndarray:
     return values
 
 
-def read_labels(table: Table, name: str, is_stated: bool) -> np.ndarray:
-    """Each row's class name. Whole numbers lose their decimals, so that 1 and 1.0 are one class."""
+def class_names(table: Table, name: str, is_stated: bool) -> np.ndarray:
+    """The class of each distinct text. Whole numbers lose their decimals, so that 1 and 1.0 are one class."""
     column = table.readings[name]
     kinds = spellings(table, name)
-    labels = column.spread(kinds)
+    labels = kinds.to_numpy(object)
     mostly_numbers = bool(column.numeric.all())
     if (echoes := column.spread(kinds == name)).any():
         alike = [(other.cells[echoes] == title).to_numpy() for title, other in table.readings.items()]
         if np.all(alike, axis=0).any():
             raise table.error(name, echoes, "repeats the header. Delete the row.")
     if mostly_numbers and ((values := table.numbers(name)) % 1 == 0).all():
-        places, numbers = pd.factorize(values)
+        numbers = np.empty(len(kinds))
+        numbers[column.codes] = values
         spelt = kinds.str.replace(r"[.,]0+$", "", regex=True).nunique()
-        if not (spelt > len(numbers) or kinds.str.match("0[0-9]").any()):  # which are codes
-            labels = np.array([f"{number + 0:.0f}" for number in numbers], dtype=object)[places]
+        if not (spelt > len(set(numbers)) or kinds.str.match("0[0-9]").any()):  # which are codes
+            labels = np.array([f"{number + 0:.0f}" for number in numbers], dtype=object)
     distinct = pd.unique(labels).tolist()
-    if len(distinct) > max(FEW, len(labels) // 2):
+    if len(distinct) > max(FEW, len(table.rows) // 2):
         raise ValueError(
-            f"{table.path}: the column {name!r} has {len(distinct):,} different values in {len(labels):,} "
-            "rows, so it is hardly a class. Set label to the column of classes."
+            f"{table.path}: the column {name!r} has {len(distinct):,} different values in "
+            f"{len(table.rows):,} rows, so it is hardly a class. Set label to the column of classes."
             + (f" {AS_A_NUMBER}." if mostly_numbers else "")
         )
     if mostly_numbers and not is_stated and (len(distinct) > FEW or (values % 1).any()):

@@ -32,17 +32,23 @@ class Readings:
     `typed` has the value of each cell that came as a number, and NaN elsewhere. No mark changes those.
     """
 
-    def __init__(self, cells: pd.Series, typed: np.ndarray | None = None) -> None:
-        self.cells = cells
-        self._typed = np.full(len(cells), np.nan) if typed is None else typed
+    def __init__(self, raw: pd.Series, typed: np.ndarray | None = None) -> None:
+        self._raw = raw
+        self._typed = np.full(len(raw), np.nan) if typed is None else typed
 
     def select(self, rows: np.ndarray) -> "Readings":
-        return Readings(self.cells[rows], self._typed[rows])
+        return Readings(self._raw[rows], self._typed[rows])
 
     @cached_property
     def _factors(self) -> tuple[np.ndarray, pd.Series]:
-        codes, distinct = pd.factorize(self.cells)
-        return codes, pd.Series(distinct.tolist(), dtype=object)
+        codes, values = pd.factorize(self._raw, use_na_sentinel=False)
+        places, distinct = pd.factorize(np.array([*map(text_of, values.tolist())], dtype=object))
+        return places[codes], pd.Series(distinct, dtype=object)
+
+    @cached_property
+    def cells(self) -> pd.Series:
+        """As plain text."""
+        return pd.Series(self.spread(self.distinct), self._raw.index, dtype=object)
 
     @property
     def distinct(self) -> pd.Series:
@@ -115,19 +121,19 @@ class Readings:
 
 
 class Typed(Readings):
-    """A column whose values need no parsing. `text` gives its cells, which few uses need."""
+    """A column whose values need no parsing. `raw` fetches its cells, which few uses need."""
 
-    def __init__(self, numbers: np.ndarray, text: Callable[[], pd.Series], marks: set[str]) -> None:
-        self._typed, self._text, self.marks = numbers, text, marks
+    def __init__(self, numbers: np.ndarray, raw: Callable[[], pd.Series], marks: set[str]) -> None:
+        self._typed, self._fetch_raw, self.marks = numbers, raw, marks
         self.missing = np.isnan(numbers)
         self.numeric = ~self.missing
 
     def select(self, rows: np.ndarray) -> "Typed":
-        return Typed(self._typed[rows], lambda: self.cells[rows], self.marks)
+        return Typed(self._typed[rows], lambda: self._raw[rows], self.marks)
 
     @cached_property
-    def cells(self) -> pd.Series:
-        return self._text()
+    def _raw(self) -> pd.Series:
+        return self._fetch_raw()
 
     @property
     def ambiguous(self) -> np.ndarray:
@@ -145,7 +151,7 @@ class Times(Typed):
     """A column of instants or of durations. None of its cells is a number."""
 
     def __init__(self, times: pd.DatetimeIndex | pd.TimedeltaIndex) -> None:
-        super().__init__(np.full(len(times), np.nan), lambda: stripped(pd.Series(times)), set())
+        super().__init__(np.full(len(times), np.nan), lambda: pd.Series(times), set())
         self.times, self.missing = times, times.isna()
 
     def select(self, rows: np.ndarray) -> "Times":
@@ -161,27 +167,20 @@ def readings_of(cells: pd.Series) -> Readings:
     if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.categories.inferred_type != "string":
         cells = cells.astype(object)
     if cells.dtype.kind in "iuf":
-        return Typed(cells.to_numpy(float, na_value=np.nan), lambda: stripped(cells), set())
+        return Typed(cells.to_numpy(float, na_value=np.nan), lambda: cells, set())
     if isinstance(cells.dtype, pd.PeriodDtype):
         return Times(pd.PeriodIndex(cells).to_timestamp())
     if cells.dtype.kind in "Mm":
         return Times(pd.DatetimeIndex(cells) if cells.dtype.kind == "M" else pd.TimedeltaIndex(cells))
     if cells.dtype != object or pd.api.types.infer_dtype(cells) == "string":
-        return Readings(stripped(cells))
+        return Readings(cells)
     typed = [cell if isinstance(cell, Real | Decimal) else np.nan for cell in cells]
-    return Readings(texts_of(cells), np.array(typed, float))
+    texts = cells.map(text_of)  # one cell at a time, since True equals 1, and a list has no hash
+    return Readings(texts, np.array(typed, float))
 
 
-def texts_of(cells: pd.Series) -> pd.Series:
-    """One cell at a time, since True equals 1, and a list has no hash."""
-    texts = [
-        cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell) for cell in cells
-    ]
-    return stripped(pd.Series(texts, cells.index, dtype=object).where(cells.notna().to_numpy()))
-
-
-def stripped(cells: pd.Series) -> pd.Series:
-    """Cells of one type as plain text, with nothing for a missing one."""
-    codes, distinct = pd.factorize(cells)
-    texts = np.array([*(normalize("NFC", str(cell)).strip() for cell in distinct.tolist()), ""], dtype=object)
-    return pd.Series(texts[codes], cells.index, dtype=object, copy=False)
+def text_of(cell: Any) -> str:
+    """A cell as plain text. A missing one is empty."""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="backslashreplace")
+    return "" if pd.isna(cell) is True else normalize("NFC", str(cell)).strip()

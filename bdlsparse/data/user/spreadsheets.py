@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from .numerals import readings_of, texts_of
+from .numerals import readings_of, text_of
 from .tables import Table, header_of, named, without_blanks
 from .warnings_and_limits import check_table_bytes, notify, some
 
@@ -18,7 +18,7 @@ def read_spreadsheet(path: Path, decimal: str | None, known: tuple[str, ...], he
         [map(_as_shown, row) for row in sheet.to_python(skip_empty_area=False)], dtype=object
     )
     cells.index += 1
-    texts = without_blanks(cells.apply(texts_of))
+    texts = without_blanks(cells.map(text_of))
     names = header_of(path, texts, known, header)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         if top >= names.name and top < len(cells) and left < cells.shape[1]:  # a title stays in one cell

@@ -1,4 +1,4 @@
-"""Rows of a table that are no cases: totals, and a second header."""
+"""Rows of a table that are no cases: totals, a second header, and a footnote."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ _SUBTOTAL = re.compile(r"(?:sub-?total|zwischensumme):?", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?|average:?|mean:?", re.IGNORECASE)
 _FEWEST_ROWS = 10  # in fewer, any row may be the only one of its kind
 _LAST_ROWS = 3
+_NO_UNIT = ("-", "–", "—")
 
 
 def without_totals(table: Table) -> Table:
@@ -76,15 +77,23 @@ def check_rows(table: Table, label: str) -> None:
             problem = "is in a row of totals. Delete the row or, if it is a case, move it up."
             raise table.error(next(iter(named), label), rows == row, problem)
     if not any(column.missing[0] for column in table.readings.values()):
-        check_first_row(table, list(table.readings), known=lambda name: not _is_alone(table, name, 0))
+        check_edge_row(table, 0, list(table.readings), known=lambda name: not _is_alone(table, name, 0))
 
 
-def check_first_row(table: Table, names: Sequence[str], known: Callable[[str], bool]) -> None:
-    """Refuse units or questions under the header: a row with no number, and nothing that is `known`."""
-    filled = [name for name in names if not table.readings[name].missing[0]]
-    if len(table.rows) > 1 and filled and not any(table.readings[n].numeric[0] or known(n) for n in filled):
+def check_edge_row(table: Table, row: int, names: Sequence[str], known: Callable[[str], bool]) -> None:
+    """Refuse a first row of units, or a last row (-1) with a note: no number, and nothing that is `known`."""
+    columns = {name: table.readings[name] for name in names}
+    filled = [name for name, column in columns.items() if not column.missing[row]]
+    if len(table.rows) == 1 or any(columns[name].numeric[row] or known(name) for name in filled):
+        return
+    if row == 0:
         problem = "is in a row like a second header. Delete the row or, if it is a case, move it down."
-        raise table.error(filled[0], np.arange(len(table.rows)) == 0, problem)
+        suspects = filled or [name for name, column in columns.items() if column.cells.iloc[0] in _NO_UNIT]
+    else:
+        problem = "is in a row like a footnote. Delete the row or, if it is a case, move it up."
+        suspects = filled if len(filled) == 1 and len(names) > 2 else []
+    if suspects:
+        raise table.error(suspects[0], table.rows == table.rows[row], problem)
 
 
 def _is_alone(table: Table, name: str, row: int) -> bool:

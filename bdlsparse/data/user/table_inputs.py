@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from .effects import held_out_effects
 from .numerals import TRUTHS
 from .pieces import Piece
 from .ranges import tame
-from .stray_rows import check_first_row, without_totals
+from .stray_rows import check_edge_row, without_totals
 from .table_sources import as_pandas, is_parquet, read_table
 from .tables import Table
 from .warnings_and_limits import all_problems, check_size, notify, some
@@ -76,7 +76,7 @@ class TableInputs:
             )
         table = without_totals(self._table_of(path, decimal, encoding))
         table = table if self.header else self._by_place(table)
-        self._refuse_units(table)
+        self._refuse_notes(table)
         return table.rows.rename("row"), self._new(table, rows)
 
     def take(self, raw: Any, rows: int) -> tuple[pd.Index, Iterator[Piece]]:
@@ -92,17 +92,17 @@ class TableInputs:
         table = self._by_place(read_table(pd.DataFrame(cells)))
         return table.rows.rename("row"), self._new(table, rows)
 
-    def _refuse_units(self, table: Table) -> None:
+    def _refuse_notes(self, table: Table) -> None:
         columns = {name: column for column in self.columns if (name := table.find(column.name))}
 
-        def is_known(name: str) -> bool:
-            cell = table.readings[name].cells.iloc[0]
+        def is_known(row: int, name: str) -> bool:
+            cell = table.readings[name].cells.iloc[row]
             if categories := columns[name].categories:
                 return bool(matches([cell], categories)[0])
             return cell.lower() in TRUTHS or (bool(columns[name].part) and any(map(str.isdigit, cell)))
 
-        if len(table.readings) > 1:
-            check_first_row(table, list(columns), is_known)
+        for row in (0, -1) if len(table.readings) > 1 else ():
+            check_edge_row(table, row, list(columns), partial(is_known, row))
 
     def _table_of(
         self, source: Path | pd.DataFrame, decimal: str | None = None, encoding: str | None = None

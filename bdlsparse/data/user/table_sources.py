@@ -11,7 +11,7 @@ import pyarrow
 
 from ...common.checks import check_choice
 from .delimited import read_delimited
-from .numerals import MARKS, readings_of, stripped
+from .numerals import MARKS, readings_of, text_of
 from .spreadsheets import SPREADSHEETS, read_spreadsheet
 from .tables import Table, named
 from .warnings_and_limits import check_size
@@ -99,7 +99,7 @@ def _of_frame(
         raise ValueError(f"{path} has no rows of data. It needs a row for each case.")
     if frame.columns.nlevels > 1:
         raise ValueError(f"{path} has several levels of column names. Give each column one name.")
-    names = stripped(pd.Series(frame.columns, dtype=object)).rename("of names")
+    names = pd.Series(map(text_of, frame.columns), name="of names", dtype=object)
     columns, coded = {}, []
     for place, (name, (_, cells)) in enumerate(zip(names, frame.items(), strict=True)):
         columns[place] = readings_of(cells if is_wanted(name) else pd.Series("", frame.index, dtype=object))
