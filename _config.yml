@@ -29,11 +29,12 @@ launch_buttons:
   binderhub_url: ""
 
 sphinx:
+  local_extensions: {extension: book}
   config:
     # In full, to leave out sphinx_thebe: we do not use it, and its script raises an error on every page.
     extensions: [jupyter_book, myst_nb, sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx_book_theme,
       sphinx_comments, sphinx_copybutton, sphinx_design, sphinx_external_toc, sphinx_togglebutton,
-      sphinxcontrib.bibtex, sphinxcontrib.katex, bdlsparse.viz.pages]
+      sphinxcontrib.bibtex, sphinxcontrib.katex, extension]
     html_static_path: [book/_static]
     html_css_files: [book.css]
     html_js_files: [book.js]

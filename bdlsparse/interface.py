@@ -1,8 +1,12 @@
 """The names of `bdlsparse` itself, which loads them on first use."""
 
-from .data import Data, DataWarning, Split, Target, load_data
-from .diagnostics import acf, ess, rhat
-from .masks import (
+from .method.data.split import Data, Split
+from .method.data.target import Target
+from .method.data.warnings_and_limits import DataWarning
+from .method.diagnostics import acf, ess, rhat
+from .method.full_batch.hmc import sample_hmc
+from .method.full_batch.mclmc import sample_mclmc
+from .method.masks import (
     EmptyLayerWarning,
     erdos_renyi_mask,
     layer_sparsities,
@@ -12,21 +16,20 @@ from .masks import (
     random_layerwise_mask,
     take_pruning_mask,
 )
-from .metrics import accuracy, brier, ece, inll, nll, reliability
-from .models import MLP, MLP200, ResNet20
-from .posterior.chain import Chain
-from .posterior.diagnosis import Diagnosis
-from .posterior.ensemble import Ensemble
-from .posterior.predictive import Predictive, coverage, interval_score, log_likelihood, rmse
-from .posterior.tensor_files import FileFormatError
-from .posterior.uncertainty import Uncertainty
-from .pruning import iterative_pruning
-from .regrowth import Regrowth, regrown_mask
-from .samplers.optimizer import SGHMC
-from .training import sample, sample_sghmc, sample_sgld, train_sgd
-from .training.hamiltonian import sample_hmc
-from .training.microcanonical import sample_mclmc
-from .training.trajectory import DivergenceError
+from .method.metrics import accuracy, brier, ece, inll, nll, reliability
+from .method.models import MLP, MLP200, ResNet20
+from .method.posterior.chain import Chain
+from .method.posterior.diagnosis import Diagnosis
+from .method.posterior.ensemble import Ensemble
+from .method.posterior.predictive import Predictive, coverage, interval_score, log_likelihood, rmse
+from .method.posterior.tensor_files import FileFormatError
+from .method.posterior.uncertainty import Uncertainty
+from .method.pruning import iterative_pruning
+from .method.regrowth import Regrowth, regrown_mask
+from .method.samplers.optimizer import SGHMC
+from .method.training import sample, sample_sghmc, sample_sgld, train_sgd
+from .method.training.trajectory import DivergenceError
+from .tables.reading.loading import load_data
 
 __all__ = [
     "MLP",

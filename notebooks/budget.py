@@ -49,8 +49,8 @@ import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.benchmarks import baselines
 from bdlsparse.benchmarks.timing import race
-from bdlsparse.common.stopwatch import Stopwatch
 from bdlsparse.data.digits import digits_like
+from bdlsparse.method.common.stopwatch import Stopwatch
 from bdlsparse.samplers import SGDSettings
 from bdlsparse.study import (
     Run,

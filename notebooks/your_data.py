@@ -54,9 +54,9 @@ from sklearn.metrics import roc_auc_score
 import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.benchmarks.rivals import RIVALS, Prediction, fit_rival, losses
-from bdlsparse.common.files import check_apart, check_replaceable
 from bdlsparse.estimators import fit_posterior
-from bdlsparse.posterior.tensor_files import holds
+from bdlsparse.method.common.files import check_apart, check_replaceable
+from bdlsparse.method.posterior.tensor_files import holds
 from bdlsparse.study import as_list, as_number, check_parameters
 
 # %% tags=["parameters"]

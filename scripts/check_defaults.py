@@ -16,7 +16,7 @@ from sklearn import datasets
 from torch import nn
 
 import bdlsparse as bs
-from bdlsparse.common.seeding import seeded
+from bdlsparse.method.common.seeding import seeded
 
 MOST_LOSS = 0.06
 SPARSITIES = (0, 0.8, 0.95)

@@ -19,7 +19,7 @@ from functools import partial
 
 import pandas as pd
 
-from bdlsparse.data import Data
+from bdlsparse.method.data.split import Data
 from bdlsparse.study import Profile, Run, Study, get_profile, offer
 from bdlsparse.study.lookup import find_rows
 from bdlsparse.study.records import RECORDS_FOLDER, recorded_table, recording

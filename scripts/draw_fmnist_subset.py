@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from bdlsparse.data.published import SUBSET_FILE, read_images
+from bdlsparse.method.data.published import SUBSET_FILE, read_images
 
 CASES_PER_CLASS = {"train": 600, "test": 100}
 

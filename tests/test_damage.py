@@ -9,7 +9,7 @@ from toys import FIXTURES, ROOT, tiny_study
 
 import bdlsparse as bs
 from bdlsparse.cli import main
-from bdlsparse.common.files import check_apart
+from bdlsparse.method.common.files import check_apart
 from bdlsparse.study.execution.cache import DamagedCacheWarning
 
 

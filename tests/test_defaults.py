@@ -9,8 +9,8 @@ from torch import nn
 from toys import cases, chain_of, mlp, noisy_net, numbers, tiny_study
 
 import bdlsparse as bs
+from bdlsparse.method.training.trajectory import Trajectory
 from bdlsparse.samplers import SGHMCSettings, SGLDSettings
-from bdlsparse.training.trajectory import Trajectory
 
 BRIEF = {"burn_in": 0, "samples": 2, "seed": 0}
 pytestmark = pytest.mark.filterwarnings("ignore::bdlsparse.EmptyLayerWarning")

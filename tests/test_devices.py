@@ -9,10 +9,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from toys import cases
 
 import bdlsparse as bs
-from bdlsparse.common.devices import convolving_on, copied_to
-from bdlsparse.common.seeding import seeded
+from bdlsparse.method.common.devices import convolving_on, copied_to
+from bdlsparse.method.common.seeding import seeded
+from bdlsparse.method.training.trajectory import Trajectory
 from bdlsparse.samplers import SGHMCSettings
-from bdlsparse.training.trajectory import Trajectory
 
 CUDA = torch.device("cuda")
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU: the CUDA path is not tested here")

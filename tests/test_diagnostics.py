@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from toys import chain_of, mlp
 
 import bdlsparse as bs
-from bdlsparse import diagnostics
+from bdlsparse.method import diagnostics
 
 
 def autoregressive(shape, correlation):

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 import bdlsparse as bs
-from bdlsparse.models import build_model, describe_model
+from bdlsparse.method.models import build_model, describe_model
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import torch
 from toys import cases, mlp, noisy_net
 
 import bdlsparse as bs
-from bdlsparse import pruning
+from bdlsparse.method import pruning
 
 
 @pytest.mark.parametrize("rewind", [True, False])

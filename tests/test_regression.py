@@ -13,8 +13,8 @@ from toys import cases, chain_of, mlp, numbers
 
 import bdlsparse as bs
 from bdlsparse.cli import main
-from bdlsparse.likelihoods import NOISE_SHAPE
-from bdlsparse.samplers.defaults import noise_prior_for
+from bdlsparse.method.likelihoods import NOISE_SHAPE
+from bdlsparse.method.samplers.defaults import noise_prior_for
 
 PRIOR = 30.0  # tight enough to pull the weights well away from least squares
 

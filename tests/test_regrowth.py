@@ -8,8 +8,8 @@ from torch.nn.functional import cross_entropy
 from toys import cases, mlp, noisy_net, tiny_study
 
 import bdlsparse as bs
-from bdlsparse.regrowth import RULES, Regrowth
-from bdlsparse.training.trajectory import Trajectory
+from bdlsparse.method.regrowth import RULES, Regrowth
+from bdlsparse.method.training.trajectory import Trajectory
 
 
 @given(st.sampled_from(RULES), st.floats(0, 1), st.floats(0, 0.9), st.integers(0, 99))

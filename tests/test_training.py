@@ -9,9 +9,9 @@ from torch.nn.utils import prune
 from toys import cases, chain_of, mlp, noisy_net
 
 import bdlsparse as bs
+from bdlsparse.method.training.trajectory import Trajectory
 from bdlsparse.samplers import SGHMCSettings
 from bdlsparse.study import get_profile
-from bdlsparse.training.trajectory import Trajectory
 
 PATHS = [(mlp, "sparse"), (mlp, "torch"), (noisy_net, "torch")]
 

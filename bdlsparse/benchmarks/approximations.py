@@ -1,4 +1,4 @@
-"""Rivals of MCMC for a ReLU MLP that classifies. Each takes a chain, and returns samples in its mask."""
+"""Alternatives to MCMC, for a ReLU MLP that classifies. Each returns samples in the mask of a chain."""
 
 import copy
 import math
@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends.select import Engine
-from ..common.checks import check_count, check_number
-from ..common.seeding import derive_seed, seeded
-from ..data import Split
-from ..models import MLP
-from ..posterior.chain import TRACE_COLUMNS, Chain
-from ..samplers import SGDSettings
-from ..samplers.schedules import cosine
-from ..samplers.update import Update
-from ..training.trajectory import DivergenceError, Trajectory
+from ..method.backends.select import Engine
+from ..method.common.checks import check_count, check_number
+from ..method.common.seeding import derive_seed, seeded
+from ..method.data.split import Split
+from ..method.models import MLP
+from ..method.posterior.chain import TRACE_COLUMNS, Chain
+from ..method.samplers import SGDSettings
+from ..method.samplers.schedules import cosine
+from ..method.samplers.update import Update
+from ..method.training.trajectory import DivergenceError, Trajectory
 
 SAMPLES = 30
 IVON_BATCH, IVON_MOMENTUM, IVON_FIRST_CURVATURE = 256, 0.9, 0.1
@@ -43,20 +43,23 @@ def subspace(
     data: Split,
     *,
     temperature: float = 1,
+    prior_scale: float = 1,
     rank: int = 5,
     samples: int = SAMPLES,
     seed: int = 0,
 ) -> Chain:
     """Subspace inference (Izmailov et al., 2019) along the first `rank` principal axes of SGD's `iterates`.
 
-    The prior has their spread, and `temperature` divides the log likelihood, which 6,000 cases estimate.
+    The prior's deviation is `prior_scale` times their spread. `temperature` divides the log likelihood, which
+    6,000 examples estimate. The authors use over a hundred iterates, and temperatures in the thousands.
     Elliptical slice sampling (Murray et al., 2010) runs for three times `samples` steps.
     """
     mean, deviations = _centred(iterates)
     check_number("temperature", temperature, positive=True)
+    check_number("prior_scale", prior_scale, positive=True)
     check_count("rank", rank)
     _, spreads, axes = torch.linalg.svd(deviations, full_matrices=False)
-    basis = (spreads[:, None] * axes)[:rank]
+    basis = prior_scale * (spreads[:, None] * axes)[:rank]
     some = data.balanced_subset(min(len(data), SUBSPACE_CASES))
     engine, tried = _engine(iterates, some), []
 
@@ -92,7 +95,9 @@ def laplace(
 ) -> Chain:
     """Laplace's approximation for the last layer's weights, with a Kronecker-factored curvature.
 
-    That is the default of Daxberger et al. (2021). `temperature` scales the covariance.
+    The library of Daxberger et al. (2021) has that structure by default. But it chooses the prior by the
+    marginal likelihood and predicts by the probit approximation, where this takes your `prior_precision` and
+    draws samples. `temperature` scales the covariance.
     """
     check_number("prior_precision", prior_precision, positive=True)
     check_number("temperature", temperature)
@@ -127,7 +132,7 @@ def ivon(
 ) -> Chain:
     """IVON (Shen et al., 2024): variational inference of a Gaussian for each weight, by Newton-like steps.
 
-    The rate falls along a cosine. The curvature starts at 0.1, and remembers about a third of the run.
+    The learning rate falls along a cosine. The curvature starts at 0.1, and remembers a third of the run.
     """
     check_count("epochs", epochs)
     check_number("lr", lr, positive=True)
@@ -167,7 +172,7 @@ def _centred(iterates: Chain) -> tuple[Tensor, Tensor]:
 
 def _model(chain: Chain) -> MLP:
     if not isinstance(chain.architecture, MLP) or chain.target or chain.frozen:
-        raise ValueError("This rival is only for a bs.MLP that classifies, with nothing frozen.")
+        raise ValueError("This method is only for a bs.MLP that classifies, with nothing frozen.")
     model = copy.deepcopy(chain.architecture)
     model.load_state_dict(chain.state_dict(), assign=True)
     return model

@@ -13,11 +13,11 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from ..data import Split
-from ..masks import Mask
-from ..posterior.ensemble import Ensemble
-from ..samplers import SGDSettings
-from ..samplers.defaults import PAPERS
+from ..method.data.split import Split
+from ..method.masks import Mask
+from ..method.posterior.ensemble import Ensemble
+from ..method.samplers import SGDSettings
+from ..method.samplers.defaults import PAPERS
 from ..study.profiles import get_profile
 
 Predictor = Callable[[Tensor], Tensor]

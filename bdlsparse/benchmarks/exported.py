@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from ..posterior.ensemble import Ensemble
+from ..method.posterior.ensemble import Ensemble
 from .baselines import stacked_csr_layers
 
 Prediction = Callable[[], np.ndarray]

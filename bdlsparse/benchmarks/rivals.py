@@ -11,9 +11,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..common.checks import check_choice
-from ..data import Data, Split
-from ..posterior.predictive import Predictive, check_level
+from ..method.common.checks import check_choice
+from ..method.data.split import Data, Split
+from ..method.posterior.predictive import Predictive, check_level
 
 RIVALS = {"linear": "a linear model", "boosting": "boosted trees"}
 Prediction = Tensor | Predictive

@@ -16,15 +16,15 @@ import torch
 from numpy.testing import assert_allclose
 from torch import Tensor, nn
 
-from ..data import Split
-from ..masks import Mask
-from ..models import MLP, MLP200, ResNet20
-from ..posterior.ensemble import Ensemble
-from ..samplers.mclmc import MCLMCSettings
+from ..method.data.split import Split
+from ..method.full_batch.hmc import sample_hmc
+from ..method.full_batch.mclmc import MicrocanonicalRun, Particle
+from ..method.masks import Mask
+from ..method.models import MLP, MLP200, ResNet20
+from ..method.posterior.ensemble import Ensemble
+from ..method.samplers.mclmc import MCLMCSettings
+from ..method.training import sample_sghmc, train_sgd
 from ..study import Study, hardware
-from ..training import sample_sghmc, train_sgd
-from ..training.hamiltonian import sample_hmc
-from ..training.microcanonical import MicrocanonicalRun, Particle
 from . import baselines, exported
 from .timing import Entrant, race
 

@@ -11,7 +11,7 @@ import pandas as pd
 import threadpoolctl
 import torch
 
-from ..common.progress import progress_bar
+from ..method.common.progress import progress_bar
 from ..study import Study, offer
 from ..study.provenance import code_version, hardware
 

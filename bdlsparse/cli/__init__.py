@@ -10,6 +10,7 @@ from pathlib import Path
 from ..version import __version__
 
 FAILED, BAD_USAGE, INTERRUPTED, TERMINATED = 1, 2, 130, 143
+FOR_TABLES = "..tables.commands"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,16 +18,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _execute(options)
     except KeyboardInterrupt:
-        resuming = "" if options.module == "prediction" else " The same command continues from the cache."
+        resuming = "" if options.module == FOR_TABLES else " The same command continues from the cache."
         print(f"bdlsparse: interrupted.{resuming}", file=sys.stderr)
         return INTERRUPTED
 
 
 def _execute(options: argparse.Namespace) -> int:
-    from .chapters import ChapterError, UsageError  # only now, since PyTorch takes seconds to load
+    from ..method.common.checks import UsageError
+    from .chapters import ChapterError  # only now, since PyTorch takes seconds to load
 
-    module = options.module if getattr(options, "minutes", None) is None else "timed_record"
-    command = getattr(import_module(f".{module}", __name__), options.command)
+    module = options.module if getattr(options, "minutes", None) is None else ".timed_record"
+    command = getattr(import_module(module, __name__), options.command)
     try:
         return 0 if command(options) else FAILED
     except (ChapterError, ValueError, OSError, ImportError) as error:
@@ -80,19 +82,19 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     commands = {
-        "run": ("commands", [batch, output], "Execute chapters for each data set and seed."),
-        "estimate": ("commands", [batch], "Say how long the runs that are not cached will take here."),
+        "run": (".commands", [batch, output], "Execute chapters for each data set and seed."),
+        "estimate": (".commands", [batch], "Say how long the runs that are not cached will take here."),
         "record": (
-            "commands",
+            ".commands",
             [batch, output, records],
             "Execute chapters' live parts, and record the results.",
         ),
-        "verify": ("commands", [records, cache], "Compute a recorded row again, and compare the two."),
-        "cache": ("commands", [cache], "Say where the cache is and what it holds, or add networks to it."),
-        "book": ("book", [notebooks], "Execute every chapter, and build the book into _build/html."),
-        "fit": ("prediction", [], "Learn a posterior from every row of a table, and save it."),
-        "predict": ("prediction", [], "Write the label, probabilities and uncertainty of each raw case."),
-        "export": ("prediction", [], "Write a saved ensemble as one file that predicts without Python."),
+        "verify": (".commands", [records, cache], "Compute a recorded row again, and compare the two."),
+        "cache": (".commands", [cache], "Say where the cache is and what it holds, or add networks to it."),
+        "book": (".book", [notebooks], "Execute every chapter, and build the book into _build/html."),
+        "fit": (FOR_TABLES, [], "Learn a posterior from every row of a table, and save it."),
+        "predict": (FOR_TABLES, [], "Write the label, probabilities and uncertainty of each raw case."),
+        "export": (FOR_TABLES, [], "Write a saved ensemble as one file that predicts without Python."),
     }
     added = {}
     for name, (module, shared, summary) in commands.items():

@@ -8,7 +8,7 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from ..common.progress import PROGRESS_VARIABLE
+from ..method.common.progress import PROGRESS_VARIABLE
 from ..study.execution.pools import ONE_THREAD, default_workers
 from ..study.parameters import PAGES_VARIABLE, environment
 from .address import repository_address, with_address, with_launch_buttons

@@ -9,19 +9,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..common.checks import check_choice, check_count
-from ..common.files import check_apart
-from ..common.progress import PROGRESS_VARIABLE
+from ..method.common.checks import UsageError, check_choice, check_count
+from ..method.common.files import check_apart
+from ..method.common.progress import PROGRESS_VARIABLE
 from ..study.execution.estimate import EstimateGivenError
 from ..study.parameters import as_list, environment
 from ..study.profiles import CIFAR_PROFILES, default_profile, get_profile
 
 RECORDED_TAG = "recorded"  # marks the cell at which a chapter's live part ends
 _OWN_FLAGS = ("dataset", "profile", "seed")
-
-
-class UsageError(ValueError):
-    """The arguments are wrong, and nothing has been run."""
 
 
 class ChapterError(RuntimeError):

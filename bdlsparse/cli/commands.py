@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ..common.files import default_folder
+from ..method.common.checks import UsageError
+from ..method.common.files import default_folder
 from ..study import records
 from ..study.execution import networks
 from ..study.execution.cache import Cache
 from ..study.execution.estimate import ESTIMATE_VARIABLE
 from ..study.verification import recompute
-from .chapters import ChapterError, Execution, UsageError, plan
+from .chapters import ChapterError, Execution, plan
 
 
 def for_each(executions: Sequence[Execution], work: Callable[[Execution], None], at_once: int = 1) -> bool:
@@ -78,7 +79,7 @@ def record(options: Namespace) -> bool:
 
 
 def verify(options: Namespace) -> bool:
-    names = ("metrics", "budget", "grid")
+    names = ("metrics", "frontier", "grid", "budget")
     tables = (records.recorded_table(name, options.records, variants=True) for name in names)
     row = next((row for table in tables for _, row in table[table["id"] == options.row].iterrows()), None)
     if row is None:

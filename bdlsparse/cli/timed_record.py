@@ -12,18 +12,16 @@ from pathlib import Path
 from threading import TIMEOUT_MAX, Event, Thread
 from typing import Any
 
-from ..common.checks import check_choice, check_count
-from ..common.files import default_folder
-from ..study import Study, agenda, as_list, default_profile, get_profile
+from ..method.common.checks import UsageError, check_choice, check_count
+from ..method.common.files import default_folder
+from ..study import Study, agenda, as_list, as_sparsities, default_profile, get_profile
 from ..study.execution import networks
 from ..study.execution.cache import Cache
 from ..study.methods import PAPERS_METHODS
 from ..study.records import RECORDS_FOLDER
 from . import TERMINATED
-from .chapters import UsageError
 
 OF_THE_STUDY = ("data_dir", "cache_dir", "workers", "scheduler", "device", "precision")
-FILTERS = ("methods", "levels")
 CLOSING_SECONDS = 10  # for stopping the workers and keeping the networks
 
 
@@ -31,7 +29,10 @@ def record(options: Namespace) -> bool:
     seconds = 60 * options.minutes
     deadline = options.started + seconds - min(CLOSING_SECONDS, seconds / 10)
     studies, parameters = _checked(options)
-    filters = {name: as_list(parameters.pop(name, None)) for name in FILTERS}
+    methods = as_list(parameters.pop("methods", None), default=PAPERS_METHODS)
+    if sparsities := as_list(parameters.get("sparsities")):
+        methods = [method for method in methods if method != "Full" or 0 in sparsities]
+        parameters["sparsities"] = [sparsity for sparsity in sparsities if sparsity]
     records = options.records or RECORDS_FOLDER
     kept = options.networks or options.root / "networks"
     cache = Cache(Path(parameters.get("cache_dir") or default_folder("runs")).expanduser())
@@ -41,7 +42,7 @@ def record(options: Namespace) -> bool:
     with _exiting_on_sigterm(to_go_on), _time_limit(deadline) as expired:
         for part, (dataset, profile, seed) in product((agenda.headline, agenda.the_rest), studies):
             study = Study(dataset, profile, seed, **parameters, checkpoint_seconds=0)  # after every epoch
-            pools = [pool for pool in part(study) if _is_chosen(pool, **filters)]
+            pools = [pool for pool in part(study) if pool[0].method in methods]
             if pools and not options.replace:
                 pools = agenda.not_on_record(study, pools, records)
             with (
@@ -65,26 +66,21 @@ def _checked(options: Namespace) -> tuple[list[tuple[str, str, int]], dict[str, 
         if options.chapters:
             raise ValueError(
                 "--minutes works down all four experiments, so name no chapter. To narrow it, pass -p "
-                "methods or -p levels."
+                "methods or -p sparsities."
             )
         if not (datasets and seeds):
             raise ValueError("--dataset or --seed is empty. Give it a value, or leave it out.")
         for name in parameters:
-            check_choice("parameter", name, (*OF_THE_STUDY, *FILTERS))
+            check_choice("parameter", name, (*OF_THE_STUDY, "methods", "sparsities"))
         for method in as_list(parameters.get("methods")):
             check_choice("method", method, PAPERS_METHODS)
         for dataset, seed in product(datasets, seeds):
             check_count("A seed", seed, minimum=0)
-            rounds = get_profile(profile, dataset).rounds
-            for level in as_list(parameters.get("levels")):
-                check_choice("level, in rounds of pruning,", str(level), map(str, (0, *rounds)))
+            get_profile(profile, dataset)
+        as_sparsities(parameters.get("sparsities"))
     except ValueError as error:
         raise UsageError(str(error)) from error
     return list(product(datasets, [profile], seeds)), parameters
-
-
-def _is_chosen(pool: agenda.Pool, methods: list[str], levels: list[int]) -> bool:
-    return (not methods or pool[0].method in methods) and (not levels or pool[0].rounds in levels)
 
 
 def _in_words(row: Any) -> str:

@@ -1,10 +1,10 @@
 """The layer through which notebooks ask for runs: each is computed once, in parallel, and cached."""
 
-from . import measures
+from . import experiments, measures
 from .execution.scheduling import DivergenceWarning
 from .lookup import cifar_on_record, on_record
 from .methods import MaskMethod
-from .parameters import as_list, as_number, check_parameters
+from .parameters import as_list, as_number, as_sparsities, check_parameters
 from .profiles import CIFAR, Profile, default_profile, get_profile
 from .provenance import code_version, hardware
 from .records import offer, recorded_table
@@ -24,10 +24,12 @@ __all__ = [
     "Study",
     "as_list",
     "as_number",
+    "as_sparsities",
     "check_parameters",
     "cifar_on_record",
     "code_version",
     "default_profile",
+    "experiments",
     "get_profile",
     "hardware",
     "measures",

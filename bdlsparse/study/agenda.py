@@ -1,57 +1,51 @@
-"""The ensembles of the four experiments in the order of their worth, and recording them one by one."""
+"""The order in which `bdlsparse record --minutes` works down the experiments, and recording as it goes."""
 
 from collections.abc import Generator, Sequence
-from itertools import product
 from pathlib import Path
 
 import pandas as pd
 
-from . import measures
-from .methods import METHODS, RANDOM
+from . import experiments, measures
+from .experiments import Ensembles
+from .methods import RANDOM
 from .profiles import CIFAR
 from .records import is_on_record, offer, recording
 from .runs import Run
 from .study import Study
 
-Pool = list[Run]
 
-
-def headline(study: Study) -> list[Pool]:
-    """The dense network, and a pruned mask against many random ones at 83%."""
-    low, many = study.profile.rounds[0], max(study.profile.chain_counts)
-    return _pools(study, [("Full", 0, 1), ("IPR", low, 1), ("RLM(F)", low, many)])
-
-
-def the_rest(study: Study) -> list[Pool]:
-    profile = study.profile
-    low, *higher = levels = profile.rounds
-    many = max(profile.chain_counts)
-    entries = [
-        *product(["IPR"], higher, [1]),
-        ("RLM(IPR)", low, many),
-        *product(["IP"], levels, [1]),
-        *product(RANDOM, higher, [1]),
-        *product(RANDOM, levels, [many]),
-        *product(dict.fromkeys([*RANDOM, *profile.random_methods]), levels, profile.chain_counts),
+def headline(study: Study) -> Ensembles:
+    """The dense network, and a pruned mask against many random ones, at the study's lowest sparsity."""
+    ensembles = [
+        *experiments.with_and_without_sampling(study, ["Full", "IPR"]),
+        *experiments.with_and_without_sampling(study, ["RLM(F)"], max(study.profile.chain_counts)),
     ]
-    pools = _pools(study, entries)
+    return _at_lowest_sparsity(study, ensembles)
+
+
+def the_rest(study: Study) -> Ensembles:
+    profile = study.profile
+    ensembles = [
+        *experiments.with_and_without_sampling(study, ["IPR", "IP"]),
+        *experiments.with_and_without_sampling(study, RANDOM, max(profile.chain_counts)),
+        *experiments.with_and_without_sampling(study, RANDOM),
+        *experiments.many_chains(study, [*RANDOM, *profile.random_methods], profile.chain_counts),
+    ]
     if study.dataset in CIFAR:
-        starts = [study.sgd("IPR", low), study.sgd("RLM(F)", low), study.sgd("Full")]
-        pools += [[study.control(start)] for start in starts]
-    return pools
+        ensembles += _at_lowest_sparsity(study, experiments.longer_training(study, ["IPR", "RLM(F)", "Full"]))
+    return experiments.distinct(ensembles)
 
 
-def _pools(study: Study, entries: Sequence[tuple[str, int, int]]) -> list[Pool]:
-    """For each method, level and number of chains: SGD's networks, and the chains at each temperature."""
-    pools = []
-    for method, rounds, chains in dict.fromkeys(entries):
-        if study.dataset in CIFAR or method == "Full" or METHODS[method].prunes:
-            pools.append([study.sgd(method, rounds, draw=draw) for draw in range(chains)])
-        pools += [study.pool(method, rounds, chains, T) for T in study.profile.temperatures]
-    return pools
+def _at_lowest_sparsity(study: Study, ensembles: Ensembles) -> Ensembles:
+    lowest = min(study.sparsities, default=0)
+    return [
+        runs
+        for runs in ensembles
+        if runs[0].method == "Full" or runs[0].rounds == study.sgd(runs[0].method, lowest).rounds
+    ]
 
 
-def not_on_record(study: Study, pools: Sequence[Pool], folder: Path) -> list[Pool]:
+def not_on_record(study: Study, pools: Ensembles, folder: Path) -> Ensembles:
     """A pool's metrics are added with its other rows, so they stand for all."""
     rows = pd.DataFrame([study.describe(pool) for pool in pools])
     return [
@@ -60,7 +54,7 @@ def not_on_record(study: Study, pools: Sequence[Pool], folder: Path) -> list[Poo
 
 
 def record_each(
-    study: Study, pools: Sequence[Pool], folder: Path, replace: bool
+    study: Study, pools: Ensembles, folder: Path, replace: bool
 ) -> Generator[tuple[Sequence[Run], pd.Series], None, None]:
     """Compute the pools, the earlier first, and add each one's rows as it ends. Yields it and its metrics."""
     for runs in study.as_finished(pools):

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .labels import as_series
+
 CONFIDENCE = 0.95
 
 
@@ -42,7 +44,8 @@ class Quantity:
     def of(cls, rows: pd.DataFrame, column: str, exact: bool = False) -> "Quantity":
         """From a table of results with one row for each seed, and perhaps the column's jackknife."""
         values = {
-            row["seed"]: [row[column], *row.get(f"{column}_jackknife", [])] for _, row in rows.iterrows()
+            row["seed"]: [row[column], *as_series(row.get(f"{column}_jackknife"))]
+            for _, row in rows.iterrows()
         }
         return cls(pd.DataFrame.from_dict(values, orient="index"), exact)
 

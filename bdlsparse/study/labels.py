@@ -1,11 +1,13 @@
 """The two columns by which people ask for rows. They follow from others, and are never stored."""
 
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
+from .profiles import whole_percent
 from .runs import CONTROL
 
 _UNSAMPLED = {"OPT": "SGD", CONTROL: "SGD-long"}
@@ -14,7 +16,7 @@ _UNSAMPLED = {"OPT": "SGD", CONTROL: "SGD-long"}
 def labels_of(row: Mapping[str, Any]) -> dict[str, Any]:
     """`level` is the sparsity in whole percent, as in the paper. `T` is "1", "1/N" and so on, or "SGD"."""
     return {
-        "level": math.floor(100 * row["sparsity"] + 0.01),
+        "level": whole_percent(row["sparsity"]),
         "T": temperature_text(row["temperature"], row["train_cases"]) or _UNSAMPLED.get(row["inference"], ""),
     }
 
@@ -36,3 +38,10 @@ def with_labels(table: pd.DataFrame) -> pd.DataFrame:
 
 def without_labels(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns=["level", "T"], errors="ignore") if "sparsity" in table else table
+
+
+def as_series(cell: Any) -> list[float]:
+    """A cell that holds a list. After `to_csv` and `read_csv` it is text, or NaN if it was absent."""
+    if isinstance(cell, str):
+        return json.loads(cell.replace("nan", "NaN").replace("inf", "Infinity"))
+    return list(cell) if isinstance(cell, Iterable) else []

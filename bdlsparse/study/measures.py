@@ -7,12 +7,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .. import metrics
-from ..diagnostics import ess, rhat
-from ..masks import layer_sparsities, mask_sparsity
-from ..posterior.chain import Chain
-from ..posterior.ensemble import Ensemble
-from ..posterior.uncertainty import Uncertainty
+from ..method import metrics
+from ..method.diagnostics import ess, rhat
+from ..method.masks import layer_sparsities, mask_sparsity
+from ..method.posterior.chain import Chain
+from ..method.posterior.ensemble import Ensemble
+from ..method.posterior.uncertainty import Uncertainty
 from .reference import distances
 from .runs import Run
 from .study import Study

@@ -1,20 +1,24 @@
 """Mask methods: what tells one kind of sparse network from another."""
 
+import pkgutil
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from .. import masks
-from ..data import Split
-from ..masks import Mask
-from ..models import MLP
-from ..posterior.chain import Chain
-from ..pruning import prune
-from ..regrowth import RULES, Regrowth
-from ..training.trajectory import Rewire
+from ..method import masks
+from ..method.common.checks import check_choice
+from ..method.data.split import Split
+from ..method.masks import Mask
+from ..method.models import MLP
+from ..method.posterior.chain import Chain
+from ..method.pruning import prune
+from ..method.regrowth import RULES, Regrowth
+from ..method.training.trajectory import Rewire
 
 
 @dataclass(frozen=True)
@@ -105,3 +109,31 @@ _ALL = (
 PAPERS_METHODS = tuple(method.name for method in _ALL[:7])
 RANDOM = ("RLM(IPR)", "RLM(F)", "RGM")  # those of the paper's Figure 2, the strongest first
 METHODS = {method.name: method for method in _ALL}
+
+
+def find_method(method: str | MaskMethod) -> MaskMethod:
+    """One of the book's by its name, or a reader's: itself, or its import path, such as "mine:SNIP"."""
+    if isinstance(method, str) and ":" in method:
+        method = _imported(method)
+    if not isinstance(method, MaskMethod):
+        check_choice("method", method, METHODS)
+        return METHODS[method]
+    if METHODS.get(method.name, method) is not method:
+        raise ValueError(f"{method.name} is one of the book's methods. Give yours another name.")
+    return method
+
+
+def _imported(path: str) -> MaskMethod:
+    module, _, name = path.partition(":")
+    if str(Path.cwd()) not in sys.path:  # a command does not look there, and a worker needs it spelt out
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(
+            f"The method {path} cannot be imported ({error}). Define {name} in the module {module}, in a "
+            "file in the current folder or in an installed package."
+        ) from error
+    if not isinstance(found, MaskMethod):
+        raise ValueError(f'{path} is no MaskMethod. Define it as in {name} = MaskMethod("{name}", function).')
+    return found

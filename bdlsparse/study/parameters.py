@@ -6,9 +6,10 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
-from ..common.checks import check_choice
+from ..method.common.checks import check_choice
 
 PAGES_VARIABLE = "BDLSPARSE_FOR_PAGES"  # set while a notebook runs for the book
 
@@ -47,6 +48,19 @@ def _number_if_one(value: Any) -> Any:
         return as_number(value)
     except ValueError:
         return value
+
+
+def check_sparsity(value: Any) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) < 1):
+        raise ValueError(f"A sparsity is a fraction from 0 to below 1, such as 0.83 for 83%, not {value!r}.")
+
+
+def as_sparsities(value: Any, default: Iterable[float] = ()) -> list[float]:
+    """What `as_list` gives, if all of it is fractions."""
+    sparsities = as_list(value, default)
+    for sparsity in sparsities:
+        check_sparsity(sparsity)
+    return sparsities
 
 
 def as_temperature(value: Any, num_data: int) -> float:

@@ -1,20 +1,27 @@
-"""How large a study is: its data, schedules and pruning levels."""
+"""How large a study is: its data, schedules and rounds of pruning."""
 
+import math
 import os
 import zlib
 from dataclasses import dataclass, replace
 
 import torch
 
-from ..common.checks import check_choice
-from ..data import Data, Split, load_data
-from ..data.published import SOURCES
-from ..samplers import SGDSettings, SGHMCSettings
-from ..samplers.defaults import PAPERS
+from ..method.common.checks import check_choice
+from ..method.data.published import SOURCES
+from ..method.data.split import Data, Split
+from ..method.samplers import SGDSettings, SGHMCSettings
+from ..method.samplers.defaults import PAPERS
+from ..tables.reading.loading import load_data
 
 CIFAR = ("cifar10", "cifar100")
 DATASETS = ("fmnist", *CIFAR)
 DATASET_NAMES = {"fmnist": "Fashion-MNIST", "cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
+
+
+def whole_percent(sparsity: float) -> int:
+    """Rounded down, as in the paper, but so that 0.19999 is 20."""
+    return math.floor(100 * sparsity + 0.01)
 
 
 @dataclass(frozen=True)
@@ -26,15 +33,15 @@ class Profile:
     Attributes:
         sghmc: its `samples` is the budget that the chains of one ensemble share.
         fraction: what a round of pruning removes.
-        rounds: the rounds that give the paper's three sparsity levels.
+        rounds: the rounds that give the paper's three sparsities.
         temperatures: those that the chapters run unless told otherwise.
         cases: the sizes of a class-balanced part of the training and test data; None for all.
         shipped_subset: whether Fashion-MNIST means the 6,000 + 1,000 images in the package.
         random_methods: the random masks that the chapters run unless told otherwise.
         chain_counts: likewise, over how many chains they split the samples.
         repeats: likewise, how many chains in one mask they pool for the ESS.
-        retrain: whether a pruned level gets one more SGD run before its chain, as in the paper.
-        cold_lr: SGHMC's rate at T = 1/N and below, if it is not that of `sghmc`.
+        retrain: whether a pruned network gets one more SGD run before its chain, as in the paper.
+        cold_lr: SGHMC's learning rate at T = 1/N and below, if it is not that of `sghmc`.
     """
 
     name: str
@@ -55,6 +62,32 @@ class Profile:
         # A run is named before its mask is known, so no setting may wait for that.
         object.__setattr__(self, "sgd", self.sgd.filled(**PAPERS))
         object.__setattr__(self, "sghmc", self.sghmc.filled(**PAPERS))
+
+    @property
+    def sparsities(self) -> tuple[float, ...]:
+        """Those that its `rounds` reach, as fractions."""
+        return tuple(map(self.sparsity_after, self.rounds))
+
+    def sparsity_after(self, rounds: float) -> float:
+        """:meta private:"""
+        return 1 - (1 - self.fraction) ** rounds
+
+    def rounds_for(self, sparsity: float, *, whole: bool) -> float:
+        """The rounds of pruning that reach a sparsity. Unless they must be `whole`, they may have a fraction.
+
+        :meta private:
+        """
+        if sparsity == 0:
+            return 0
+        exact = math.log(1 - sparsity, 1 - self.fraction)
+        above, below = math.ceil(exact), max(1, math.floor(exact))
+        # The paper calls 95.6% "95%". So a round is also known by its whole percent, or by three digits.
+        if math.isclose(100 * sparsity, whole_percent(self.sparsity_after(above))):
+            return above
+        nearest = min(below, above, key=lambda rounds: abs(self.sparsity_after(rounds) - sparsity))
+        if whole or abs(self.sparsity_after(nearest) - sparsity) < 0.015 * (1 - sparsity):
+            return nearest
+        return round(exact, 6)
 
     def load(self, dataset: str, data_dir: str | None = None) -> Data:
         """The data that this profile trains and tests on."""
@@ -89,7 +122,7 @@ def _shortened(
         name,
         replace(paper.sgd, epochs=epochs, milestones=(max(1, 3 * epochs // 4),)),
         replace(paper.sghmc, burn_in=burn_in, samples=samples),
-        fraction=0.36,  # two of the paper's rounds in one, so the levels are the same
+        fraction=0.36,  # two of the paper's rounds in one, so the sparsities are the same
         rounds=(4, 5, 7),
         temperatures=(1.0,),
         cases=cases,

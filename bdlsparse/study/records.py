@@ -1,4 +1,4 @@
-"""The results that ship with the package, as CSV tables. Only `bdlsparse record` writes them."""
+"""Results as CSV tables: those that ship with the package, and a reader's own."""
 
 import json
 import os
@@ -11,20 +11,20 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.checks import check_choice
-from ..common.files import write_atomically
-from ..posterior.tensor_files import FileFormatError, NewerFormatError
+from ..method.common.checks import check_choice
+from ..method.common.files import write_atomically
+from ..method.posterior.tensor_files import FileFormatError, NewerFormatError
 from .labels import with_labels, without_labels
 from .parameters import environment
 from .runs import hash_of
 
 RECORDS_FOLDER = Path(__file__).with_name("recorded")
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # `bdlsparse record` sets it to a folder, in which a notebook's `offer` leaves its rows.
 OFFERS_VARIABLE = "BDLSPARSE_OFFERS"
 
 _RUN = ("dataset", "profile", "method", "inference", "rounds", "chains", "temperature", "seed")
-_ENTRY = ("dataset", "profile", "train_cases", "method", "inference", "rounds", "chains", "seed")
+_ENTRY = ("dataset", "profile", "train_cases", "method", "inference", "rounds", "chains", "epochs", "seed")
 _TIMING = ("dataset", "profile", "hardware", "work", "mask", "level", "implementation", "seed")
 IDENTITY = {  # the columns that tell one row of a table from another
     "metrics": _RUN,
@@ -52,18 +52,9 @@ IDENTITY = {  # the columns that tell one row of a table from another
     "export_timings": _TIMING,
 }
 _PROVENANCE = ("settings", "version", "hardware")
-_RESULT_COLUMNS = (
-    *_RUN,
-    "sparsity",
-    "lr",
-    "prior_precision",
-    "variant",
-    "accuracy",
-    "nll",
-    "ece",
-    "level",
-    "T",
-)
+_TEXT_COLUMNS = ("id", "data", "source", "method", "inference", "variant", "config", *_PROVENANCE)
+_SCORES = ("accuracy", "nll", "ece")
+_RESULT_COLUMNS = (*_RUN, "sparsity", "lr", "prior_precision", "variant", *_SCORES, "level", "T")
 
 Folder = str | os.PathLike[str] | None
 
@@ -82,8 +73,11 @@ def recorded_table(name: str, folder: Folder = None, *, variants: bool = False) 
     """A recorded table, such as "metrics" or "traces", with its series as lists.
 
     Rows of runs also have the `level` of sparsity, such as 83, and the temperature `T` as text: "1", "1/N",
-    or
-    "SGD" where nothing was sampled.
+    or "SGD" where nothing was sampled. `folder` is your own, such as a chapter's `results_dir`.
+
+    >>> metrics = recorded_table("metrics")
+    >>> sorted(set(metrics.query("dataset == 'fmnist' and method == 'IPR'")["level"]))
+    [83, 89, 95]
     """
     check_choice("table", name, IDENTITY)
     if folder and not Path(folder).is_dir():
@@ -100,15 +94,20 @@ def recorded_table(name: str, folder: Folder = None, *, variants: bool = False) 
         raise FileFormatError(f"{path} holds a damaged value ({error}). Restore it from git.") from error
 
 
-def offer(name: str, rows: pd.DataFrame) -> None:
-    """Hand rows to `bdlsparse record` if that is running the notebook. Otherwise do nothing."""
+def offer(name: str, rows: pd.DataFrame, folder: Folder = None) -> None:
+    """Save rows in a table in `folder`, and hand them to `bdlsparse record` if that runs the notebook.
+
+    Several processes can add to one folder at once. There, a row replaces an earlier one of the same run.
+    """
     check_choice("table", name, IDENTITY)
     if rows.empty:
         return
     if missing := [column for column in (*IDENTITY[name], *_PROVENANCE) if column not in rows]:
         raise ValueError(f"Rows for the table {name!r} need the columns {missing}. See Study.describe.")
-    if folder := os.environ.get(OFFERS_VARIABLE):
-        _write_text(Path(folder) / f"{name}-{uuid.uuid4().hex}.csv", _as_text(name, rows))
+    if folder:
+        _add_rows(name, _as_text(name, rows), Path(folder).expanduser(), replace=True)
+    if offers := os.environ.get(OFFERS_VARIABLE):
+        _write_text(Path(offers) / f"{name}-{uuid.uuid4().hex}.csv", _as_text(name, rows))
 
 
 def is_on_record(name: str, rows: pd.DataFrame, folder: Path) -> list[bool]:
@@ -132,27 +131,26 @@ def _as_text(name: str, rows: pd.DataFrame) -> pd.DataFrame:
 
 def add_offers(offers: Path, folder: Path, *, replace: bool = False) -> dict[str, tuple[int, int]]:
     """Add offered rows to the tables. Returns, for each table, the rows that were new and already there."""
+    counts = {}
+    for name in reversed(IDENTITY):  # the metrics last: if they are on record, so is the rest
+        if offered := [_read_text(path, name) for path in sorted(offers.glob(f"{name}-*.csv"))]:
+            counts[name] = _add_rows(name, pd.concat(offered, ignore_index=True).fillna(""), folder, replace)
+    return counts
+
+
+def _add_rows(name: str, rows: pd.DataFrame, folder: Path, replace: bool) -> tuple[int, int]:
+    """All is text, so that the rows that stay are not changed by a digit."""
     import filelock
 
-    counts = {}
+    path = folder / f"{name}.csv"
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / ".lock"):
-        for name in reversed(IDENTITY):  # the metrics last: if they are on record, so is the rest
-            offered = [_read_text(path, name) for path in sorted(offers.glob(f"{name}-*.csv"))]
-            if not offered:
-                continue
-            path, rows = folder / f"{name}.csv", pd.concat(offered, ignore_index=True).fillna("")
-            # As text, so that the rows that stay are not changed by a digit.
-            old = _read_text(path, name) if path.exists() else rows.iloc[:0]
-            rows = _with_clashes_as_variants(
-                rows, rows if replace else pd.concat([old, rows])
-            ).drop_duplicates("id")
-            known = int(rows["id"].isin(old["id"]).sum())
-            _write_text(
-                path, pd.concat([old, rows]).drop_duplicates("id", keep="last" if replace else "first")
-            )
-            counts[name] = len(rows) - known, known
-    return counts
+        old = _read_text(path, name) if path.exists() else rows.iloc[:0]
+        earlier = rows if replace else pd.concat([old, rows])
+        rows = _with_clashes_as_variants(rows, earlier).drop_duplicates("id")
+        known = int(rows["id"].isin(old["id"]).sum())
+        _write_text(path, pd.concat([old, rows]).drop_duplicates("id", keep="last" if replace else "first"))
+    return len(rows) - known, known
 
 
 def _with_clashes_as_variants(rows: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
@@ -180,6 +178,8 @@ def recording(folder: Path, *, replace: bool = False) -> Iterator[dict[str, tupl
 def _read_text(path: Path, name: str) -> pd.DataFrame:
     try:
         table = pd.read_csv(path, dtype=str, keep_default_na=False)
+        if name == "trials" and "epochs" not in table and "settings" in table:  # before format 3
+            table["epochs"] = table["settings"].str.removeprefix("epochs=")
         if missing := {"id", "format", *IDENTITY[name]} - set(table):
             raise ValueError(f"it lacks the columns {sorted(missing)}")
         newest = max(map(int, table["format"]), default=FORMAT_VERSION)
@@ -191,7 +191,7 @@ def _read_text(path: Path, name: str) -> pd.DataFrame:
 
 
 def _upgraded(table: pd.DataFrame) -> pd.DataFrame:
-    """Format 1 has no variants, and states the rate and the prior only within `settings`."""
+    """Format 1 has no variants, and states the learning rate and the prior only within `settings`."""
     if "inference" in table and "settings" in table and "prior_precision" not in table:
         chain = table["settings"].str.extract(r"SGHMC\(\d+, \d+, ([^,]+), [^,]+, ([^,]+),").fillna("")
         sgd = table["settings"].str.extract(r"SGD\(\d+, ([^,]+),").fillna("")
@@ -214,15 +214,7 @@ def _format_cell(value: Any) -> str:
 
 
 def _parse_column(column: pd.Series) -> pd.Series:
-    if column.name in (
-        "id",
-        "data",
-        "source",
-        "method",
-        "inference",
-        "variant",
-        *_PROVENANCE,
-    ):  # a hash may look like a number
+    if column.name in _TEXT_COLUMNS:  # a hash may look like a number
         return column
     if column.str.startswith("[").any():
         return column.map(lambda cell: json.loads(cell or "[]"))

@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..common.checks import check_choice
-from ..data import Data
-from ..masks import Mask, full_mask, unflatten
-from ..models import MLP200
+from ..method.common.checks import check_choice
+from ..method.data.split import Data
+from ..method.masks import Mask, full_mask, unflatten
+from ..method.models import MLP200
 from .profiles import get_profile
 from .records import recorded_table
 

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import re
+from ast import literal_eval
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
-from ..samplers import Sampler, SGDSettings
-from ..samplers.defaults import OPEN, PAPERS
+from ..method.samplers import Sampler, SGDSettings
+from ..method.samplers.defaults import OPEN, PAPERS
 from .methods import MaskMethod
 
 CONTROL = "OPT-long"  # the inference of a row from `Study.control`
@@ -33,6 +35,7 @@ _ALWAYS_STATED = {
         "batch_size",
     ),
 }
+_IN_WORDS = re.compile(r"\b(SGD|SGHMC|SGLD)(\((?:[^()]|\([^()]*\))*\))?((?: \w+=\S+)*)")
 
 
 def stated(settings: SGDSettings | Sampler) -> dict[str, Any]:
@@ -50,6 +53,16 @@ def in_words(settings: SGDSettings | Sampler) -> str:
     always = _ALWAYS_STATED.get(settings.name, ())
     listed = tuple(values.pop(name) for name in always) or ""
     return " ".join([f"{settings.name}{listed}", *(f"{name}={value!r}" for name, value in values.items())])
+
+
+def from_words(text: str) -> dict[str, dict[str, Any]]:
+    """For each name in `text`, such as "SGD", the settings that `in_words` wrote there."""
+    found = {}
+    for name, listed, others in _IN_WORDS.findall(text):
+        values = dict(zip(_ALWAYS_STATED[name], literal_eval(listed), strict=True)) if listed else {}
+        pairs = (pair.split("=") for pair in others.split())
+        found[name] = values | {key: literal_eval(value) for key, value in pairs}
+    return found
 
 
 def hash_of(description: Any) -> str:
@@ -93,7 +106,7 @@ class Run:
     setup: Setup
     stage: str
     method: str
-    rounds: int
+    rounds: float  # a fraction only for a mask that needs no pruning
     fraction: float
     settings: SGDSettings | Sampler
     seed: int
@@ -101,6 +114,8 @@ class Run:
     masker: MaskMethod | None = field(default=None, compare=False)
     code: str = ""  # the fingerprint of a user's own mask method or sampler
     is_control: bool = False  # only a label: its settings tell it apart
+    draw: int = field(default=0, compare=False)  # also labels: the seed derives from these two
+    repeat: int = field(default=0, compare=False)
 
     def __repr__(self) -> str:
         level = f" at {self.sparsity:.1%}" if self.rounds else ""
@@ -117,6 +132,11 @@ class Run:
     def sparsity(self) -> float:
         """The nominal one. Whole weights are pruned, so the true fraction differs in the sixth digit."""
         return 1 - (1 - self.fraction) ** self.rounds
+
+    @property
+    def start(self) -> "Run":
+        """The SGD run that was the first in this run's mask."""
+        return self.parent.start if self.parent and self.stage == "continue" else self
 
     @property
     def samples(self) -> int:

@@ -1,28 +1,30 @@
 """The measures of one prediction, with what is needed to compare it with another on the same test set."""
 
 import math
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..metrics import accuracy, ece, nll
+from ..method.metrics import accuracy, ece, nll
+from ..method.posterior.uncertainty import sharpened
 
 METRICS = {"accuracy": accuracy, "nll": nll, "ece": ece}
 JACKKNIFE_BLOCKS = 20
 
 
-def sharpened(probabilities: Tensor, exponent: float) -> Tensor:
-    """Raised to a power and normalised: temperature scaling (Guo et al., 2017), of a finished prediction."""
-    return (exponent * probabilities.double().clamp(min=1e-38).log()).softmax(dim=1)
-
-
 def best_exponent(probabilities: Tensor, labels: Tensor) -> float:
-    """The one for `sharpened` that gives these cases the lowest NLL. Above 1, they were underconfident."""
+    """Temperature scaling (Guo et al., 2017): the exponent that gives these cases the lowest NLL."""
     from scipy.optimize import minimize_scalar
 
+    probabilities = _in_full_precision(probabilities)
     found = minimize_scalar(lambda log: nll(sharpened(probabilities, math.exp(log)), labels), bounds=(-2, 2))
     return math.exp(found.x)
+
+
+def _in_full_precision(probabilities: Tensor) -> Tensor:
+    return probabilities.double().clamp(min=1e-38)
 
 
 def held_out_scores(
@@ -30,7 +32,7 @@ def held_out_scores(
 ) -> dict[str, float | list[float]]:
     """From each part's probabilities and labels: the held-out NLL, and the test NLL once recalibrated."""
     exponent = best_exponent(*held_out)
-    after = score(sharpened(test[0], exponent), test[1])
+    after = score(sharpened(_in_full_precision(test[0]), exponent), test[1])
     return {
         "held_out_nll": nll(*held_out),
         "exponent": exponent,
@@ -52,4 +54,18 @@ def score(probabilities: Tensor, labels: Tensor) -> dict[str, Any]:
     ]
     return scores | {
         f"{name}_jackknife": [metric(*rest) for rest in rests] for name, metric in METRICS.items()
+    }
+
+
+def training_costs(members: Iterable[Mapping[Hashable, tuple[int, float]]]) -> dict[str, float]:
+    """An ensemble's, from the epochs and the seconds of each run that each of its members needs.
+
+    A run that several members need counts once. The wall clock gives every member a core of its own.
+    """
+    members = list(members)
+    runs = {key: cost for member in members for key, cost in member.items()}
+    return {
+        "train_epochs": sum(epochs for epochs, _ in runs.values()),
+        "train_seconds": sum(seconds for _, seconds in runs.values()),
+        "wall_seconds": max(sum(seconds for _, seconds in member.values()) for member in members),
     }

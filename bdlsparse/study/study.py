@@ -12,15 +12,16 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..backends.select import Task, choose_backend
-from ..common.active_weights import Support
-from ..common.checks import check_choice, check_count
-from ..common.files import default_folder
-from ..data import Data, Split
-from ..models import build_model
-from ..posterior.chain import Chain
-from ..posterior.ensemble import Ensemble
-from ..samplers import Sampler
+from ..method.backends.select import Task, choose_backend
+from ..method.common.active_weights import Support
+from ..method.common.checks import check_choice, check_count
+from ..method.common.files import default_folder
+from ..method.data.split import Data, Split
+from ..method.models import build_model
+from ..method.posterior.chain import Chain
+from ..method.posterior.ensemble import Ensemble
+from ..method.samplers import Sampler
+from . import configuration
 from .execution import estimate
 from .execution.cache import Cache
 from .execution.pools import default_workers, has_gpu
@@ -29,18 +30,24 @@ from .execution.worker import Worker, measure, reproducibly
 from .fingerprints import fingerprint
 from .labels import labels_of
 from .methods import MaskMethod
-from .parameters import as_list, as_number, as_temperature, check_parameters
-from .planning import SAMPLERS, Planner
+from .parameters import as_list, as_number, as_sparsities, as_temperature, check_parameters
+from .planning import HIGHEST_SPARSITY, SAMPLERS, Planner
 from .profiles import DATASETS, Profile, get_profile
 from .provenance import code_version, hardware
-from .runs import Run, Setup, in_words, with_ancestors
-from .scores import METRICS, held_out_scores, score
+from .runs import Run, Setup, in_words
+from .scores import METRICS, held_out_scores, score, training_costs
 
 Pooled = Run | Sequence[Run]
 
 
 class Study(Planner):
     """Describes runs with `sgd` and `sghmc`, and computes them with `compute`, `evaluate` or `chain`.
+
+    >>> study = Study("fmnist", "smoke")
+    >>> network = study.sgd("RLM(F)", 0.83)
+    >>> rows = study.evaluate([network, study.sghmc(network)])
+    >>> rows[["method", "inference", "samples"]].to_numpy().tolist()
+    [['RLM(F)', 'OPT', 1], ['RLM(F)', 'SGHMC', 10]]
 
     Args:
         dataset: "fmnist" (with MLP200), "cifar10" or "cifar100" (with ResNet20).
@@ -57,8 +64,8 @@ class Study(Planner):
         hold_out: the share of the training cases to keep from training, as `held_out`, the same for every
             seed. Rows then also have the `held_out_nll`, to choose by, and the test set's `recalibrated_nll`.
         lr, prior_precision: those of every chain, in place of the profile's.
-        temperatures, levels: those that a chapter runs, the second in rounds of pruning; by default the
-            profile's. They become lists, and attributes of the same names.
+        temperatures, sparsities: those that a chapter runs; by default the profile's. They become lists, and
+            attributes of the same names. Sparsities are fractions, as `sgd` describes.
         checkpoint_seconds: the most work that an interruption can cost a run, give or take an epoch.
     """
 
@@ -79,7 +86,7 @@ class Study(Planner):
         lr: float | str | None = None,
         prior_precision: float | str | None = None,
         temperatures: Any = None,
-        levels: Any = None,
+        sparsities: Any = None,
         checkpoint_seconds: float = 60,
     ) -> None:
         check_choice("data set", dataset, DATASETS)
@@ -87,7 +94,7 @@ class Study(Planner):
         self.profile = profile if isinstance(profile, Profile) else get_profile(profile, dataset)
         self.seed = _whole("seed", seed, minimum=0)
         self.temperatures = as_list(temperatures, default=self.profile.temperatures)
-        self.levels = as_list(levels, default=self.profile.rounds)
+        self.sparsities = as_sparsities(sparsities, default=self.profile.sparsities)
         self._chain_defaults = {"lr": lr, "prior_precision": prior_precision}
         runs_on = _resolve_device(device, dataset, scheduler or None)
         self.device = "cpu" if scheduler else runs_on  # for what a notebook computes itself
@@ -194,11 +201,10 @@ class Study(Planner):
                 f"These chains have {probabilities.shape[1]} classes, so they are not of {self.dataset}."
             )
         sparsity = sum(chain.sparsity for chain in ensemble.chains) / len(ensemble.chains)
-        seconds = [chain.trace["seconds"].sum(skipna=False) for chain in ensemble.chains]
         row = self.describe(self.sgd()) | {
             "method": getattr(method, "name", method),
             "inference": inference,
-            "rounds": round(math.log(max(1 - sparsity, 1e-9), 1 - self.profile.fraction)),
+            "rounds": self.profile.rounds_for(min(sparsity, HIGHEST_SPARSITY), whole=False),
             "sparsity": sparsity,
             "chains": len(ensemble.chains),
             "temperature": math.nan
@@ -206,13 +212,16 @@ class Study(Planner):
             else as_temperature(temperature, len(self.data.train)),
             "lr": math.nan,
             "settings": f"chains({fingerprint([chain.values for chain in ensemble.chains])})",
+            "config": "",
             "version": code_version(),
             "hardware": hardware(self.device),
             "samples": len(ensemble),
             "diverged": 0,
         }
-        epochs = sum(len(chain.history) for chain in ensemble.chains)
-        costs = {"train_epochs": epochs, "train_seconds": sum(seconds), "wall_seconds": max(seconds)}
+        costs = training_costs(
+            {place: (len(chain.history), chain.trace["seconds"].sum(skipna=False))}
+            for place, chain in enumerate(ensemble.chains)
+        )
         return pd.DataFrame(
             [row | labels_of(row) | sizes | costs | self._scores(probabilities, lambda: ensemble)]
         )
@@ -226,7 +235,7 @@ class Study(Planner):
         is_resized = first.masker and first.masker.resize
         variants = dict.fromkeys(self._variant(run, chain) for run in members)
         settings = [
-            in_words(first.settings if first.is_control else profile.sgd),
+            in_words(first.start.settings),
             f"prune({profile.fraction})",
             *(["bfloat16"] if self._setup.backend == "mixed" else []),
             *([in_words(chain)] if chain else []),
@@ -238,7 +247,7 @@ class Study(Planner):
             "method": " + ".join(dict.fromkeys(run.method for run in members)),
             "inference": first.inference,
             "rounds": first.rounds,
-            # Narrow has no mask, and is listed at the level whose size it matches.
+            # Narrow has no mask, and is listed at the sparsity whose size it matches.
             "sparsity": first.sparsity if is_resized else notes.get("sparsity", first.sparsity),
             "chains": len(members),
             "temperature": chain.temperature if chain else math.nan,
@@ -251,6 +260,7 @@ class Study(Planner):
             "data": self._setup.data[:12],
             "source": self.data.source,
             "settings": " ".join(settings),
+            "config": configuration.as_text(profile, members, self._setup.backend, len(self.held_out or ())),
             "version": notes.get("version") or code_version(),
             "hardware": notes.get("hardware") or hardware(),
         }
@@ -295,13 +305,9 @@ class Study(Planner):
         if not sound:
             return row | dict.fromkeys(METRICS, math.nan)
         probabilities, sizes = self._worker.prediction(sound)
-        needed = with_ancestors(sound)
-        seconds = {key: self._seconds(run) for key, run in needed.items()}
-        costs = {
-            "train_epochs": sum(run.settings.epochs for run in needed.values()),
-            "train_seconds": sum(seconds.values()),
-            "wall_seconds": max(sum(seconds[step.key] for step in run.lineage()) for run in sound),
-        }
+        costs = training_costs(
+            {step.key: (step.settings.epochs, self._seconds(step)) for step in run.lineage()} for run in sound
+        )
         return row | sizes | costs | self._scores(probabilities, lambda: self.ensemble(sound))
 
     def _scores(self, probabilities: Tensor, ensemble: Callable[[], Ensemble]) -> dict[str, Any]:

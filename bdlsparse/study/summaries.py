@@ -19,6 +19,10 @@ def summary(
     The interval is the scorecard's, and is unbounded for one seed. A list of measures gives their means
     alone.
 
+    >>> rows = pd.DataFrame({"method": "mine", "seed": [0, 1, 2], "nll": [0.30, 0.31, 0.32]})
+    >>> summary(rows, "nll", by="method").round(3).to_dict("records")
+    [{'nll': 0.31, 'low': 0.285, 'high': 0.335, 'seeds': 3}]
+
     Args:
         by: the columns that make a group. Within one, each seed may have only one row.
         minus: rows to subtract from those of their group, paired by seed and test case.

@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 import traitlets
 
-from ..data.formats import FMNIST_CLASSES
-from ..data.split import Split
-from ..posterior.ensemble import Ensemble
-from ..posterior.predictive import Predictive
+from ..method.data.formats import FMNIST_CLASSES
+from ..method.data.split import Split
+from ..method.posterior.ensemble import Ensemble
+from ..method.posterior.predictive import Predictive
 from ..scorecard.grid import CONTESTANTS, MEASURES, cells_of, chosen_cells, recorded_grid
 from ..study import on_record
 from .style import dataset_labels, source_of, temperature_labels

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from ..diagnostics import acf
+from ..method.diagnostics import acf
 from ..study import on_record
 from ..study.methods import RANDOM
 from ..study.runs import CONTROL

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 import traitlets
 
-from ..masks import EmptyLayerWarning, erdos_renyi_mask
-from ..models import MLP
+from ..method.masks import EmptyLayerWarning, erdos_renyi_mask
+from ..method.models import MLP
 from .widget import Explorer, joined
 
 SIZES = [2, 32, 32, 2]

@@ -10,7 +10,7 @@ import anywidget
 import pandas as pd
 import traitlets
 
-from ..common.checks import check_choice
+from ..method.common.checks import check_choice
 from .style import COLOURS, looks_of
 
 

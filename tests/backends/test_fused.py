@@ -8,10 +8,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from toys import cases, mlp
 
 import bdlsparse as bs
-from bdlsparse.backends import fused
+from bdlsparse.method.backends import fused
+from bdlsparse.method.training.trajectory import Trajectory
 from bdlsparse.samplers import SGHMCSettings
 from bdlsparse.study.execution.worker import reproducibly
-from bdlsparse.training.trajectory import Trajectory
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU: the CUDA path is not tested here")
 IMAGES = replace(cases(20, (3, 8, 8)), crop_fill=(0.0,) * 3)  # two whole batches, and a short one

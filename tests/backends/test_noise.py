@@ -6,7 +6,7 @@ from scipy import stats
 from toys import cases
 
 import bdlsparse as bs
-from bdlsparse.backends.simd.noise import fill_normal, threefry
+from bdlsparse.method.backends.simd.noise import fill_normal, threefry
 
 
 @numba.njit

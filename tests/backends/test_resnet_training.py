@@ -13,11 +13,11 @@ from torch.nn.functional import cross_entropy
 from toys import ROOT, cases, python
 
 import bdlsparse as bs
-from bdlsparse.backends.simd.vectors import LANES
-from bdlsparse.backends.sparse_resnet.training import SparseResNetEngine
-from bdlsparse.common.active_weights import Support
+from bdlsparse.method.backends.simd.vectors import LANES
+from bdlsparse.method.backends.sparse_resnet.training import SparseResNetEngine
+from bdlsparse.method.common.active_weights import Support
+from bdlsparse.method.training.trajectory import Trajectory
 from bdlsparse.samplers import SGHMCSettings
-from bdlsparse.training.trajectory import Trajectory
 
 IMAGES = replace(cases(21, (3, 32, 32)), crop_fill=(0.0,) * 3)  # a whole batch of 16, and a short one
 SPARSITIES = [0, 0.5, 0.7, 0.83, 0.96, 0.999]  # the first two multiply by Winograd's method

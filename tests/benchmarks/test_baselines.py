@@ -2,13 +2,13 @@
 
 import pytest
 import torch
+from bdlsparse.method.samplers.hmc import HMCSettings
 from toys import cases, chain_of, mlp
 
 import bdlsparse as bs
 from bdlsparse.benchmarks import baselines, timing
-from bdlsparse.common.seeding import seeded
-from bdlsparse.samplers.hmc import HMCSettings
-from bdlsparse.training.hamiltonian import HamiltonianRun
+from bdlsparse.method.common.seeding import seeded
+from bdlsparse.method.full_batch.hmc import HamiltonianRun
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,12 @@ from types import SimpleNamespace
 import jupytext
 import pytest
 import yaml
+from bdlsparse.viz.pages import mend_buttons
 from PIL import Image
 from toys import ROOT
 
 from bdlsparse.cli.address import repository_address, with_address, with_launch_buttons
 from bdlsparse.cli.book import FOLDING_TAGS
-from bdlsparse.viz.pages import mend_buttons
 
 NOTEBOOKS = sorted({path.with_suffix(".ipynb") for path in (ROOT / "notebooks").glob("*.*py*")})
 

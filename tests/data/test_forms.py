@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from toys import cases, chain_of, mlp
 
 import bdlsparse as bs
-from bdlsparse.data.user import delimited
+from bdlsparse.tables.reading import delimited
 
 random = np.random.default_rng(0)
 FRAME = pd.DataFrame(

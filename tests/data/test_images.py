@@ -10,7 +10,8 @@ from PIL import Image
 from toys import write_class_folders
 
 import bdlsparse as bs
-from bdlsparse.data.user import pictures, warnings_and_limits
+from bdlsparse.method.data import warnings_and_limits
+from bdlsparse.tables.reading import pictures
 
 random = np.random.default_rng(0)
 X, Y = random.integers(256, size=(20, 6, 5, 3), dtype=np.uint8), np.arange(20) % 2

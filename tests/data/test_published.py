@@ -13,7 +13,7 @@ import torchvision
 from toys import ROOT, write_class_folders
 
 import bdlsparse as bs
-from bdlsparse.data import formats, published
+from bdlsparse.method.data import formats, published
 
 random = np.random.default_rng(0)
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from toys import chain_of
 
 import bdlsparse as bs
-from bdlsparse.data.user import pictures
+from bdlsparse.tables.reading import pictures
 
 pytestmark = pytest.mark.filterwarnings("error::bdlsparse.DataWarning")
 random = np.random.default_rng(0)

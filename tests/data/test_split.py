@@ -9,7 +9,7 @@ from torchvision.transforms import functional
 from toys import cases
 
 import bdlsparse as bs
-from bdlsparse.common.seeding import seeded
+from bdlsparse.method.common.seeding import seeded
 
 
 def test_augmentation_is_uniform_over_torchvisions_flips_and_crops():

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
 import bdlsparse as bs
-from bdlsparse.data.user import numerals, warnings_and_limits
+from bdlsparse.method.data import warnings_and_limits
+from bdlsparse.tables.reading import numerals
 
 random = np.random.default_rng(0)
 FRAME = pd.DataFrame(

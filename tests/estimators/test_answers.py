@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import bdlsparse as bs
-from bdlsparse.data.user.ranges import are_wild
 from bdlsparse.estimators import SparseBayesClassifier, SparseBayesRegressor
-from bdlsparse.estimators.plan import plan_for
+from bdlsparse.method.data.ranges import are_wild
+from bdlsparse.tables.model.plan import plan_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::bdlsparse.DataWarning")
 

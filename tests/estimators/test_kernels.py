@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.distributions import Categorical, MixtureSameFamily, Normal
 
-from bdlsparse.backends.simd.tiles import aligned_zeros
-from bdlsparse.backends.simd.vectors import TILE
-from bdlsparse.backends.sparse_mlp import table_kernels
-from bdlsparse.estimators.sampler import BATCH, Batches
-from bdlsparse.likelihoods import COMPONENTS, SQUARED_ERROR_SHARE
+from bdlsparse.method.backends.simd.tiles import aligned_zeros
+from bdlsparse.method.backends.simd.vectors import TILE
+from bdlsparse.method.likelihoods import COMPONENTS, SQUARED_ERROR_SHARE
+from bdlsparse.tables.model import kernels
+from bdlsparse.tables.model.sampler import BATCH, Batches
 
 
 @given(st.integers(0, 999), st.floats(0.01, 0.5), st.floats(0.01, 2))
@@ -25,9 +25,9 @@ def test_the_mixtures_loss_and_gradient_are_pytorchs(seed, floor, variance):
     nll, squares = -mixture.log_prob(y.double()).sum(), (mixture.mean - y).square().sum()
     ((1 - SQUARED_ERROR_SHARE) * nll + SQUARED_ERROR_SHARE * squares / (2 * variance)).backward()
 
-    scratch, slopes = aligned_zeros(table_kernels.MIXTURE_SCRATCH), aligned_zeros(outputs.numel())
+    scratch, slopes = aligned_zeros(kernels.MIXTURE_SCRATCH), aligned_zeros(outputs.numel())
     scratch[-TILE:] = y
-    found = table_kernels.mixture_loss(outputs.numpy().ravel(), floor, variance, scratch, slopes)
+    found = kernels.mixture_loss(outputs.numpy().ravel(), floor, variance, scratch, slopes)
     assert found == pytest.approx((nll.item(), squares.item()), rel=1e-4)
     np.testing.assert_allclose(slopes.reshape(outputs.shape), leaves.grad, rtol=2e-3, atol=1e-3)
 
@@ -35,11 +35,11 @@ def test_the_mixtures_loss_and_gradient_are_pytorchs(seed, floor, variance):
 def test_the_step_samples_a_gaussian_posterior_whatever_its_curvature():
     """Each coordinate sees one observation of 2, so that its posterior is known."""
     random, precisions = np.random.default_rng(0), np.repeat([0, 3, 99], 200).astype(np.float32)
-    coordinates = table_kernels.Coordinates(*(aligned_zeros(len(precisions)) for _ in range(3)))
+    coordinates = kernels.Coordinates(*(aligned_zeros(len(precisions)) for _ in range(3)))
     draws = []
     for step in range(4000):
         gradient = precisions * (coordinates.values - 2)
-        table_kernels.move(coordinates, gradient, random.standard_normal(600, np.float32), 0.004, step)
+        kernels.move(coordinates, gradient, random.standard_normal(600, np.float32), 0.004, step)
         draws.append(coordinates.values.copy())
     for precision, values in zip((0, 3, 99), np.split(np.array(draws[1000:]), 3, axis=1), strict=True):
         deviation = (1 + precision) ** -0.5

@@ -6,8 +6,8 @@ import pytest
 from toys import ROOT
 
 import bdlsparse as bs
+from bdlsparse.method.samplers.defaults import PAPERS
 from bdlsparse.samplers import SGDSettings, SGHMCSettings
-from bdlsparse.samplers.defaults import PAPERS
 from bdlsparse.study import on_record, recorded_table, summary
 from bdlsparse.study.runs import in_words
 

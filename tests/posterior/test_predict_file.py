@@ -135,7 +135,7 @@ def test_a_long_file_is_predicted_in_pieces_and_a_lack_of_memory_is_explained(fo
     pd.concat([FRAME] * 20).to_csv("long.csv", index=False)
     posterior = bs.Ensemble.load("posterior.safetensors")
     whole = posterior.predict_file("long.csv")
-    monkeypatch.setattr("bdlsparse.posterior.ensemble.VALUES_AT_ONCE", 1)
+    monkeypatch.setattr("bdlsparse.method.posterior.ensemble.VALUES_AT_ONCE", 1)
     pd.testing.assert_frame_equal(posterior.predict_file("long.csv"), whole, atol=1e-6)
     monkeypatch.setattr(bs.Ensemble, "predict_file", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
     assert main(["predict", "posterior.safetensors", "long.csv"]) == 1

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from toys import FIXTURES, cases, chain_of, mlp, noisy_net, python
 
 import bdlsparse as bs
-from bdlsparse.posterior import packing
+from bdlsparse.method.posterior import packing
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from sklearn.metrics import brier_score_loss
 from toys import cases, chain_of, mlp
 
 import bdlsparse as bs
-from bdlsparse.posterior.uncertainty import decompose
+from bdlsparse.method.posterior.uncertainty import decompose
 
 
 @given(st.integers(1, 6), st.integers(2, 5), st.floats(0, 200))

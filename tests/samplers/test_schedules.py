@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from toys import FIXTURES, cases, chain_of, mlp, noisy_net
 
 import bdlsparse as bs
+from bdlsparse.method.training.trajectory import Trajectory
 from bdlsparse.samplers import SGHMCSettings
-from bdlsparse.training.trajectory import Trajectory
 
 
 @pytest.mark.parametrize("make", [mlp, noisy_net])

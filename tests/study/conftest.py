@@ -1,6 +1,6 @@
 import pytest
 
-from bdlsparse.training.trajectory import Trajectory
+from bdlsparse.method.training.trajectory import Trajectory
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import torch
 from toys import FIXTURES, cases, python, tiny_study
 
 import bdlsparse as bs
+from bdlsparse.method.training.trajectory import Trajectory
 from bdlsparse.study import DivergenceWarning, Study, get_profile
 from bdlsparse.study.execution.cache import DamagedCacheWarning
 from bdlsparse.study.execution.worker import Worker, prediction_key
 from bdlsparse.study.methods import PAPERS_METHODS
-from bdlsparse.training.trajectory import Trajectory
 
 
 def test_ladders_starts_and_chains_are_each_computed_once(tmp_path, epochs_run):

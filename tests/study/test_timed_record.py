@@ -13,9 +13,9 @@ from toys import wait_until
 
 import bdlsparse as bs
 from bdlsparse.cli import main, timed_record
+from bdlsparse.method.training.trajectory import Trajectory
 from bdlsparse.study import Study, agenda, recorded_table
 from bdlsparse.study.execution import networks
-from bdlsparse.training.trajectory import Trajectory
 
 TIMES = ["train_seconds", "wall_seconds", "predict_seconds"]
 

@@ -11,10 +11,10 @@ import filelock
 import torch
 from torch import Tensor
 
-from ...data import Data, Split
-from ...posterior import storage, tensor_files
-from ...posterior.chain import Chain
-from ...posterior.tensor_files import FileFormatError, NewerFormatError
+from ...method.data.split import Data, Split
+from ...method.posterior import storage, tensor_files
+from ...method.posterior.chain import Chain
+from ...method.posterior.tensor_files import FileFormatError, NewerFormatError
 from ..provenance import code_version, hardware
 from ..runs import Run
 

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ...data import Data
-from ...masks import EmptyLayerWarning, random_global_mask
-from ...models import build_model
-from ...samplers import Sampler
-from ...training.trajectory import Trajectory
+from ...method.data.split import Data
+from ...method.masks import EmptyLayerWarning, random_global_mask
+from ...method.models import build_model
+from ...method.samplers import Sampler
+from ...method.training.trajectory import Trajectory
 from ..runs import Run
 from .worker import reproducibly
 
@@ -29,7 +29,7 @@ class EstimateGivenError(Exception):
 
 def core_seconds(epochs_left: Mapping[Run, int], data: Data, device: str) -> dict[Run, float]:
     """Each run's remaining time on one worker."""
-    timed: dict[tuple[str, int], float] = {}
+    timed: dict[tuple[str, float], float] = {}
     seconds = {}
     for run, epochs in epochs_left.items():
         alike = run.inference, run.rounds if run.setup.backend == "sparse" else 0

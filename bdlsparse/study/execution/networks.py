@@ -6,15 +6,15 @@ a copy of the cache's file in the subfolder `checkpoints`, and stays only while 
 
 import warnings
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 from threading import Event, Lock, Thread
 from typing import TYPE_CHECKING
 
-from ...common.files import write_atomically
-from ...data import Data
-from ...data.user.preprocessing import describe_preprocessing
-from ...posterior import storage, tensor_files
+from ...method.common.files import write_atomically
+from ...method.data.preprocessing import describe_preprocessing
+from ...method.data.split import Data
+from ...method.posterior import storage, tensor_files
+from ..profiles import whole_percent
 from ..runs import Run, with_ancestors
 from .cache import Cache
 
@@ -99,13 +99,11 @@ class Keeper:
 
 def _name_of(study: "Study", run: Run) -> str:
     """Such as cifar10-seed0-RLM-F-83-draw1."""
-    start = next(step for step in reversed(run.lineage()) if step.stage != "continue")
-    draw = next(draw for draw in count() if study.sgd(run.method, run.rounds, draw=draw).seed == start.seed)
     parts = [study.dataset, f"seed{study.seed}", run.method.replace("(", "-").replace(")", "")]
     if run.rounds:
-        parts.append(str(int(100 * run.sparsity + 0.01)))  # so that 0.19999 is 20
-    if draw:
-        parts.append(f"draw{draw}")
+        parts.append(str(whole_percent(run.sparsity)))
+    if run.draw:
+        parts.append(f"draw{run.draw}")
     return "-".join(parts)
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from ...common.progress import progress_bar
+from ...method.common.progress import progress_bar
 from ..runs import Run, with_ancestors
 from . import pools
 from .pools import Job, Slot

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ...common.seeding import seeded
-from ...common.stopwatch import Stopwatch
-from ...data import Data
-from ...masks import EmptyLayerWarning, Mask, check_mask, maskable_weights
-from ...models import build_model
-from ...posterior.chain import Chain
-from ...posterior.ensemble import Ensemble
-from ...posterior.storage import Stored
-from ...samplers import Sampler
-from ...training.trajectory import DivergenceError, Trajectory
+from ...method.common.seeding import seeded
+from ...method.common.stopwatch import Stopwatch
+from ...method.data.split import Data
+from ...method.masks import EmptyLayerWarning, Mask, check_mask, maskable_weights
+from ...method.models import build_model
+from ...method.posterior.chain import Chain
+from ...method.posterior.ensemble import Ensemble
+from ...method.posterior.storage import Stored
+from ...method.samplers import Sampler
+from ...method.training.trajectory import DivergenceError, Trajectory
 from ..methods import Parent
 from ..runs import Run, hash_of
 from .cache import Cache
@@ -144,8 +144,10 @@ class Worker:
 
 def _exact_sparsity(run: Run, model: nn.Module) -> float:
     """Each round prunes whole weights, and every method must keep exactly as many as pruning does."""
+    if run.rounds % 1:
+        return round(run.sparsity, 5)
     kept = weights = sum(weight.numel() for weight in maskable_weights(model).values())
-    for _ in range(run.rounds):
+    for _ in range(int(run.rounds)):
         kept = round(kept * (1 - run.fraction))
     return 1 - kept / weights
 

@@ -1,1 +1,0 @@
-"""Readers of a user's tables, arrays and images, and their preprocessing."""

@@ -1,0 +1,1 @@
+"""Data held as tensors, and the paper's data sets."""

@@ -1,0 +1,1 @@
+"""HMC and MCLMC, a file each. They take every gradient on all the training data."""

@@ -1,0 +1,1 @@
+"""The one model and sampler for tables of every size, and the scikit-learn estimators around them."""

@@ -1,0 +1,1 @@
+"""Reading tables, arrays and images as people save them."""
