@@ -4,10 +4,13 @@ BIN := .venv/bin
 # Modules are compiled as they are first used. If that were not kept, every process would take seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: book test test-lowest lint notebooks clean
+.PHONY: book lab test test-lowest lint notebooks clean
 
 book: .venv/installed  ## execute every notebook, then build _build/html
 	$(BIN)/bdlsparse book --profile $(PROFILE)
+
+lab: .venv/installed  ## open the chapters in JupyterLab
+	$(BIN)/jupyter lab notebooks
 
 test: lint  ## the linters, pytest, and nbval over every notebook at the smoke profile
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests --nbval-lax notebooks

@@ -1,4 +1,4 @@
-"""The benchmarks whose contestants need setting up. Each times the given masks, and returns `race`'s rows."""
+"""The benchmarks whose candidates need setting up. Each times the given masks, and returns `race`'s rows."""
 
 import copy
 import importlib.util
@@ -26,12 +26,12 @@ from ..method.samplers.mclmc import MCLMCSettings
 from ..method.training import sample_sghmc, train_sgd
 from ..study import Study, hardware
 from . import baselines, exported
-from .timing import Entrant, race
+from .timing import Candidate, race
 
 Masks = Mapping[tuple[str, float], Mask]  # by "pruned" or "random", and the sparsity level
-Calls = dict[Entrant, Callable[[], object]]
+Calls = dict[Candidate, Callable[[], object]]
 _QUIET: dict[str, Any] = {"seed": 0, "progress": False}
-Predictors = Mapping[Entrant, Callable[[Tensor], object]]
+Predictors = Mapping[Candidate, Callable[[Tensor], object]]
 
 
 def brief_ensemble(model: nn.Module, train: Split, mask: Mask, samples: int, chains: int = 1) -> Ensemble:
@@ -47,7 +47,7 @@ def race_predictions(
     """`race`, for functions of the inputs `x`."""
 
     def on_x(predictors: Predictors) -> Calls:
-        return {entrant: partial(predict, x) for entrant, predict in predictors.items()}
+        return {candidate: partial(predict, x) for candidate, predict in predictors.items()}
 
     return race(work, on_x(baselines), on_x(others), rounds=rounds)
 
@@ -208,6 +208,6 @@ def race_workers(study: Study) -> pd.DataFrame:
             return time.perf_counter() - started
 
     alone, together = seconds_on(1), seconds_on(study.workers)
-    entrant = {"work": "scaling", "implementation": f"a study on {study.workers} workers", "mask": "random"}
+    candidate = {"work": "scaling", "implementation": f"a study on {study.workers} workers", "mask": "random"}
     timed = {"level": 89, "seconds": together, "speed_up": alone / together, "speed_ups": [alone / together]}
-    return pd.DataFrame([entrant | timed])
+    return pd.DataFrame([candidate | timed])

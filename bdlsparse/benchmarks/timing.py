@@ -15,7 +15,7 @@ from ..method.common.progress import progress_bar
 from ..study import Study, offer
 from ..study.provenance import code_version, hardware
 
-Entrant = tuple[str, str, float]  # the implementation, the kind of mask, and the sparsity level
+Candidate = tuple[str, str, float]  # the implementation, the kind of mask, and the sparsity in percent
 SHORTEST_TIMING_SECONDS = 0.02
 _TABLES = {"ResNet20 SGD": "resnet_timings", "HMC gradient": "hmc_timings", "exported": "export_timings"}
 
@@ -34,8 +34,8 @@ def cores(count: int) -> Iterator[None]:
 
 def race(
     work: str,
-    baselines: Mapping[Entrant, Callable[[], Any]],
-    others: Mapping[Entrant, Callable[[], Any]],
+    baselines: Mapping[Candidate, Callable[[], Any]],
+    others: Mapping[Candidate, Callable[[], Any]],
     *,
     rounds: int,
     units: int = 1,
@@ -50,10 +50,10 @@ def race(
     times = np.empty((rounds + 1, len(calls)))
     with cores(1), progress_bar(work, times.size, unit="call") as bar:
         for turn in range(rounds + 1):
-            for index, (entrant, call) in enumerate(calls.items()):
+            for index, (candidate, call) in enumerate(calls.items()):
                 if turn > 0 and times[turn - 1, index] < SHORTEST_TIMING_SECONDS:
-                    repeats[entrant] = math.ceil(SHORTEST_TIMING_SECONDS / _time(call, 2))
-                times[turn, index] = _time(call, repeats[entrant])
+                    repeats[candidate] = math.ceil(SHORTEST_TIMING_SECONDS / _time(call, 2))
+                times[turn, index] = _time(call, repeats[candidate])
                 bar.update()
     warm = times[1:] / units
     speed_ups = warm[:, : len(baselines)].min(axis=1, keepdims=True) / warm

@@ -40,6 +40,10 @@ def acf(series: Tensor, max_lag: int | None = None) -> Tensor:
 def ess(draws: Draws, method: str = "bulk") -> Tensor:
     """The effective sample size of each quantity; NaN for one that stands still in any chain.
 
+    >>> independent = torch.randn(4, 500, generator=torch.Generator().manual_seed(0))
+    >>> 1_500 < bs.ess(independent).item() < 2_500
+    True
+
     Args:
         draws: a tensor shaped (chains, samples, ...), or chains that share one mask, which stand for
             their active parameters. ArviZ takes them one by one, so a dense MLP200 takes about a minute.

@@ -107,6 +107,10 @@ def random_layerwise_mask(
 
     One sparsity for all layers is the paper's RLM(F). `layer_sparsities(pruned_mask)` as the sparsity
     gives RLM(IP) or RLM(IPR), with exactly the pruned mask's count in each layer.
+
+    >>> mask = bs.random_layerwise_mask(bs.MLP200(), 0.9, seed=0)
+    >>> [int(keep.sum()) for keep in mask.values()]
+    [15680, 4000, 200]
     """
     mask = full_mask(model)
     sizes = {name: keep.numel() for name, keep in mask.items()}
@@ -127,6 +131,10 @@ def erdos_renyi_mask(model: nn.Module, sparsity: float, *, seed: int | None = No
 
     Small layers thus stay denser, as they do under pruning, but nothing has to be trained. A layer
     whose share exceeds its size is kept whole, and the others divide the rest.
+
+    >>> mask = bs.erdos_renyi_mask(bs.MLP200(), 0.9, seed=0)
+    >>> [round(sparsity, 1) for sparsity in bs.layer_sparsities(mask).values()]
+    [0.9, 0.9, 0.0]
     """
     shapes = {name: keep.shape for name, keep in full_mask(model).items()}
     left = _kept(sum(shape.numel() for shape in shapes.values()), sparsity)

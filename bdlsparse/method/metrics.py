@@ -9,13 +9,21 @@ from .data.tensors import as_tensor
 
 
 def accuracy(probs: Tensor, labels: Tensor) -> float:
-    """The fraction of cases whose most probable class is right."""
+    """The fraction of cases whose most probable class is right.
+
+    >>> bs.accuracy(torch.tensor([[0.9, 0.1], [0.6, 0.4]]), torch.tensor([0, 1]))
+    0.5
+    """
     probs, labels = _checked(probs, labels)
     return float((probs.argmax(dim=1) == labels).double().mean())
 
 
 def nll(probs: Tensor, labels: Tensor) -> float:
-    """The mean of −log p(true class), in nats. It is not smoothed: a zero probability gives infinity."""
+    """The mean of −log p(true class), in nats. It is not smoothed: a zero probability gives infinity.
+
+    >>> round(bs.nll(torch.tensor([[0.5, 0.5]]), torch.tensor([0])), 3)  # which is log 2
+    0.693
+    """
     probs, labels = _checked(probs, labels)
     return float(-probs.gather(1, labels[:, None]).double().log().mean())
 
@@ -36,6 +44,9 @@ def ece(probs: Tensor, labels: Tensor, *, bins: int = 15) -> float:
     """Expected calibration error: the mean gap between confidence and accuracy.
 
     The bins are of equal width and closed on the right, so a confidence of 1 falls in the last.
+
+    >>> round(bs.ece(torch.tensor([[0.9, 0.1], [0.9, 0.1]]), torch.tensor([0, 1])), 3)  # 90% sure, 50% right
+    0.4
     """
     cases, confidence, right = reliability(probs, labels, bins=bins)
     return float((cases * (confidence - right).abs()).sum() / cases.sum())

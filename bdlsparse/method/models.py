@@ -25,7 +25,11 @@ def _kaiming_normal(model: nn.Module) -> None:
 
 
 class MLP(nn.Module):
-    """A ReLU network on flattened inputs. `widths` runs from the inputs to the classes."""
+    """A ReLU network on flattened inputs. `widths` runs from the inputs to the classes.
+
+    >>> bs.MLP([4, 16, 3], seed=0)(torch.zeros(5, 4)).shape
+    torch.Size([5, 3])
+    """
 
     def __init__(self, widths: Sequence[int], *, seed: int | None = None) -> None:
         super().__init__()
@@ -49,7 +53,11 @@ class MLP(nn.Module):
 
 
 class MLP200(MLP):
-    """The paper's 784-200-200-10 network for Fashion-MNIST: 199,210 parameters."""
+    """The paper's 784-200-200-10 network for Fashion-MNIST: 199,210 parameters.
+
+    >>> sum(parameter.numel() for parameter in bs.MLP200(seed=0).parameters())
+    199210
+    """
 
     def __init__(self, num_classes: int = 10, *, seed: int | None = None) -> None:
         super().__init__([784, 200, 200, num_classes], seed=seed)

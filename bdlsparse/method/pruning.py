@@ -37,6 +37,11 @@ def iterative_pruning(
 ) -> list[Chain]:
     """Train, remove the smallest `fraction` of the active weights, and repeat. `model` is not changed.
 
+    >>> data = bs.load_data("fmnist-subset")
+    >>> networks = bs.iterative_pruning(bs.MLP200(), data.train, rounds=2, epochs=1, seed=0)
+    >>> [round(network.sparsity, 2) for network in networks]
+    [0.0, 0.2, 0.36]
+
     Args:
         rounds: how often to prune. At 20% a round, 8, 10 and 14 give the paper's three sparsities.
         rewind: False for IP, where each round trains on from the last. True for IPR, where each starts

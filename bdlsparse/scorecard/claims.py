@@ -92,7 +92,7 @@ def _random_against_ipr(e: Evidence, level: int, accepted: tuple[float, float]) 
 
 
 @_claim(
-    "At 83%, pruned chains lose under 3 points of accuracy against the dense chain.",
+    "At 83% sparsity, a pruned chain loses under 3 points of accuracy against the dense chain.",
     DATASETS[:2],
     caveat=partial(_unequal_training, level=83),
 )
@@ -101,13 +101,13 @@ def _small_loss_at_83(e: Evidence) -> Checks:
         yield Check(f"points lost by {method} at 83%", _points_lost(e, method, 83), (-inf, 3))
 
 
-@_claim("At 95%, they lose under 4 points.", DATASETS[:2], caveat=partial(_unequal_training, level=95))
+@_claim("At 95% sparsity, a pruned chain loses under 4 points of accuracy.", DATASETS[:2], caveat=partial(_unequal_training, level=95))
 def _small_loss_at_95(e: Evidence) -> Checks:
     for method in PRUNED:
         yield Check(f"points lost by {method} at 95%", _points_lost(e, method, 95), (-inf, 4))
 
 
-@_claim("CIFAR-100 loses more, and at 83% IPR loses more than IP.", ("cifar100",))
+@_claim("Pruning costs more accuracy on CIFAR-100 than on CIFAR-10. At 83%, IPR loses more than IP.", ("cifar100",))
 def _cifar100_loses_more(e: Evidence) -> Checks:
     for method in PRUNED:
         extra = _points_lost(e, method, 95) - _points_lost(e.on("cifar10"), method, 95)
@@ -119,16 +119,16 @@ def _cifar100_loses_more(e: Evidence) -> Checks:
     )
 
 
-@_claim("NLL rises with sparsity, and neither IP nor IPR is clearly better.")
+@_claim("NLL rises with sparsity, and pruning with rewinding (IPR) is no better or worse than without (IP).")
 def _nll_rises(e: Evidence) -> Checks:
     for method in PRUNED:
         sparsest = e.measure("nll", method, 95)
         yield Check(f"NLL of {method} at 95% ÷ Full", sparsest / e.measure("nll", "Full"), ABOVE_ONE)
         yield Check(f"NLL of {method} at 95% ÷ at 83%", sparsest / e.measure("nll", method, 83), ABOVE_ONE)
-    yield Check("NLL of IP ÷ IPR, mean over levels", _mean_nll_ratio(e, "IP", "IPR", chains=1), SAME_NLL)
+    yield Check("NLL of IP ÷ IPR, mean over sparsities", _mean_nll_ratio(e, "IP", "IPR", chains=1), SAME_NLL)
 
 
-@_claim("ECE stays very low, except for IP at low sparsity on CIFAR-100.")
+@_claim("Calibration error (ECE) stays very low, except for IP at 83% on CIFAR-100.")
 def _calibrated(e: Evidence) -> Checks:
     if e.dataset == "cifar100":
         yield Check("ECE of IP at 83%", e.measure("ece", "IP", 83), (LOW_ECE, inf))
@@ -138,7 +138,7 @@ def _calibrated(e: Evidence) -> Checks:
             yield Check(f"ECE of {method} at {level}%", e.measure("ece", method, level), (-inf, LOW_ECE))
 
 
-@_claim("A 95% ensemble of 50 stores about twice the parameters of one dense model.")
+@_claim("At 95% sparsity, 50 samples store about twice the parameters of one dense network.")
 def _twice_the_storage(e: Evidence) -> Checks:
     fifty = e.measure("parameters", "IP", 95) / e.measure("samples", "IP", 95) * 50
     ratio = fifty / e.measure("parameters", "Full", inference="OPT")
@@ -151,23 +151,23 @@ def _predicts_faster(e: Evidence) -> Checks:
         yield Check(f"speed-up for one image at {level}%", e.speed_up(level), ABOVE_ONE)
 
 
-@_claim("The headline: at low sparsity, ten chains in random masks match or beat one IPR chain in NLL.")
+@_claim("The headline: at 83% sparsity, ten chains in random masks match or beat one pruned chain in NLL.")
 def _random_matches_pruned(e: Evidence) -> Checks:
     return _random_against_ipr(e, 83, (-inf, SAME_NLL[1]))
 
 
-@_claim("At high sparsity, IPR beats them.")
+@_claim("At 95% sparsity, one pruned chain beats ten chains in random masks.")
 def _pruned_wins_when_sparse(e: Evidence) -> Checks:
     return _random_against_ipr(e, 95, ABOVE_ONE)
 
 
-@_claim("RLM(IPR) beats RLM(F): the layers' rates matter.")
+@_claim("A random mask does better if it copies the layer-wise sparsity of a pruned mask.")
 def _layer_rates_matter(e: Evidence) -> Checks:
     ratio = _mean_nll_ratio(e, "RLM(IPR)", "RLM(F)", e.many_chains)
-    yield Check(f"NLL of RLM(IPR) ÷ RLM(F), {e.many_chains} chains, mean over levels", ratio, BELOW_ONE)
+    yield Check(f"NLL of RLM(IPR) ÷ RLM(F), {e.many_chains} chains, mean over sparsities", ratio, BELOW_ONE)
 
 
-@_claim("Ten random chains cost about as much training as IPR-SGHMC at 89%.", ("cifar10",))
+@_claim("At 89% sparsity, ten random chains cost about as much training as one pruned chain.", ("cifar10",))
 def _equal_training_cost(e: Evidence) -> Checks:
     # In epochs, since under the paper's masking an epoch costs the same at any sparsity.
     # The count is a property of the paper's schedule, so no other profile can stand in for it.
@@ -176,7 +176,7 @@ def _equal_training_cost(e: Evidence) -> Checks:
     yield Check("epochs of 10 RLM(F) chains ÷ IPR, at 89%", ratio, SIMILAR)
 
 
-@_claim("Chains are stationary after burn-in; on CIFAR-10, random masks burn in more slowly.", table="traces")
+@_claim("Chains are stationary after burn-in. On CIFAR-10, random masks burn in more slowly.", table="traces")
 def _stationary(e: Evidence) -> Checks:
     for method, level in (("Full", 0), *((method, 89) for method in ("IPR", *RANDOM))):
         drift = e.inll(method, level, 0.5, 1) / e.inll(method, level, 0, 0.5)
@@ -192,8 +192,8 @@ def _stationary(e: Evidence) -> Checks:
 
 
 @_claim(
-    "On CIFAR-10, ESS does not fall with sparsity, and differs little between masks. On Fashion-MNIST it "
-    "rises with sparsity in pruned masks, and random masks have about half of it.",
+    "On CIFAR-10, the effective sample size (ESS) does not fall with sparsity, and differs little between "
+    "masks. On Fashion-MNIST it rises with sparsity in pruned masks, and random masks have about half of it.",
     DATASETS[:2],
     "mixing",
 )
@@ -214,19 +214,19 @@ def _ess_holds_up(e: Evidence) -> Checks:
             yield Check(f"ESS of {of}, {method} ÷ IPR, at 95%", e.ess(of, method, 95) / pruned, SIMILAR)
 
 
-@_claim("Full-SGHMC beats Full-OPT in NLL.")
+@_claim("In the dense network, sampling gives a lower NLL than SGD.")
 def _sampling_beats_optimizing(e: Evidence) -> Checks:
     yield Check("NLL of Full-SGHMC ÷ Full-OPT", _nll_against_full_opt(e, "Full"), BELOW_ONE)
 
 
-@_claim("IPR-SGHMC beats IPR-OPT at every level.")
+@_claim("In a pruned network, sampling gives a lower NLL than SGD, at every sparsity.")
 def _also_when_pruned(e: Evidence) -> Checks:
     for level in LEVELS:
         ratio = e.measure("nll", "IPR", level) / e.measure("nll", "IPR", level, inference="OPT")
         yield Check(f"NLL of IPR-SGHMC ÷ IPR-OPT, at {level}%", ratio, BELOW_ONE)
 
 
-@_claim("IPR-SGHMC is worse than Full-OPT, except on CIFAR-10, where it is better even at 95%.")
+@_claim("A pruned chain is worse than one dense SGD network. On CIFAR-10 it is better, even at 95%.")
 def _pruned_against_dense_point(e: Evidence) -> Checks:
     accepted = BELOW_ONE if e.dataset == "cifar10" else ABOVE_ONE
     for level in LEVELS:
@@ -235,7 +235,7 @@ def _pruned_against_dense_point(e: Evidence) -> Checks:
         )
 
 
-@_claim("At low sparsity, ten layer-wise random chains beat Full-OPT.")
+@_claim("At 83% sparsity, ten chains in RLM(IPR) masks beat one dense SGD network.")
 def _random_beats_dense_point(e: Evidence) -> Checks:
     ratio = _nll_against_full_opt(e, "RLM(IPR)", 83, e.many_chains)
     yield Check(f"NLL of {e.many_chains} RLM(IPR) chains at 83% ÷ Full-OPT", ratio, BELOW_ONE)

@@ -6,7 +6,7 @@ from ..study.intervals import Interval, Quantity
 from ..study.lookup import largest_profile
 from ..study.records import recorded_table
 
-CONTESTANTS = ("RLM(F)", "IPR")
+SIDES = ("RLM(F)", "IPR")
 MEASURES = ("nll", "recalibrated_nll", "accuracy", "ece")
 CELL = ["rounds", "prior_precision", "temperature"]
 
@@ -26,11 +26,11 @@ def gap(random: pd.DataFrame, pruned: pd.DataFrame, measure: str = "nll") -> Int
 
 
 def cells_of(grid: pd.DataFrame) -> pd.DataFrame:
-    """For each cell and measure: both contestants' means over the seeds that they share, and their gap."""
+    """For each cell and measure: both sides' means over the seeds that they share, and their gap."""
     cells = []
     for _, rows in at_usual_step(grid).dropna(subset="nll").groupby(CELL):
-        rows = rows[rows.groupby("seed")["method"].transform("nunique") == len(CONTESTANTS)]
-        random, pruned = (rows[rows["method"] == method] for method in CONTESTANTS)
+        rows = rows[rows.groupby("seed")["method"].transform("nunique") == len(SIDES)]
+        random, pruned = (rows[rows["method"] == method] for method in SIDES)
         for measure in MEASURES if len(rows) else ():
             means = {"random": random[measure].mean(), "pruned": pruned[measure].mean(), "measure": measure}
             place = pruned.iloc[0][[*CELL, "sparsity", "train_cases"]].to_dict()
@@ -39,7 +39,7 @@ def cells_of(grid: pd.DataFrame) -> pd.DataFrame:
 
 
 def chosen_cells(grid: pd.DataFrame) -> pd.DataFrame:
-    """Each contestant's row with the lowest held-out NLL at each level, in the first seed."""
+    """Each side's row with the lowest held-out NLL at each sparsity, in the first seed."""
     rows = at_usual_step(grid).dropna(subset="held_out_nll")
     rows = rows[rows["seed"] == rows["seed"].min()]
     return rows.sort_values("held_out_nll").drop_duplicates(["method", "rounds"])

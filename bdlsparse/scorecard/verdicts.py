@@ -78,14 +78,14 @@ def _checks_at(
         evidence = Evidence(tables, dataset, temperature).at(profile)
         caveat = claim.caveat(evidence) if claim.caveat and profile != "paper" else ""
         for label, measured, accepted in claim.checks(evidence):
-            interval, verdict = _decided(measured, accepted)
+            interval, verdict = decided(measured, accepted)
             lacks = _lacks(measured, interval) if verdict in UNDECIDED else ()
             outcome = {"accepted": accepted, "verdict": verdict, "lacks": lacks, "caveat": caveat}
             rows.append(where | {"check": label} | interval._asdict() | outcome)
     return rows
 
 
-def _decided(measured: Quantity | Interval, accepted: tuple[float, float]) -> tuple[Interval, str]:
+def decided(measured: Quantity | Interval, accepted: tuple[float, float]) -> tuple[Interval, str]:
     if isinstance(measured, Interval):
         return measured, verdict_of(measured, accepted)
     if interval := measured.interval_in_one_seed():

@@ -24,6 +24,9 @@ def on_record(name: str, having: str | None = None, *, dataset: str | None = Non
     """A recorded table, cut to each data set's largest profile: what the book's conclusions rest on.
 
     `having` is a query, such as "chains == 5": only a profile with such a row counts. `dataset` picks one.
+
+    >>> set(on_record("metrics", dataset="fmnist")["profile"])
+    {'paper'}
     """
     table = recorded_table(name)
     datasets = [dataset] if dataset else table["dataset"].unique()

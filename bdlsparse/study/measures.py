@@ -82,7 +82,7 @@ def _summaries(draws: Tensor, generator: torch.Generator) -> dict[str, Tensor]:
 
 
 def reference(study: Study, chains: Sequence[Chain], method: str, images: Tensor) -> pd.DataFrame:
-    """HMC's chains in one mask as two pools: what they predict, and how far they are from converged.
+    """HMC's chains in one mask as two sets: what they predict, and how far they are from converged.
 
     `images` are the places of the study's training images among the profile's.
     """
@@ -92,6 +92,8 @@ def reference(study: Study, chains: Sequence[Chain], method: str, images: Tensor
         for part in (slice(half), slice(-half, None))
     )
     each = (early + late) / 2
+    squares = sum(Ensemble(chain).predict_samples(test.x).double().square().mean(dim=0) for chain in chains)
+    deviations = (squares / len(chains) - each.mean(dim=0).square()).clamp(min=0).sqrt()
     first, second = (pool.mean(dim=0) for pool in each.chunk(2))
     apart = [distances(*pair)["total_variation"] for pair in zip(*each.chunk(2), strict=True)]
     reports = pd.DataFrame(chain.report for chain in chains)
@@ -109,6 +111,7 @@ def reference(study: Study, chains: Sequence[Chain], method: str, images: Tensor
         "weights": weights.nonzero()[:, 0].tolist(),
         "first_pool": first.round(decimals=4).flatten().tolist(),
         "second_pool": second.round(decimals=4).flatten().tolist(),
+        "deviations": deviations.round(decimals=3).flatten().tolist(),
     }
     return pd.DataFrame([row])
 

@@ -64,7 +64,7 @@ def _pruned(
     return prune(model, parent.trained, fraction, rewind_to=parent.initial if rewind else None)
 
 
-def _at_parents_rates(model: nn.Module, train: Split, sparsity: float, seed: int, parent: Parent) -> Mask:
+def _with_parents_layer_sparsities(model: nn.Module, train: Split, sparsity: float, seed: int, parent: Parent) -> Mask:
     return masks.random_layerwise_mask(model, masks.layer_sparsities(parent.trained.mask), seed=seed)
 
 
@@ -78,7 +78,7 @@ def _random_then_pruned(study: Any, rounds: int, draw: int) -> Any:
     return study.sgd("RLM+IP", rounds - 1, draw=draw)
 
 
-def _narrowed(model: MLP, sparsity: float, seed: int) -> MLP:
+def narrowed(model: MLP, sparsity: float, seed: int) -> MLP:
     """The MLP of the same depth and equal hidden widths that comes closest to the masked one's size."""
     inputs, *hidden, classes = model.widths
     weights = sum(weight.numel() for weight in masks.maskable_weights(model).values())
@@ -95,12 +95,12 @@ _ALL = (
     MaskMethod("Full", lambda *_: {}),
     MaskMethod("IP", _pruned, after=_last_round_of("IP"), prunes=True),
     MaskMethod("IPR", partial(_pruned, rewind=True), after=_last_round_of("IPR"), prunes=True),
-    MaskMethod("RLM(IP)", _at_parents_rates, after=lambda study, rounds, _: study.sgd("IP", rounds)),
-    MaskMethod("RLM(IPR)", _at_parents_rates, after=lambda study, rounds, _: study.sgd("IPR", rounds)),
+    MaskMethod("RLM(IP)", _with_parents_layer_sparsities, after=lambda study, rounds, _: study.sgd("IP", rounds)),
+    MaskMethod("RLM(IPR)", _with_parents_layer_sparsities, after=lambda study, rounds, _: study.sgd("IPR", rounds)),
     MaskMethod("RLM(F)", _drawn_by(masks.random_layerwise_mask)),
     MaskMethod("RGM", _drawn_by(masks.random_global_mask)),
     # The rest are not in the paper.
-    MaskMethod("Narrow", lambda *_: {}, resize=_narrowed),
+    MaskMethod("Narrow", lambda *_: {}, resize=narrowed),
     MaskMethod("ER", _drawn_by(masks.erdos_renyi_mask)),
     MaskMethod("One-shot", _pruned, after=lambda study, _, draw: study.sgd("Full", draw=draw), prunes=True),
     MaskMethod("RLM+IP", _pruned, after=_random_then_pruned, prunes=True),

@@ -13,6 +13,7 @@ from .figures import (
     plot_traces,
 )
 from .form import TrainingForm
+from .headline import show_headline
 from .playground import Playground
 from .style import COLOURS, source_of, temperature_labels, use_style
 from .text import mean_of, say, show_table
@@ -42,6 +43,7 @@ __all__ = [
     "say",
     "say_scale",
     "show_evidence",
+    "show_headline",
     "show_table",
     "show_tally",
     "show_verdicts",

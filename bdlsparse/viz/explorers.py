@@ -11,19 +11,22 @@ from ..method.data.formats import FMNIST_CLASSES
 from ..method.data.split import Split
 from ..method.posterior.ensemble import Ensemble
 from ..method.posterior.predictive import Predictive
-from ..scorecard.grid import CONTESTANTS, MEASURES, cells_of, chosen_cells, recorded_grid
+from ..scorecard.grid import SIDES, MEASURES, cells_of, chosen_cells, recorded_grid
 from ..study import on_record
+from ..study.labels import as_series
 from .style import dataset_labels, source_of, temperature_labels
 from .widget import Explorer, as_rows, check_table, colours_for, module_of
 
 _BINS = ("bin_cases", "bin_confidence", "bin_accuracy")
+_SERIES = ("pixels", "kept", "inll", "low", "mean", "high", *_BINS)
 _SOURCE = ("dataset", "profile", "seed", "train_cases", "method", "sparsity")
 
 
 def _rows_of(name: str, given: pd.DataFrame | None, columns: tuple[str, ...]) -> pd.DataFrame:
     table = on_record(name) if given is None else given
     check_table(table, columns)
-    return table.reset_index(drop=True)
+    series = {name: table[name].map(as_series) for name in _SERIES if name in columns}
+    return table.assign(**series).reset_index(drop=True)
 
 
 def _first_seed(table: pd.DataFrame) -> pd.DataFrame:
@@ -94,7 +97,7 @@ class GridExplorer(Explorer):
         )
         if cells.empty:
             raise ValueError(
-                f"The table needs rows of both {' and '.join(CONTESTANTS)} at the same settings."
+                f"The table needs rows of both {' and '.join(SIDES)} at the same settings."
             )
         data = {
             "cells": as_rows(cells.sort_values("temperature").drop(columns=["temperature", "sparsity"])),
@@ -166,5 +169,5 @@ class BandExplorer(Explorer):
             curve = {name: line.double().round(decimals=3).tolist() for name, line in lines.items()}
             curves.append(curve | {"level": round(100 * chain.sparsity, 1), "weights": chain.support.size})
         points = torch.stack([train.x[:, 0].double(), train.y], dim=1).round(decimals=3).tolist()
-        data = {"curves": curves, "points": points, "source": f"Live: {len(train):,} training cases"}
+        data = {"curves": curves, "points": points, "source": f"Live: {len(train):,} training examples"}
         super().__init__(data, {"sparsity": curves[0]["level"], "show": "interval"}, settings)

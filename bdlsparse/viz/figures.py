@@ -17,6 +17,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..method.diagnostics import acf
 from ..study import on_record
+from ..study.labels import as_series
 from ..study.methods import RANDOM
 from ..study.runs import CONTROL
 from ..study.scores import METRICS
@@ -68,7 +69,7 @@ def _series(table: pd.DataFrame, looks: Looks) -> Iterator[tuple[str, pd.DataFra
             is_alone = chains == 1 and peers["chains"].max() > 1
             dashes = dashes_of.get((inference, variant)) or _DASHES.get(inference, ":" if is_alone else "-")
             style = {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.4}
-            # A single level has no line, whose dashes would tell SGD from a chain, and one chain from many.
+            # A single sparsity has no line, whose dashes would tell SGD from a chain, and one chain from many.
             style |= {"markerfacecolor": "white", "markeredgecolor": colour} if inference in _DASHES else {}
             style |= {"marker": "x", "markeredgecolor": colour} if dashes == ":" else {}
             label = f"{method}-{inference}"
@@ -116,7 +117,7 @@ def _bars(axis: Any, x: pd.Series, y: pd.Series, style: Style) -> None:
     axis.vlines(lone.index, lone["min"], lone["max"], color=style["color"], alpha=0.25, linewidth=9)
 
 
-def _level(axis: Any, values: pd.Series, style: Style) -> Style:
+def _horizontal(axis: Any, values: pd.Series, style: Style) -> Style:
     axis.axhline(values.mean(), **style | _UNMARKED)
     axis.axhspan(values.min(), values.max(), color=style["color"], alpha=0.1, lw=0)
     return style | _UNMARKED
@@ -125,20 +126,20 @@ def _level(axis: Any, values: pd.Series, style: Style) -> Style:
 def plot_against_sparsity(
     results: pd.DataFrame, metrics: Sequence[str] = ("accuracy", "nll", "ece"), *, title: str = ""
 ) -> None:
-    """Metrics against sparsity, with dense networks as level lines, for each temperature.
+    """Metrics against sparsity, with dense networks as horizontal lines, for each temperature.
 
     If both are there, RLM(F) is drawn a little to the left and RGM to the right.
     """
 
     def draw(axis: Any, metric: str, rows: pd.DataFrame, style: Style) -> Style:
-        levels = (rows["sparsity"] * 100).round(1)
+        percents = (rows["sparsity"] * 100).round(1)
         beside = results.merge(rows[["dataset", "profile"]].iloc[:1])
         aside = _ASIDE.get(rows["method"].iloc[0], 0) if {*_ASIDE} <= {*beside["method"]} else 0
-        if levels.any():
-            _line(axis, levels + aside, rows[metric], style)
-            _bars(axis, levels + aside, rows[metric], style)
+        if percents.any():
+            _line(axis, percents + aside, rows[metric], style)
+            _bars(axis, percents + aside, rows[metric], style)
         else:
-            style = _level(axis, rows[metric], style)
+            style = _horizontal(axis, rows[metric], style)
         ticks = (beside["sparsity"] * 100).round(1)
         axis.set(xlabel="sparsity (%)", ylabel=AXIS_LABELS[metric], xticks=sorted({*ticks} - {0}))
         return style
@@ -147,11 +148,11 @@ def plot_against_sparsity(
 
 
 def plot_temperature_sweep(results: pd.DataFrame) -> None:
-    """Accuracy, NLL and ECE against the temperature, with SGD's results as level lines."""
+    """Accuracy, NLL and ECE against the temperature, with SGD's results as horizontal lines."""
 
     def draw(axis: Any, metric: str, rows: pd.DataFrame, style: Style) -> Style:
         x, y = rows["temperature"], rows[metric]
-        style = _level(axis, y, style) if x.isna().all() else _line(axis, x, y, style)
+        style = _horizontal(axis, y, style) if x.isna().all() else _line(axis, x, y, style)
         axis.set(xscale="log", xlabel="temperature T", ylabel=AXIS_LABELS[metric])
         return style
 
@@ -183,7 +184,7 @@ def plot_curves(results: pd.DataFrame, panels: Sequence[tuple[str, str]]) -> Non
 
     def draw(axis: Any, panel: tuple[str, str], rows: pd.DataFrame, style: Style) -> Style:
         along, metric = panel
-        x, y = (np.concatenate(rows[name].tolist()) for name in (along, f"{along}_{metric}"))
+        x, y = (np.concatenate(rows[name].map(as_series).tolist()) for name in (along, f"{along}_{metric}"))
         axis.set(xlabel=AXIS_LABELS[along], ylabel=AXIS_LABELS[metric])
         return _line(axis, x, y * (100 if metric in _PERCENTAGES else 1), style, **_UNMARKED)
 
@@ -194,7 +195,7 @@ def plot_traces(traces: pd.DataFrame, *, title: str = "") -> None:
     """Each chain's iNLL by epoch and, beside it, the autocorrelation of its part after burn-in."""
 
     def draw(axis: Any, panel: str, rows: pd.DataFrame, style: Style) -> Style:
-        burn_in, values = rows["burn_in"].iloc[0], np.stack(rows["inll"].tolist())
+        burn_in, values = rows["burn_in"].iloc[0], np.stack(rows["inll"].map(as_series).tolist())
         if panel == "iNLL":
             axis.axvline(burn_in + 0.5, color="0.5", linestyle=":")
             axis.set(xlabel="epoch (burn-in ends at the dotted line)", ylabel="iNLL (nats)")
@@ -216,7 +217,7 @@ def plot_kept_pixels(masks: pd.DataFrame) -> None:
         figure.set_figheight(0.6 + 1.25 * len(axes))
         for (_, level), row in zip(table.groupby("rounds"), axes, strict=True):
             pixels = {
-                method: np.reshape(counts, (28, 28))
+                method: np.reshape(as_series(counts), (28, 28))
                 for method, counts in level[["method", "pixels"]].to_numpy()
             }
             most = max(counts.max() for counts in pixels.values())
@@ -233,19 +234,25 @@ def plot_kept_pixels(masks: pd.DataFrame) -> None:
 def plot_distances(results: pd.DataFrame) -> None:
     """Each sampler's distance to the reference against its cost, from a table like the recorded "posterior".
 
-    A line joins its teams, from one run to many.
+    A line joins its ensembles, from one run to many. A bar runs from the lowest seed to the highest.
     """
     names = results["inference"].unique()
+    passes = results.groupby(["method", "inference", "chains"])["passes"].transform("mean")
+    spread = {"errorbar": ("pi", 100), "err_style": "bars"}
     looks = {
         "hue": "inference",
         "style": "inference",
+        "hue_order": names,  # so that every panel's legend has them all
+        "style_order": names,
         "palette": dict(zip(names, cycle(list(COLOURS.values())[1:]))) | {"HMC": COLOURS["Full"]},
         "markers": dict(zip(names, cycle("osD^vP"))),
     }
     figure, axes = _grid(results, 1, results["method"].nunique(), sharex=True, sharey=True)
     figure.set_figheight(4.2)
-    for (method, rows), axis in zip(results.groupby("method"), axes.flat, strict=True):
-        sns.lineplot(rows, x="passes", y="total_variation", dashes=False, markersize=7, ax=axis, **looks)
+    for (method, rows), axis in zip(results.assign(passes=passes).groupby("method"), axes.flat, strict=True):
+        sns.lineplot(
+            rows, x="passes", y="total_variation", dashes=False, markersize=7, ax=axis, **looks, **spread
+        )
         axis.set(
             title=method, xscale="log", xlabel="passes over the images", ylabel=AXIS_LABELS["total_variation"]
         )
@@ -257,21 +264,24 @@ def plot_distances(results: pd.DataFrame) -> None:
 
 
 def plot_frontier(results: pd.DataFrame) -> None:
-    """NLL against sparsity, for the smallest and the largest team of a table like "frontier"."""
+    """NLL against sparsity, for the smallest and the largest ensembles of a table like "frontier"."""
     sizes = sorted({results["chains"].min(), results["chains"].max()})
 
     def draw(axis: Any, size: int, rows: pd.DataFrame, style: Style) -> Style:
         rows = rows[rows["members"] == size]
-        levels = (rows["sparsity"] * 100).round(1)
+        percents = (rows["sparsity"] * 100).round(1)
+        if percents.any():
+            _line(axis, percents, rows["nll"], style)
+        elif len(rows):
+            style = _horizontal(axis, rows["nll"], style)
         ticks = sorted({*(results["sparsity"] * 100).round(1)} - {0})
-        style = _line(axis, levels, rows["nll"], style) if levels.any() else _level(axis, rows["nll"], style)
         title = "one member" if size == 1 else f"{size} members"
         axis.set(title=title, xlabel="sparsity (%)", ylabel=AXIS_LABELS["nll"], xticks=ticks)
         return style
 
     # As single chains, so that both panels share their lines' looks.
-    teams = results.assign(members=results["chains"], chains=1)
-    _plot(teams, sizes, draw, by_temperature=False, sharey=True)
+    ensembles = results.assign(members=results["chains"], chains=1)
+    _plot(ensembles, sizes, draw, by_temperature=False, sharey=True)
 
 
 def plot_headline(own: pd.DataFrame | None = None) -> None:

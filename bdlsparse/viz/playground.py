@@ -12,7 +12,7 @@ from ..method.models import MLP
 from .widget import Explorer, joined
 
 SIZES = [2, 32, 32, 2]
-LEVELS = [0, 50, 70, 80, 85, 90, 93, 95, 97]
+SPARSITIES = [0, 50, 70, 80, 85, 90, 93, 95, 97]
 REACH = 3.5  # of the map, from its centre
 PROBLEMS = ("moons", "rings", "spirals")
 
@@ -21,12 +21,12 @@ PRESETS: list[dict[str, Any]] = [
     {
         "name": "Several masks",
         "settings": _USUAL | {"sparsity": 80, "chains": 6},
-        "advice": "The samples agree among the dots. Out to the sides they differ, and their mean fades.",
+        "advice": "The samples agree among the dots. Far from the dots they disagree, so their mean is unsure.",
     },
     {
         "name": "One network",
         "settings": _USUAL | {"sparsity": 0, "chains": 1, "temperature": 0},
-        "advice": "One dense network, trained as usual, is sure almost everywhere: even far from any dot.",
+        "advice": "One dense network, trained as usual, is sure almost everywhere, even far from any dot.",
     },
     {
         "name": "Too sparse",
@@ -62,7 +62,7 @@ class Playground(Explorer):
     """A small sparse network on a problem in two dimensions, sampled by SGHMC in the browser."""
 
     _esm = joined("controls.js", "sampler.js", "playground.js")
-    sparsity = traitlets.Enum(LEVELS, help="in percent").tag(sync=True)
+    sparsity = traitlets.Enum(SPARSITIES, help="in percent").tag(sync=True)
     chains = traitlets.Int(1, min=1, max=10).tag(sync=True)
     temperature = traitlets.Enum([0, 0.01, 0.1, 0.3, 1]).tag(sync=True)
     prior_precision = traitlets.Enum([0.3, 1, 3, 10]).tag(sync=True)
@@ -76,7 +76,7 @@ class Playground(Explorer):
             "reach": REACH,
             "presets": PRESETS,
             "options": {name: traits[name].values for name in ("temperature", "prior_precision", "mask")},
-            "levels": [{"level": level, "kept": _kept(level)} for level in LEVELS],
+            "levels": [{"level": level, "kept": _kept(level)} for level in SPARSITIES],
             "problems": {
                 name: {"train": points_of(name, 80, seed=0), "test": points_of(name, 400, seed=1)}
                 for name in PROBLEMS

@@ -1,13 +1,20 @@
-"""The lines of Python that train what a row of results describes."""
+"""The lines of Python that train what a row of results describes. They come from its configuration."""
+
+from typing import Any
 
 import pandas as pd
 
-from ..study.methods import METHODS
-from ..study.profiles import DATASETS, PROFILES
-from ..study.runs import CONTROL
+from ..method.models import MLP200
+from ..method.samplers import SGDSettings, SGHMCSettings
+from ..method.samplers.defaults import PAPERS
+from ..study.configuration import Configuration, Members, configuration_of, sgd_settings
+from ..study.labels import temperature_text
+from ..study.methods import narrowed
+from ..study.profiles import get_profile
 
 _MASKS = {
     "Full": "None",
+    "Narrow": "None",
     "RLM(F)": "bs.random_layerwise_mask(model, {sparsity:.3f}, seed=seed)",
     "ER": "bs.erdos_renyi_mask(model, {sparsity:.3f}, seed=seed)",
     "SET": "bs.erdos_renyi_mask(model, {sparsity:.3f}, seed=seed)",
@@ -16,61 +23,77 @@ _MASKS = {
 
 
 def code_of(row: pd.Series) -> str:
-    """Empty unless a study or the chapter on the frontier computed it. `temperature` is the row's label."""
-    if (
-        row["method"] not in METHODS
-        or row["dataset"] not in DATASETS
-        or row["profile"] not in PROFILES
-        or row["rounds"] < 0
-        or row["variant"]
-        or row["inference"] not in ("OPT", CONTROL, "SGHMC")
-    ):
+    """Calls of a study for a row at its profile's settings, and of the library for a tuned row. Else none."""
+    configuration = configuration_of(row)
+    if configuration is None or row["variant"] or len(configuration.members) > 1:
         return ""
-    return "\n".join(_tuned(row) if row["sgd_lr"] > 0 else _of_study(row))
+    (members,) = configuration.members
+    if members.sampler not in ("", "SGHMC") or members.draws != list(range(len(members.draws))):
+        return ""
+    profile = get_profile(row["profile"], row["dataset"])
+    has_usual_sgd = members.is_control or sgd_settings(members.sgd) == profile.sgd
+    if has_usual_sgd and configuration.applied_to(profile) == profile:
+        return "\n".join(_with_a_study(row, members, configuration))
+    if row["dataset"] == "fmnist" and members.method in _MASKS and not configuration.retrain:
+        return "\n".join(_with_the_library(row, members, configuration))
+    return ""
 
 
-def _of_study(row: pd.Series) -> list[str]:
-    method, chains = row["method"], int(row["chains"])
+def _with_a_study(row: pd.Series, members: Members, configuration: Configuration) -> list[str]:
+    options = f"seed={row['seed']}"
+    if configuration.held_out_cases:
+        options += f", hold_out={row['hold_out']:g}"
+    if configuration.precision != "float32":
+        options += f', precision="{configuration.precision}"'
+    network = f'study.sgd("{members.method}", {members.sparsity:.4g}, draw=i)'
     lines = [
         "from bdlsparse.study import Study",
-        f'study = Study("{row["dataset"]}", "{row["profile"]}", seed=0)',
-        f'runs = [study.sgd("{method}", rounds={row["rounds"]:.0f}, draw=i) for i in range({chains})]',
+        f'study = Study("{row["dataset"]}", "{row["profile"]}", {options})',
+        f"runs = [{network} for i in range({len(members.draws)})]",
     ]
-    if row["inference"] == CONTROL:
+    if members.is_control:
         lines.append("runs = [study.control(run) for run in runs]")
-    if temperature := row["temperature"].removeprefix("T = "):
-        lines.append(f"samples = study.profile.sghmc.samples // {chains}")
-        lines.append(f'runs = [study.sghmc(run, "{temperature}", samples=samples) for run in runs]')
+    if members.sampler:
+        temperature = temperature_text(members.chain["temperature"], row["train_cases"])
+        chain = f'study.sghmc(run, "{temperature}", samples={members.chain["samples"]})'
+        lines.append(f"runs = [{chain} for run in runs]")
     return [*lines, "posterior = study.ensemble(runs)"]
 
 
-def _tuned(row: pd.Series) -> list[str]:
-    method, rounds, is_sampled = row["method"], int(row["rounds"]), row["inference"] == "SGHMC"
-    epochs = int(row["epochs"]) // 2 if is_sampled else int(row["epochs"])
-    sgd = f"epochs={epochs}, lr={row['sgd_lr']:g}, weight_decay={row['weight_decay']:g}"
+def _with_the_library(row: pd.Series, members: Members, configuration: Configuration) -> list[str]:
+    usual_sgd = SGDSettings().filled(**PAPERS)
     lines = [
         "import bdlsparse as bs",
-        'data, members = bs.load_data("fmnist"), []',
-        f'sgd = dict({sgd}, schedule="one-cycle")',
+        'data = bs.load_data("fmnist")',
+        f"sgd = dict({_arguments(members.sgd, usual_sgd)})",
     ]
-    if method == "IPR":
-        each = (row["train_epochs"] / row["chains"] - row["epochs"]) / rounds
-        lines.append(f"pruning = sgd | dict(epochs={each:.0f}, lr=0.1, weight_decay=5e-4)")
-        lines.append(f"pruning |= dict(rounds={rounds}, fraction=0.36, rewind=True)")
-    if method == "SET":
-        lines.append('sgd |= dict(rewire=bs.Regrowth("SET"))')
-    if is_sampled:
-        samples, thin = min(10, epochs), max(1, epochs // 12)
-        temperature = row["temperature"].removeprefix("T = ")
-        dials = f"lr={row['lr']:g}, prior_precision={row['prior_precision']:g}, temperature={temperature}"
-        length = f"burn_in={epochs - samples * thin}, samples={samples}, thin={thin}"
-        lines += [f"sghmc = dict({dials})", f'sghmc |= dict({length}, schedule="cosine")']
+    if members.method == "IPR":
+        rounds = f"rounds={row['rounds']:.0f}, fraction={configuration.fraction}, rewind=True"
+        lines.append(f"pruning = dict({rounds}, {_arguments(configuration.pruning, usual_sgd)})")
+    if members.method == "SET":
+        lines.append('sgd["rewire"] = bs.Regrowth("SET")')
+    if members.sampler:
+        lines.append(f"sghmc = dict({_arguments(members.chain, SGHMCSettings().filled(**PAPERS))})")
+    model = "bs.MLP200(seed=seed)"
+    if members.method == "Narrow":
+        model = f"bs.MLP({list(narrowed(MLP200(seed=0), members.sparsity, 0).widths)}, seed=seed)"
     lines += [
-        f"for seed in range({row['chains']:.0f}):",
-        "    model = bs.MLP200(seed=seed)",
-        f"    mask = {_MASKS[method].format(sparsity=row['sparsity'])}",
+        "members = []",
+        f"for seed in range({len(members.draws)}):",
+        f"    model = {model}",
+        f"    mask = {_MASKS[members.method].format(sparsity=members.sparsity)}",
         "    member = bs.train_sgd(model, data.train, mask=mask, seed=seed, **sgd)",
     ]
-    if is_sampled:
+    if members.sampler:
         lines.append("    member = bs.sample_sghmc(model, data.train, mask=member.mask, seed=seed, **sghmc)")
     return [*lines, "    members.append(member)", "posterior = bs.Ensemble(members, data=data)"]
+
+
+def _arguments(settings: dict[str, Any], usual: Any) -> str:
+    """The settings as keyword arguments, without those that the library would choose anyway."""
+    follow_the_data = ("epochs", "burn_in", "samples", "thin", "prior_precision")
+    return ", ".join(
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value!r}".replace("'", '"')
+        for name, value in settings.items()
+        if name in follow_the_data or value != getattr(usual, name)
+    )

@@ -38,17 +38,17 @@ AXIS_LABELS = {
     "rmse": "RMSE ↓",
     "coverage": "coverage of 90% intervals",
     "brier": "Brier score ↓",
-    "error_auroc": "errors AUROC, total ↑",
-    "foreign_auroc": "digits AUROC, total ↑",
-    "foreign_epistemic_auroc": "digits AUROC, epistemic ↑",
+    "error_auroc": "AUROC: errors ↑",
+    "foreign_auroc": "AUROC: digits ↑",
+    "foreign_epistemic_auroc": "AUROC: digits, by epistemic ↑",
     "epistemic": "epistemic (nats)",
     "aleatoric": "aleatoric (nats)",
     "noisy": "NLL under noise ↓",
     "noisy_ece": "ECE under noise (%) ↓",
-    "turned": "NLL when turned ↓",
-    "turned_ece": "ECE when turned (%) ↓",
+    "turned": "NLL under rotation ↓",
+    "turned_ece": "ECE under rotation (%) ↓",
     "total_variation": "total variation ↓",
-    "rejected": "cases rejected (%)",
+    "rejected": "images rejected (%)",
     "noise": "noise (σ of a pixel)",
     "rotation": "rotation (degrees)",
     "bytes": "memory (MB)",
@@ -103,9 +103,11 @@ def source_of(table: pd.DataFrame) -> str:
     seeds = "–".join(map(str, sorted({counts.min(), counts.max()})))
     name = DATASET_NAMES.get(first["dataset"], first["dataset"])
     scale = "" if first["profile"] == OWN_PROFILE else f"{first['profile']} profile, "
+    if "sgd_lr" in table and table["sgd_lr"].notna().all():  # such rows don't follow the paper's schedules
+        scale = "tuned, " if first["profile"] == "paper" else f"tuned at the {scale}"
     origin = "Recorded" if "id" in table else "Live"
     if "id" in table and table["id"].isna().any():
         origin += " and live"
-    cases = "images" if first["dataset"] in DATASET_NAMES else "cases"
+    cases = "images" if first["dataset"] in DATASET_NAMES else "examples"
     seeds = "1 seed" if seeds == "1" else f"{seeds} seeds"
     return f"{origin}: {name}, {scale}{first['train_cases']:,} training {cases}, {seeds}"

@@ -24,8 +24,8 @@ _COLUMNS = {  # the heading, and the format unless that is the table's own
     "sparsity": ("sparsity", "{:.1%}"),
     "share_mixed": ("R-hat < 1.1", "{:.0%}"),
     "level": ("sparsity", "{:g}%"),
-    "lr": ("rate", "{:g}"),
-    "prior_precision": ("prior", "{:g}"),
+    "lr": ("learning rate", "{:g}"),
+    "prior_precision": ("prior precision", "{:g}"),
     "parameters": ("parameters", "{:,.0f}"),
     "train_cases": ("images", "{:,.0f}"),
     "train_epochs": ("epochs", "{:,.0f}"),
@@ -34,8 +34,9 @@ _COLUMNS = {  # the heading, and the format unless that is the table's own
     "divergences": ("divergences", "{:.0f}"),
     "steps": ("steps", "{:.0f}"),
     "nll": ("NLL", "{:.3f}"),
+    "recalibrated_nll": ("NLL after temperature scaling", "{:.3f}"),
     "dataset": ("data set", ""),
-    "low": ("95%: from", ""),
+    "low": ("95% interval: from", ""),
     "high": ("to", ""),
 }
 _CAPITALS = {"nll": "NLL", "ess": "ESS", "rhat": "R-hat", "rmse": "RMSE", "auroc": "AUROC", "ece": "ECE"}

@@ -28,18 +28,18 @@ _OPTIONAL = {
     "chains": 1,
     "temperature": 1.0,
     "train_cases": 0,
-    "rounds": -1,
     "seed": 0,
     "variant": "",
 } | dict.fromkeys([*(column for column, _ in _COSTS.values()), *_MORE_METRICS, "sgd_lr"], math.nan)
+_ALL_TEMPERATURES = "all temperatures"
 
 
 class TradeOffExplorer(Explorer):
     """Quality against memory, prediction time or training time, with the best choice for a budget.
 
     Args:
-        results: rows from `Study.evaluate`; by default the recorded ones, where the frontier is the data
-            set "Fashion-MNIST, tuned". Any table will do that has
+        results: rows from `Study.evaluate` or `tune`. By default it shows the recorded rows, and the tuned
+            ones among them are the data set "Fashion-MNIST, tuned". Any table will do that has
             `method`, `sparsity`, `accuracy`, `nll`, `ece`, and at least one of `bytes`, `predict_seconds`
             and `train_seconds`. `brier`, `error_auroc` and `foreign_auroc` are optional. Seeds are averaged.
         **settings: the first values of its traits, to which Reset returns.
@@ -60,7 +60,7 @@ class TradeOffExplorer(Explorer):
     def __init__(self, results: pd.DataFrame | None = None, **settings: Any) -> None:
         self._tables = list(map(_prepared, _recorded() if results is None else [results]))
         data = _summarised(self._tables)
-        defaults = _showing_all(data["rows"]) | {
+        defaults = _showing_all(data["rows"], data["rows"][0]["dataset"]) | {
             "among": "everything",
             "metric": "nll",
             "cost": data["costs"][0],
@@ -70,42 +70,32 @@ class TradeOffExplorer(Explorer):
     def add(self, results: pd.DataFrame) -> None:
         """Add results to the plot, and set the controls, and what Reset returns to, so that they show."""
         self._tables.append(_prepared(results))
-        new = _showing_all(_summarised(self._tables[-1:])["rows"])
         with self.hold_sync():
             self.data = _summarised(self._tables)
-            now = {name: getattr(self, name) for name in new}
-            for name, value in _also_showing(now, new).items():
+            dataset = self._tables[-1]["dataset"].iloc[0]
+            showing = _showing_all(self.data["rows"], dataset)
+            for name, value in showing.items():
                 setattr(self, name, value)
-            self.defaults = _also_showing(self.defaults | {"temperature": self.temperature}, new)
+            self.defaults = self.defaults | showing
 
 
 def _recorded() -> list[pd.DataFrame]:
     """The paper's ensembles with their uncertainty, and the tuned ones."""
     results = on_record("metrics", having=SPARSE_CHAIN).query("T in ['1', '1/N', 'SGD', 'SGD-long']")
     uncertainty = on_record("uncertainty")[[*IDENTITY["metrics"], *_MORE_METRICS]]
-    tuned = on_record("frontier").query("train_cases == train_cases.max() and inference in ['OPT', 'SGHMC']")
+    tuned = on_record("frontier").query("inference in ['OPT', 'SGHMC']")
     return [results.merge(uncertainty, how="left"), tuned]
 
 
-def _showing_all(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    sparse = [row for row in rows if row["level"] > 0]
-    temperatures = {row["temperature"] for row in rows if row["dataset"] == rows[0]["dataset"]} - {""}
+def _showing_all(rows: list[dict[str, Any]], dataset: str) -> dict[str, Any]:
+    """The values of the filters that hide no row of a data set."""
+    temperatures = {row["temperature"] for row in rows if row["dataset"] == dataset} - {""}
     return {
-        "dataset": rows[0]["dataset"],
-        "temperature": "all temperatures" if len(temperatures) > 1 else min(temperatures, default=""),
-        "sparsity": min((row["level"] for row in sparse), default=0),
-        "methods": list(dict.fromkeys(row["method"] for row in sparse)),
+        "dataset": dataset,
+        "temperature": _ALL_TEMPERATURES if len(temperatures) > 1 else min(temperatures, default=""),
+        "sparsity": min(row["level"] for row in rows),
+        "methods": list(dict.fromkeys(row["method"] for row in rows)),
         "chains": sorted({row["chains"] for row in rows}),
-    }
-
-
-def _also_showing(settings: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    return settings | {
-        "dataset": new["dataset"],
-        "temperature": new["temperature"] or settings["temperature"],
-        "sparsity": min(settings["sparsity"], new["sparsity"] or math.inf),
-        "methods": list(dict.fromkeys([*settings["methods"], *new["methods"]])),
-        "chains": sorted({*settings["chains"], *new["chains"]}),
     }
 
 
@@ -125,12 +115,12 @@ def _prepared(results: pd.DataFrame) -> pd.DataFrame:
         name: source_of(rows) if rows["train_cases"].all() else "Your results"
         for name, rows in table.groupby("dataset")
     }
+    table = table.assign(code=table.apply(code_of, axis=1))
     table = table.assign(temperature=temperature_labels(table), level=(table["sparsity"] * 100).round(1))
     return table.assign(
         dataset=dataset_labels(table) + table["sgd_lr"].notna().map({True: ", tuned", False: ""}),
         source=table["dataset"].map(sources),
         label=table.apply(_label, axis=1),
-        code=table.apply(code_of, axis=1),
     )
 
 
@@ -139,8 +129,9 @@ def _summarised(tables: list[pd.DataFrame]) -> dict[str, Any]:
     costs = [cost for cost in _COSTS if table[cost].notna().any()]
     if not costs:
         raise ValueError(f"The table needs a cost: one of {[column for column, _ in _COSTS.values()]}.")
-    keys = ["dataset", "temperature", "method", "level", "chains", "label", "code"]
-    means = table.groupby(keys, sort=False)[[*_METRICS, *_MORE_METRICS, *_COSTS]].mean().reset_index()
+    keys = ["dataset", "temperature", "method", "level", "chains", "label"]
+    over_seeds = dict.fromkeys([*_METRICS, *_MORE_METRICS, *_COSTS], "mean") | {"code": "first"}
+    means = table.groupby(keys, sort=False).agg(over_seeds).reset_index()
     sources = table.groupby("dataset")["source"].agg(lambda each: "; ".join(each.unique())).to_dict()
     return {
         "rows": as_rows(means),
@@ -156,4 +147,5 @@ def _label(row: pd.Series) -> str:
     members = "networks" if row["inference"] == "OPT" else "chains"
     count = f", {row['chains']} {members}" if row["chains"] > 1 else ""
     variant = f" ({row['variant']})" if row["variant"] else ""
-    return f"{row['method']}-{row['inference']}{level}{count}{variant}"
+    epochs = f", {row['train_epochs']:,.0f} epochs in all" if row["sgd_lr"] > 0 else ""
+    return f"{row['method']}-{row['inference']}{level}{count}{epochs}{variant}"

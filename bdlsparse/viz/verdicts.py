@@ -3,12 +3,11 @@
 import math
 import re
 from itertools import chain
-from typing import Any
 
 import pandas as pd
 
 from ..scorecard.claims import CLAIMS
-from ..scorecard.verdicts import IN_ONE_SEED, UNDECIDED
+from ..scorecard.verdicts import UNDECIDED
 from ..study import get_profile
 from ..study.profiles import CIFAR, DATASET_NAMES
 from .text import Links, say, show_table
@@ -60,7 +59,7 @@ def _protocol(checks: pd.DataFrame) -> str:
 
 
 def _lacking(checks: pd.DataFrame) -> str:
-    """What an open claim needs, in short: each kind of run once with all its levels, and then seeds."""
+    """What an open claim needs, in short: each kind of run once with all its sparsities, and then seeds."""
     lacks = chain.from_iterable(checks.loc[checks["claim_verdict"].isin(UNDECIDED), "lacks"])
     levels: dict[str, list[str]] = {}
     for lack in dict.fromkeys(re.sub("(?<=^a second seed).*", "", each) for each in lacks):
@@ -111,26 +110,32 @@ def _place(dataset: object, claim: int, profile: str) -> str:
 
 
 def show_tally(checks: pd.DataFrame) -> None:
-    """Which claims get each verdict, with links to them in `show_verdicts(..., linked=True)`."""
-    rows: dict[tuple[str, str], dict[str, Links | str]] = {}
-    for (dataset, temperature), card in checks.groupby(["dataset", "temperature"], sort=False):
-        claims = card.drop_duplicates("claim")
-        row = rows[DATASET_NAMES[dataset], temperature] = {}
-        for verdict in _COLOURED.split():
-            targets = {
-                _tallied(claim): f"verdict-{_place(dataset, claim.claim, claim.profile)}"
-                for claim in claims[claims["claim_verdict"].str.startswith(verdict)].itertuples()
-            }
-            row[verdict] = Links(targets) if targets else "none"
-        row[_UNTESTED] = f"{(claims['claim_verdict'] == 'not run').sum()} claims"
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["data set", "T"])
-    show_table(table, f"The claims that get each verdict, by number.{_protocol(checks)}")
+    """For each data set that was run: its claims in words, grouped by their verdicts at the two temperatures.
+
+    A claim links to its evidence, which `show_evidence` must put on the same page.
+    """
+    run = checks[checks["claim_verdict"] != "not run"]
+    for dataset, rows in run.groupby("dataset"):
+        verdicts = rows.pivot_table("claim_verdict", ["claim", "profile"], "temperature", aggfunc="first")
+        outcomes = verdicts.apply(_outcome, axis=1).sort_values(key=lambda each: each.map(_rank), kind="stable")
+        claims = [
+            Links({f"{claim}. {_SAYS[claim]}": f"evidence-{_place(dataset, claim, profile)}"})
+            for claim, profile in outcomes.index
+        ]
+        table = pd.DataFrame({"verdict": outcomes.to_numpy(), "The paper says": claims})
+        caption = f"The paper's claims on {DATASET_NAMES[str(dataset)]}, sorted by verdict.{_protocol(rows)}"
+        show_table(table, caption, mark=_COLOURED)
 
 
-def _tallied(claim: Any) -> str:
-    one_seed = IN_ONE_SEED if claim.claim_verdict.endswith(IN_ONE_SEED) else ""
-    shortened = "" if claim.profile == "paper" else f" ({_SHORTENED})"
-    return f"{claim.claim}{one_seed}{shortened}"
+def _outcome(verdicts: pd.Series) -> str:
+    if verdicts.nunique() == 1:
+        return verdicts.iloc[0]
+    each = [f"{verdict} at T\N{NBSP}=\N{NBSP}{temperature}" for temperature, verdict in verdicts.items()]
+    return f"depends: {', '.join(each)}"
+
+
+def _rank(outcome: str) -> int:
+    return ["holds", "depends", "fails", "inconclusive"].index(re.split("[ :]", outcome)[0])
 
 
 def show_evidence(checks: pd.DataFrame) -> None:

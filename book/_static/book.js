@@ -47,9 +47,30 @@ addEventListener("DOMContentLoaded", () => {
   });
 });
 
-// A search result's snippet comes from the article, and not from the buttons above it. This runs before the search does.
+// This runs before Sphinx's search does.
 document.addEventListener("DOMContentLoaded", () => {
   if (typeof Search === "undefined") return;
-  const { htmlToText } = Search;
-  Search.htmlToText = (html, anchor) => htmlToText(html, anchor || "article");
+  const { htmlToText, query, _performSearch } = Search;
+
+  // A result's snippet comes from the article's prose, and not from its buttons, code or formulas.
+  Search.htmlToText = (html, anchor) => {
+    const page = new DOMParser().parseFromString(html, "text/html");
+    for (const part of page.querySelectorAll(".math, .cell")) part.remove();
+    return htmlToText(page.documentElement.outerHTML, anchor || "article");
+  };
+
+  Search.query = (words) => query(words.replace(/\s*=\s*/g, " = ")); // as the glossary spells "T = 1/N"
+
+  // Sphinx ignores numbers. So a heading that names the figure or table that was asked for goes first, which is last in its list.
+  Search._performSearch = (words, ...rest) => {
+    const results = _performSearch(words, ...rest);
+    const [, kind, number] = words.match(/^\s*(fig|tab)\w*\.?\s*(\d+)\s*$/i) ?? [];
+    if (!kind) return results;
+    const { alltitles, docnames, filenames, titles } = Search._index;
+    const wanted = new RegExp(`\\b${kind}\\w* (\\d+(,| and) )*${number}\\b`, "i");
+    const headings = Object.entries(alltitles).filter(([title]) => wanted.test(title));
+    const found = headings.flatMap(([title, places]) =>
+      places.map(([file, id]) => [docnames[file], `${titles[file]} > ${title}`, `#${id}`, null, 100, filenames[file]]));
+    return [...results, ...found];
+  };
 });

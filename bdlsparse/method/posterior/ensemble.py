@@ -40,6 +40,12 @@ class Ensemble:
     statistics. Given the `data` that it was trained on, it also keeps their `classes` and `preprocessing`,
     and can then predict from raw input. For regression it has a `target`, and predicts in that one's own
     units.
+
+    >>> data = bs.load_data("fmnist-subset")
+    >>> chain = bs.sample_sghmc(bs.MLP200(seed=0), data.train, burn_in=0, samples=2, seed=0)
+    >>> posterior = bs.Ensemble([chain])
+    >>> len(posterior), tuple(posterior.predict(data.test.x).shape)
+    (2, (1000, 10))
     """
 
     target: Target | None = None
@@ -132,6 +138,12 @@ class Ensemble:
         """The prediction, with each case's total, aleatoric and epistemic uncertainty.
 
         That is an `Uncertainty` for classes, and for regression a `Predictive`, which also gives intervals.
+
+        >>> data = bs.load_data("fmnist-subset")
+        >>> chain = bs.sample_sghmc(bs.MLP200(seed=0), data.train, burn_in=0, samples=2, seed=0)
+        >>> found = bs.Ensemble(chain).uncertainty(data.test.x)
+        >>> torch.allclose(found.total, found.aleatoric + found.epistemic, atol=1e-5)
+        True
         """
         x = self._as_inputs(x)
         if self.target:

@@ -20,6 +20,11 @@ class SGHMC(torch.optim.Optimizer):
 
     `SGHMCSettings` gives the step, its symbols, and the distribution that it samples.
 
+    >>> model = torch.nn.Linear(3, 1)
+    >>> sampler = bs.SGHMC(model.named_parameters(), lr=0.01, num_data=100)
+    >>> model(torch.randn(10, 3)).square().mean().backward()  # a mean loss, without the prior
+    >>> sampler.step()
+
     Args:
         params: `model.named_parameters()`. Without a mask, plain parameters or groups will do.
         lr: ℓ. PyTorch's schedulers can change it.

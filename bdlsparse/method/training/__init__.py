@@ -42,6 +42,11 @@ def train_sgd(
     On large data the defaults are the paper's for MLP200. For ResNet20 it has `epochs=160, milestones=(80,
     120), weight_decay=1e-4`.
 
+    >>> data = bs.load_data("fmnist-subset")
+    >>> network = bs.train_sgd(bs.MLP200(seed=0), data.train, epochs=2, seed=0)
+    >>> bs.accuracy(bs.Ensemble(network).predict(data.test.x), data.test.y) > 0.7
+    True
+
     Args:
         data: a split such as `data.train`, a pair (x, y), or a torch `Dataset` or `DataLoader`, which is read
             once into memory. For regression the model has one output, and learns the standardised target.
@@ -116,6 +121,12 @@ def sample_sghmc(
     `model` is not changed, so several chains can start from it. The chain's `report` has the settings that
     it took. The paper has `prior_precision=60` for MLP200, and for ResNet20 `lr=0.2, schedule="cosine",
     friction=0.5, prior_precision=5, batch_norm="running"`.
+
+    >>> data, model = bs.load_data("fmnist-subset"), bs.MLP200(seed=0)
+    >>> mask = bs.random_layerwise_mask(model, 0.9, seed=0)
+    >>> chain = bs.sample_sghmc(model, data.train, mask=mask, burn_in=2, samples=3, seed=0)
+    >>> len(chain), round(chain.sparsity, 2)
+    (3, 0.9)
 
     Args:
         mask: by default a sparse model keeps its zeros. `{}` frees them.

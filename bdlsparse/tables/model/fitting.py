@@ -45,6 +45,12 @@ def fit_posterior(
 ) -> Ensemble:
     """A posterior for `data.train`, from what `load_data` gives. The estimators call this.
 
+    >>> x = torch.randn(100, 2, generator=torch.Generator().manual_seed(0)).numpy()
+    >>> data = bs.load_data((x, x[:, 0] > 0))
+    >>> posterior = fit_posterior(data, effort=0.2, seed=0)
+    >>> bs.accuracy(posterior.predict(data.test.x), data.test.y) > 0.8
+    True
+
     Args:
         max_kilobytes: the flash that the posterior may take as a C file, in thousands of bytes.
         effort: multiplies the length of every chain.

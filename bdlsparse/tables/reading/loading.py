@@ -42,6 +42,10 @@ def load_data(
     Images come channels first. CIFAR's training batches are flipped and cropped at random; test images
     never are. Whatever is skipped or filled in is reported in a `DataWarning`.
 
+    >>> data = bs.load_data("fmnist-subset")
+    >>> tuple(data.train.x.shape), data.classes[1]
+    ((6000, 1, 28, 28), 'Trouser')
+
     Args:
         name: "fmnist", "cifar10", "cifar100", the shipped "fmnist-subset" (6,000 + 1,000 images); a data
             frame of pandas, Polars or Arrow; a pair (x, y); or the path of a table (CSV or TSV, perhaps

@@ -88,6 +88,7 @@ function explorer(controls, draw) {
     const figure = element("div", { class: "plots" });
     const readout = element("p", { class: "readout", "aria-live": "polite" });
     const frame = element("div", { class: "bdl-explorer" }, panel, figure, element("div", { class: "foot" }, readout));
+    frame.setAttribute("data-lm-suppress-shortcuts", "true"); // or JupyterLab takes the keys as its own commands
     el.append(frame);
     const traits = Object.keys(model.get("defaults"));
     let bound = {};

@@ -2,7 +2,7 @@
 
 const MEASURES = {
   nll: { name: "NLL", scale: 1, digits: 3, full: 0.04 },
-  recalibrated_nll: { name: "NLL after recalibration", scale: 1, digits: 3, full: 0.04 },
+  recalibrated_nll: { name: "NLL after temperature scaling", scale: 1, digits: 3, full: 0.04 },
   accuracy: { name: "accuracy (%)", scale: 100, digits: 1, full: 0.015, higherWins: true },
   ece: { name: "calibration error (%)", scale: 100, digits: 1, full: 0.04 },
 };
@@ -53,5 +53,5 @@ function draw({ cells, chosen, colours, source }, state, width) {
   text(0, 0, "prior precision", { transform: `translate(10 ${(top + bottom) / 2}) rotate(-90)` });
   const key = Object.entries(SIDES).map(([method, words]) => swatch(colours[method], words));
   const stars = shown.some((cell) => cell.seeds > 1) ? " A star marks a mean of several seeds." : "";
-  return [svg, note(key, `A dot marks each one's best cell on held-out images.${stars} ${source}.`)];
+  return [svg, note(key, `Each cell names the winner, and by how much it wins. A dot marks each side's best cell on held-out images.${stars} ${source}.`)];
 }

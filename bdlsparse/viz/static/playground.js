@@ -5,13 +5,19 @@ const CELLS = 44; // along each side of the map
 const STEPS_A_FRAME = 50; // slow enough to watch
 const BUSY_MILLISECONDS = 9; // of each frame, so that a phone can still scroll
 const THUMBNAILS = 6;
+const FAR = 1; // from every training point
+const SURE = 0.9;
 const SGD_ROUNDS = 30; // of SCHEDULE.thin steps, after which a run at T = 0 ends
 
 function controls({ levels, problems, options }) {
   return {
     sparsity: slider("Sparsity:", levels.map(({ level }) => level), (level) => `${level}%`),
-    chains: slider("Chains:", [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]),
-    temperature: folded(slider("Temperature T =", options.temperature, (T) => (T ? String(T) : "0, plain SGD"))),
+    chains: {
+      ...slider("Chains:", [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]),
+      // Whoever asks for more chains after "One network" expects them to sample again.
+      brings: (_, { chains, temperature }) => (chains === 1 && temperature === 0 ? { temperature: 1 } : {}),
+    },
+    temperature: slider("Noise: T =", options.temperature, (T) => (T ? String(T) : "0, plain SGD")),
     prior_precision: folded(slider("Prior precision λ =", options.prior_precision)),
     mask: folded(select("Mask", options.mask)),
     problem: folded(select("Data", Object.keys(problems))),
@@ -25,6 +31,7 @@ function posteriorOf({ sizes, levels, problems, reach }, state, added) {
   const { kept } = levels.find(({ level }) => level === state.sparsity);
   const centre = (index) => reach * ((2 * index + 1) / CELLS - 1);
   const cells = Array.from({ length: CELLS ** 2 }, (_, cell) => [centre(cell % CELLS), -centre(Math.floor(cell / CELLS))]);
+  const farCells = [...cells.keys()].filter((cell) => train.every(([x, y]) => Math.hypot(x - cells[cell][0], y - cells[cell][1]) > FAR));
   const batch = batchOf([...cells, ...test]);
   const predict = (network) => probabilities(forward(network, batch).at(-1));
   const weights = kept.reduce((sum, count) => sum + count);
@@ -59,7 +66,8 @@ function posteriorOf({ sizes, levels, problems, reach }, state, added) {
       const nll = ofTruth.reduce((sum, p) => sum - Math.log(Math.max(p, 1e-15)), 0) / test.length;
       const masks = Math.min(taken, state.mask === "pruned" ? 1 : chains.length);
       const indices = state.sparsity ? masks * weights : 0;
-      return { samples, mean, nll, bytes: 4 * (samples.length * (weights + biases) + indices) };
+      const sureFarAway = farCells.filter((cell) => Math.max(mean[cell], 1 - mean[cell]) > SURE).length / (farCells.length || 1);
+      return { samples, mean, nll, sureFarAway, bytes: 4 * (samples.length * (weights + biases) + indices) };
     },
   };
 }
@@ -78,7 +86,7 @@ function paintNetwork(canvas, network) {
   const pen = canvas.getContext("2d");
   const place = (depth, unit, units) => [8 + (depth * (canvas.width - 16)) / network.length, (canvas.height * (unit + 0.5)) / units];
   pen.clearRect(0, 0, canvas.width, canvas.height);
-  pen.strokeStyle = getComputedStyle(canvas).color;
+  pen.strokeStyle = "#888"; // shows on a light and on a dark theme
   pen.lineWidth = 1.5;
   network.forEach(({ inputs, outputs, from, to, values }, depth) =>
     from.forEach((source, k) => {
@@ -106,7 +114,8 @@ function render({ model, el }) {
   const pause = element("button", { type: "button" });
   const colour = select("Tap the map to add a point in", [0, 1], (label) => ["orange", "blue"][label]);
   const view = [
-    panel("map", "The samples' mean prediction: faint is unsure", element("div", {}, average, dots)),
+    score,
+    panel("map", "The mean prediction. Faint colours are unsure.", element("div", {}, average, dots)),
     element("div", { class: "parts" },
       panel("samples", "Single samples", element("div", {}, thumbnails)),
       panel("wiring", "The first chain's network, in its mask", wiring)),
@@ -116,13 +125,15 @@ function render({ model, el }) {
   let isInSight = false;
 
   function paint() {
-    const { samples, mean, nll, bytes } = posterior.summary();
+    const { samples, mean, nll, sureFarAway, bytes } = posterior.summary();
     paintMap(average, samples.length ? mean : null);
     thumbnails.forEach((canvas, index) => paintMap(canvas, samples[index]));
     paintNetwork(wiring, posterior.chains[0].network);
     const networks = samples.length === 1 ? "1 network" : `${samples.length} networks`;
-    const waiting = isPaused ? "Press Run to sample." : "Training the starting networks…";
-    score.textContent = samples.length ? `${networks} in ${(bytes / 1000).toFixed(1)} kB. Test NLL ${nll.toFixed(2)}: lower is better, and guessing has 0.69.` : waiting;
+    const waiting = isPaused ? "Paused, so the map is empty. Press Run to sample." : "Training the starting networks…";
+    score.textContent = !samples.length ? waiting
+      : `${networks} in ${(bytes / 1000).toFixed(1)} kB. Far from the dots, the prediction is over 90% sure on ${Math.round(100 * sureFarAway)}% of the map, ` +
+        `without any evidence. Among the dots, its test loss is ${nll.toFixed(2)}. Lower is better for both.`;
   }
 
   function frame() {
@@ -136,8 +147,10 @@ function render({ model, el }) {
 
   function schedule() {
     cancelAnimationFrame(request);
-    if (pause.textContent !== (isPaused ? "Run" : "Pause")) pause.textContent = isPaused ? "Run" : "Pause";
-    if (!isPaused && isInSight && !posterior.isFinished()) request = requestAnimationFrame(frame);
+    pause.disabled = posterior.isFinished();
+    const label = pause.disabled ? "Finished" : isPaused ? "Run" : "Pause";
+    if (pause.textContent !== label) pause.textContent = label;
+    if (!isPaused && isInSight && !pause.disabled) request = requestAnimationFrame(frame);
   }
 
   function restart() {
@@ -200,7 +213,7 @@ function render({ model, el }) {
   const reset = box.querySelector(".controls > button");
   box.classList.add("playground");
   box.prepend(element("div", { class: "presets" }, buttons), advice);
-  box.querySelector(".foot").replaceChildren(score, colour.node);
+  box.querySelector(".foot").replaceChildren(colour.node);
   reset.before(pause);
   reset.addEventListener("click", () => {
     added = [];
@@ -208,7 +221,6 @@ function render({ model, el }) {
   });
   const observer = new IntersectionObserver((entries) => {
     isInSight = entries.at(-1).isIntersecting;
-    paint(); // only now, in the page, does the network know the theme's colour
     schedule();
   });
   observer.observe(box);

@@ -45,7 +45,7 @@ function draw({ rows, images, classes, colours, source }, state, width) {
     const total = row.bin_cases.reduce((sum, cases) => sum + cases);
     reliability.line(bins, colours[row.method]);
     for (const [confidence, accuracy, cases] of bins) {
-      const value = `${row.label}: ${cases} cases with ${percent(confidence)} confidence, of which ${percent(accuracy)} are right`;
+      const value = `${row.label}: ${cases} images with ${percent(confidence)} confidence, of which ${percent(accuracy)} are right`;
       reliability.dot(confidence, accuracy, colours[row.method], value, { r: 2 + 6 * Math.sqrt(cases / total) });
     }
   }
@@ -58,6 +58,6 @@ function draw({ rows, images, classes, colours, source }, state, width) {
     reliability.svg,
     note(scores),
     note("A dot is the ensemble's probability, and its bar spans nine samples in ten. ",
-      "Below the dashed diagonal an ensemble is overconfident; a dot's size there shows its share of the cases. ", source, "."),
+      "Below the dashed diagonal an ensemble is overconfident; a dot's size there shows its share of the images. ", source, "."),
   ];
 }

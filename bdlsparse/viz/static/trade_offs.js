@@ -6,11 +6,11 @@ const METRICS = {
   ece: { label: "ECE (%), lower is better", name: "ECE", factor: 100, sign: 1 },
   brier: { label: "Brier score, lower is better", name: "Brier score", factor: 1, sign: 1 },
   error_auroc: { label: "AUROC, higher is better", name: "finding errors", factor: 1, sign: -1 },
-  foreign_auroc: { label: "AUROC, higher is better", name: "finding foreign images", factor: 1, sign: -1 },
+  foreign_auroc: { label: "AUROC, higher is better", name: "finding out-of-distribution images", factor: 1, sign: -1 },
 };
 const COSTS = {
   megabytes: { label: "memory (MB)", unit: "MB" },
-  milliseconds: { label: "prediction (ms a case)", unit: "ms a case" },
+  milliseconds: { label: "prediction (ms an image)", unit: "ms an image" },
   minutes: { label: "training (minutes of compute)", unit: "minutes of compute to train" },
 };
 
@@ -31,7 +31,6 @@ function temperaturesOf(rows) {
 }
 
 function controls({ rows, costs, metrics, colours }) {
-  const sparse = rows.filter((row) => row.level > 0);
   function brings(dataset, state) {
     const own = rows.filter((row) => row.dataset === dataset);
     return {
@@ -43,7 +42,7 @@ function controls({ rows, costs, metrics, colours }) {
   return {
     max_megabytes: limit("Budget: MB"),
     metric: { ...select("Quality", metrics, (metric) => METRICS[metric].name), allows: has((row, metric) => row[metric] !== null) },
-    max_milliseconds: folded(limit("Budget: ms a case")),
+    max_milliseconds: folded(limit("Budget: ms an image")),
     dataset: folded({ ...select("Data", distinct(rows.map((row) => row.dataset))), brings }),
     temperature: folded({
       ...select("Temperature", temperaturesOf(rows)),
@@ -51,12 +50,12 @@ function controls({ rows, costs, metrics, colours }) {
     }),
     among: folded(select("Choose among", ["everything", "posteriors"])),
     cost: folded(select("Against", costs, (cost) => COSTS[cost].label)),
-    sparsity: folded(slider("Sparsity at least", ascending(sparse.map((row) => row.level)), (level) => `${level}%`)),
+    sparsity: folded(slider("Sparsity at least", ascending(rows.map((row) => row.level)), (level) => `${level}%`)),
     methods: folded({
-      ...checkboxes("Masks", distinct(sparse.map((row) => row.method)), (method) => colours[method]),
+      ...checkboxes("Masks", distinct(rows.map((row) => row.method)), (method) => colours[method]),
       allows: has((row, method) => row.method === method),
     }),
-    chains: folded({ ...checkboxes("Chains", ascending(rows.map((row) => row.chains))), allows: has((row, chains) => row.chains === chains) }),
+    chains: folded({ ...checkboxes("Chains or networks", ascending(rows.map((row) => row.chains))), allows: has((row, chains) => row.chains === chains) }),
   };
 }
 
@@ -77,7 +76,7 @@ function whyNothingFits(rows, state) {
   if (!small.length) return `Nothing fits in ${state.max_megabytes} MB. The smallest takes ${shortNumber(least(rows, "megabytes"))} MB.`;
   const fastest = least(small, "milliseconds");
   const reason = fastest < Infinity ? `The fastest that fits the memory takes ${shortNumber(fastest)} ms.` : "No time is on record.";
-  return `Nothing fits the limit of ${state.max_milliseconds} ms a case, which is under More controls. ${reason}`;
+  return `Nothing fits the limit of ${state.max_milliseconds} ms an image, which is under More controls. ${reason}`;
 }
 
 function copyButton(code) {
@@ -97,7 +96,7 @@ function draw({ rows, costs, colours, sources }, state, width) {
     state.methods.includes(row.method) && state.chains.includes(row.chains) && row.level >= state.sparsity;
   const chosen = rows
     .filter((row) => row.dataset === state.dataset && (state.temperature === ALL || [state.temperature, ""].includes(row.temperature)))
-    .filter((row) => (row.level === 0 || isChosen(row)) && row[cost] > 0);
+    .filter((row) => isChosen(row) && row[cost] > 0);
   const shown = chosen.filter((row) => row[state.metric] !== null).sort((a, b) => a[cost] - b[cost]);
   if (!shown.length) return [element("p", {}, "No result matches these choices. Tick more masks or chains, or press Reset.")];
 
@@ -133,8 +132,9 @@ function draw({ rows, costs, colours, sources }, state, width) {
   return [
     plot.svg,
     note(key),
-    note("Hollow is SGD; larger is more chains; faded is out of the running. The broad line is the Pareto front; ",
-      "the thin ones are one dense chain and, dashed, one dense SGD network. ", sources[state.dataset], "."),
+    note("Each dot is one model. A hollow dot was trained by SGD alone, and a filled dot was sampled. Larger dots have more members, ",
+      "and faded dots do not fit your limits. The broad line joins the models that nothing cheaper beats. ",
+      "A thin line marks a single dense network (dashed) or chain (solid). ", sources[state.dataset], "."),
     element("p", { class: "answer" }, answer),
     ...(best?.code ? [element("p", { class: "code" }, best.code), copyButton(best.code)] : []),
   ];
