@@ -5,8 +5,7 @@ parts:
     chapters:
       - file: notebooks/method
       - file: notebooks/masks
-      - file: book/glossary
-  - caption: The experiments
+  - caption: The paper's experiments
     chapters:
       - file: notebooks/optimized_masks
       - file: notebooks/random_masks
@@ -23,22 +22,25 @@ parts:
       - file: notebooks/frontier
       - file: notebooks/posterior
       - file: notebooks/uncertainty
-      - file: notebooks/predictions
-      - file: notebooks/budget
-      - file: notebooks/trade_offs
       - file: notebooks/regression
       - file: notebooks/your_data
-  - caption: Manual
+  - caption: Quickstart
     chapters:
-      - file: book/manual/fitting
+      - file: book/manual/quickstart
+  - caption: How to
+    chapters:
       - file: book/manual/library
       - file: book/manual/own_idea
-      - file: book/manual/data
+      - file: book/manual/fitting
       - file: book/manual/deploying
       - file: book/manual/running
       - file: book/manual/cifar
       - file: book/manual/notebooks
-      - file: book/manual/formats
-      - file: book/manual/api
       - file: book/manual/developing
+  - caption: Reference
+    chapters:
+      - file: book/glossary
+      - file: book/manual/api
+      - file: book/manual/data
+      - file: book/manual/formats
       - file: book/bibliography

@@ -7,11 +7,12 @@
 # ---
 
 # %% [markdown]
-# # Which method, and how sparse?
+# # What to train for your budget
 #
-# *The paper gives every mask the same settings. With each one tuned, what should you train?*
+# *The paper gives every mask the same hyperparameters. If you tune each one, what is the best use of your memory?*
 #
-# Several very sparse networks, each in a mask of its own. Prune them if you can afford to, and else let their masks regrow. Sampling comes last: it gains a little, and only in some masks.
+# On Fashion-MNIST, the best use is several very sparse networks, each pruned into a mask of its own. Sampling them adds little. This chapter also fills the last column of [the headline table](../book/introduction.md#does-the-headline-hold):
+# @HEADLINE
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -25,388 +26,297 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
 # %%
-import math
-from dataclasses import replace
-from functools import cache, partial
 from itertools import product
-from typing import NamedTuple
 
 import pandas as pd
+from IPython.display import display
 
-import bdlsparse as bs
 from bdlsparse import viz
-from bdlsparse.benchmarks.approximations import ivon, laplace, subspace, swag
+from bdlsparse.benchmarks.tuned import tune
 from bdlsparse.study import (
-    Run,
     Study,
     as_list,
     as_number,
+    as_sparsities,
+    check_parameters,
     default_profile,
-    get_profile,
     offer,
     on_record,
-    search,
+    recorded_table,
     summary,
 )
 
 viz.use_style()
 
 # %% [markdown]
-# ## Recorded: everyone tuned
+# ## What should you train?
 #
-# Five kinds of network compete. *Full* is dense. RLM(F) and ER have random masks, and ER spares the small layers. In SET a random mask regrows as it trains, and IPR's comes from rounds of pruning.
-# Each enters alone, and as a team of ten with ten masks. It is sampled by SGHMC, or trained by SGD for as many epochs (*OPT*). All got the same number of trials to find their settings.
+# Every dot in the explorer is a network, or an ensemble of networks, that we tuned on held-out images. It shows the negative log likelihood (NLL) on the test images against the memory, so the best dots are at the lower left.
+# Set a budget, and the explorer rings the best dot that fits, and shows the code that trains it.
+#
+# | name | the network's mask |
+# |---|---|
+# | Full | none: the network is dense |
+# | IPR | pruned in rounds, with the weights reset after each round |
+# | RLM(F) | random, with the same sparsity in every layer |
+# | ER | random, with small layers left denser (Erdős–Rényi) |
+# | SET | starts as ER, and changes during training (dynamic sparse training) |
+#
+# A name that ends in *OPT* was trained by SGD alone, and one that ends in *SGHMC* was also sampled.
 
-# %%
-recorded = on_record("frontier")
+# %% tags=["remove-input"]
+# @title Explore the recorded models
+recorded = on_record("frontier").eval("MB = bytes / 1e6")
 full = recorded.query("train_cases == 54_000")
-masks = full.query("inference in ['OPT', 'SGHMC']")
-viz.plot_frontier(masks.query("level < 98 or method != 'RLM(F)'"))
-
-
-# %%
-def show_nll(rows: pd.DataFrame) -> None:
-    nll = rows.pivot_table("nll", ["level", "method"], ["inference", "chains"])
-    nll = nll.rename(columns="× {}".format, level="chains")
-    viz.show_table(nll, "Test NLL", digits=3, source=rows)
-
-
-show_nll(masks.query("chains != 3"))
+models = full.query("inference in ['OPT', 'SGHMC']")
+models = models.query("level < 98 or method != 'RLM(F)'")  # which is off the chart
+viz.TradeOffExplorer(models, max_megabytes=0.5)
 
 # %% [markdown]
-# Lower is better. Ten members beat one everywhere, and ten pruned networks beat ten dense ones, even at 98%. There RLM(F) is too far off for the figure.
-#
-# ## What to take
-#
-# For each budget of memory, this is the team that did best on held-out images, and how its test NLL compares with one dense network's. Below zero it is better. If the interval includes zero, that is not clear.
+# The explorer rings the best *test* score, which includes some luck. The table chooses fairly. For each budget, it takes the model that did best on the held-out images, and compares its test NLL with that of one tuned dense network.
 
-# %%
-TEAM = ["method", "level", "inference", "chains"]
-dense = masks.query("method == 'Full' and inference == 'OPT' and chains == 1")
-means = masks.groupby(TEAM, as_index=False)[
-    ["bytes", "held_out_nll", "train_seconds"]
-].mean()
+# %% tags=["hide-input"]
+# @title Choose a model for each budget
+MODEL = ["method", "level", "inference", "chains", "train_epochs"]
+dense = models.query("method == 'Full' and chains == 1 and epochs == 60")
+means = models.groupby(MODEL, as_index=False)[["MB", "held_out_nll"]].mean()
 best = pd.concat(
-    means[means["bytes"] <= megabytes * 1e6]
-    .nsmallest(1, "held_out_nll")
-    .assign(MB=megabytes)
-    for megabytes in (0.05, 0.1, 0.5, 5)
+    means[means["MB"] <= budget].nsmallest(1, "held_out_nll").assign(budget=budget)
+    for budget in (0.05, 0.1, 0.5, 5)
 )
-gaps = summary(
-    masks.merge(best[[*TEAM, "MB"]]),
-    "nll",
-    "MB",
-    minus=dense.merge(best["MB"], "cross"),
-)
-table = best.set_index("MB")[[*TEAM, "train_seconds"]].join(gaps.drop(columns="seeds"))
+chosen = models.merge(best[[*MODEL, "budget"]])
+gaps = summary(chosen, "nll", "budget", minus=dense.merge(best["budget"], "cross"))
+table = best.set_index("budget")[[*MODEL, "MB"]].join(gaps.drop(columns="seeds"))
 table = table.rename(columns={"chains": "members", "nll": "NLL − dense"})
-viz.show_table(table, "One dense network takes 0.8 MB", digits=3, source=masks)
+caption = (
+    f"The best model within each budget. The dense network has an NLL of {dense['nll'].mean():.3f} "
+    f"in {dense['MB'].mean():.1f} MB, after 60 epochs. Below zero, the model beats it"
+)
+viz.show_table(table.rename_axis("budget (MB)"), caption, digits=3, source=models)
 
 # %% [markdown]
-# - **Spend your bytes on more networks, not on denser ones.** Ten pruned networks at 98% beat the dense one clearly, in under half its memory.
-# - **At 95%, pruning takes five times the training of SET.** If you cannot afford it, take SET there. A fixed random mask is enough at 83%; beyond that, at least make it ER.
-# - **Sample last,** when there are bytes to spare: each member then keeps ten networks.
+# @RECOMMEND
 #
-# **Where this loses:** one sparse network alone is no better than a dense one. For foreign images, [many samples do help](uncertainty.ipynb). And this is one small MLP: in ResNet20 on CIFAR-10,
-# an untuned team of SET networks [lost to one dense network](budget.ipynb#recorded-the-recipe-on-cifar-10).
+# *The ten-minute path ends here.*
 #
-# *The ten-minute path ends here. [The explorer](trade_offs.ipynb) takes any budget, and gives you the code.*
+# ## The headline at equal memory
 #
-# ## Live: tune everyone alike
+# The paper's headline compares ten chains in random masks with one chain in a pruned mask. Here both sides are tuned. Both store 50 samples, and both train for 600 epochs in all, pruning included.
+# The ten random masks take a little more memory, because each mask must be stored too.
+
+# %% tags=["hide-input"]
+# @title Compare the two sides
+equal = full.query("inference == 'SGHMC' and samples == 50")
+random, pruned = equal.query("method == 'RLM(F)'"), equal.query("method == 'IPR'")
+table = summary(equal, ["train_epochs", "MB", "nll"], by=["level", "method", "chains"])
+viz.show_table(table, "Test NLL, memory and epochs of each side", source=equal)
+
+gaps = summary(random, "nll", "level", minus=pruned)
+caption = "The random masks' test NLL, minus the pruned mask's. Below zero, they win"
+viz.show_table(gaps, caption, digits=3, source=equal)
+
+# %% [markdown]
+# @EQUAL
+#
+# ## Run it yourself
+#
+# ### Tune a method
+#
+# `tune` gives every method the same treatment:
+#
+# 1. It holds out a tenth of the training images.
+# 2. It searches for SGD's weight decay and learning rate, by the NLL on those images. An ensemble often does best with less weight decay than a single network, so each size of ensemble gets its own search.
+# 3. If the networks are to be sampled, SGD gets half of the epochs and the sampler gets the other half. A second search then chooses the sampler's prior, temperature and learning rate.
+# 4. It trains the winning choice for each seed, and only then scores it on the test images.
+#
+# A search changes one hyperparameter at a time, and moves wherever the held-out NLL is lower. To save time, it judges an ensemble of ten by training five members and extrapolating.
 
 # %% tags=["parameters"]
 profile = default_profile()  # "quick"; or "smoke", "paper"
 seed = 0
 repeats = 1  # how many seeds, from that one on, share the search
-methods = ["RLM(F)", "IPR"]  # or "Full", "ER", "SET"
-sparsities = [95]  # or 83, 98
+methods = ["RLM(F)", "IPR"]  # or "Full", "ER", "SET", "Narrow", or "mine:SNIP"
+sparsities = [0.95]
 inferences = ["OPT", "SGHMC"]  # or "SWAG", "subspace", "Laplace", "IVON"
-teams = None  # how many members; None is the profile's, here and below
-epochs = None  # of each member
+members = [2]  # the sizes of the ensembles
+epochs = None  # of each member; None means the profile's, here and below
 trials = None  # of each search
 images = None  # to train on
+results_dir = None  # a folder in which to save the rows of results
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once
 
 # %%
-scale = get_profile(profile)
-usual_epochs, usual_trials, usual_teams = {
-    "smoke": (4, 2, [1, 2]),
-    "quick": (8, 7, [1, 3]),
-    "paper": (24, 10, [1, 3, 10]),
-}[scale.name]
-teams, trials = as_list(teams, default=usual_teams), as_number(trials or usual_trials)
-ROUNDS = {0: 0, 83: 4, 95: 7, 98: 9}  # of pruning by 36%
-KINDS = ["OPT", "SGHMC", "SWAG", "subspace", "Laplace", "IVON"]
-sparsities = as_list(sparsities, among=[83, 95, 98])
-one_cycle = bs.samplers.SGDSettings(
-    epochs=usual_epochs // 3, lr=0.1, weight_decay=5e-4, schedule="one-cycle"
-)
-scale = replace(scale, sgd=one_cycle, fraction=0.36, retrain=False)
+check_parameters()
+seed = as_number(seed)
+limits = {"epochs": epochs, "trials": trials, "images": images}
+options = {name: as_number(value) for name, value in limits.items() if value}
+options |= {"profile": profile, "seeds": range(seed, seed + as_number(repeats))}
+options |= {"data_dir": data_dir, "cache_dir": cache_dir, "workers": workers}
 
-data = scale.load("fmnist", data_dir)
-held = len(data.train) // 10
-images = as_number(images or 9 * held)
-data = replace(data, train=data.train.balanced_subset(images + held))
-shared = {"profile": scale, "data": data, "hold_out": held / (images + held)}
-tuning = Study.from_parameters(globals(), seed=0, **shared)
-
-# %% [markdown]
-# `plan` describes one member of a team. SGD's rate rises and then falls to zero, in *one cycle*. A sampled member gives SGD half its epochs, and its chain the other half. IPR's rounds of pruning come on top:
-# they have the settings of `one_cycle`, and only the last run is tuned. Our SET starts from an ER mask and [has RigL's schedule](budget.ipynb#live-the-race).
-
-
-# %%
-class Entry(NamedTuple):
-    method: str
-    sparsity: int
-    inference: str
-
-    @property
-    def epochs(self) -> int:
-        return as_number(epochs or usual_epochs * (2 if self.sparsity > 90 else 1))
-
-
-def plan(study: Study, entry: Entry, dials: dict, draw: int) -> Run:
-    half = entry.epochs // 2
-    sgd = replace(
-        one_cycle,
-        epochs=entry.epochs if entry.inference in ("OPT", "Laplace") else half,
-        lr=dials["sgd_lr"],
-        weight_decay=dials["weight_decay"],
-    )
-    start = replace(
-        study.sgd(entry.method, ROUNDS[entry.sparsity], draw=draw), settings=sgd
-    )
-    if entry.inference in ("OPT", "Laplace", "IVON"):
-        return start
-    samples, thin = min(10, half), max(1, half // 12)
-    chain = {"burn_in": half - samples * thin, "samples": samples, "thin": thin}
-    chain |= {"lr": dials["lr"], "prior_precision": dials["prior_precision"]}
-    if entry.inference == "SGHMC":
-        return study.sghmc(start, dials["temperature"], schedule="cosine", **chain)
-    return study.sghmc(start, 0, **chain)  # which is SGD at a constant rate
-
-
-# %% [markdown]
-# `members` trains a team. If it is to be one of the four rivals, each trained member is then `fitted`.
-
-
-# %%
-def fitted(
-    entry: Entry, dials: dict, train: bs.Split, chain: bs.Chain, seed: int
-) -> bs.Chain:
-    options = {"temperature": dials.get("temperature"), "seed": seed}
-    prior = {"prior_precision": dials.get("prior_precision")}
-    match entry.inference:
-        case "SWAG":
-            return swag(chain, **options)
-        case "subspace":
-            return subspace(chain, train, **options)
-        case "Laplace":
-            return laplace(chain, train, **prior, **options)
-        case "IVON":
-            options |= {"epochs": entry.epochs // 2, "lr": dials["lr"]}
-            return ivon(chain, train, **prior, **options)
-    return chain
-
-
-def members(study: Study, entry: Entry, dials: dict, count: int) -> list[bs.Chain]:
-    runs = [plan(study, entry, dials, draw) for draw in range(count)]
-    study.compute(runs)
-    chains = [study.chain(run) for run in runs if not study.diverged(run)]
-    seeds = range(100 * study.seed, 100 * study.seed + len(chains))
-    return list(map(partial(fitted, entry, dials, study.data.train), chains, seeds))
-
-
-# %% [markdown]
-# Settings are judged on held-out images. A team often wants less weight decay than one member does, so it is tuned apart. To afford that we train two members, and take the NLL of $M$ to be $a + b/M$.
-
-
-# %%
-def held_out_nll(entry: Entry, dials: dict, size: int) -> float:
-    try:
-        chains = members(tuning, entry, dials, min(size, 2))
-    except bs.DivergenceError:
-        chains = []
-    if len(chains) < min(size, 2):
-        return math.inf
-    x, y = tuning.held_out.x, tuning.held_out.y
-    probs = [bs.Ensemble(chain).predict(x) for chain in chains]
-    alone = sum(bs.nll(each, y) for each in probs) / len(probs)
-    together = bs.nll(sum(probs) / len(probs), y)
-    return together - (1 - 2 / size) * (alone - together)
-
-
-# %% [markdown]
-# SGD gets one search, over its rate and weight decay. Whatever follows it gets another, over its temperature, prior and rate. A search has no grid, but
-# steps on until its winner has a trial on either side that is not clearly better. It runs once, with the first seed.
-
-
-# %%
-def first_dials(entry: Entry, sgd: dict) -> dict[str, tuple[float, float]]:
-    """Where each search begins, and the factors by which it steps."""
-    if entry.inference == "OPT":
-        return {"sgd_lr": (0.1, 2), "weight_decay": (0.05 / images**0.5, 3)}
-    rate = sgd["sgd_lr"] / 2, 2
-    prior = {"prior_precision": (sgd["weight_decay"] * images, 3)}
-    return {
-        "SGHMC": {"temperature": (0.1, 4), **prior, "lr": rate},
-        "SWAG": {"temperature": (0.5, 4), **prior, "lr": rate},
-        "subspace": {"temperature": (100, 10), **prior, "lr": rate},
-        "IVON": {"temperature": (0.25, 4), **prior, "lr": (0.02, 3)},
-        "Laplace": {"temperature": (1, 4), "prior_precision": (100, 10)},
-    }[entry.inference]
-
-
-searches = {}
-
-
-@cache
-def tuned(entry: Entry, size: int) -> dict:
-    is_sgd = entry.inference == "OPT"
-    sgd = {} if is_sgd else tuned(entry._replace(inference="OPT"), size)
-    dials = first_dials(entry, sgd)
-    tried = search(lambda each: held_out_nll(entry, sgd | each, size), dials, trials)
-    searches[entry, size] = tried.assign(**sgd, won=tried.index == 0)
-    return sgd | tried.loc[0, list(dials)].to_dict()
-
-
-# %% tags=["hide-input"]
-# @title Score a team, and keep the trials for the records
-def scored(study: Study, entry: Entry, size: int, dials: dict) -> pd.DataFrame:
-    chains = members(study, entry, dials, size)
-    runs = [plan(study, entry, dials, draw) for draw in range(size)]
-    steps = [step for run in runs if not study.diverged(run) for step in run.lineage()]
-    seconds = sum(study.chain(step).trace["seconds"].sum() for step in steps)
-    names = {"method": entry.method, "inference": entry.inference}
-    row = study.score(chains, **names, temperature=dials.get("temperature"))
-    settings = " ".join(f"{name}={value:g}" for name, value in dials.items())
-    return row.drop(columns="wall_seconds").assign(
-        **dials,
-        epochs=entry.epochs,
-        settings=f"epochs={entry.epochs} {settings}",
-        chains=size,
-        diverged=size - len(chains),
-        train_epochs=sum(step.settings.epochs for step in steps),
-        train_seconds=seconds if entry.inference in ("OPT", "SGHMC") else math.nan,
-    )
-
-
-def offer_trials() -> None:
-    for (entry, size), tried in searches.items():
-        row = tuning.describe(tuning.sgd(entry.method, ROUNDS[entry.sparsity]))
-        row |= {"inference": entry.inference, "chains": size, "lr": math.nan}
-        row |= {"settings": f"epochs={entry.epochs}"}
-        log = tried.astype({"won": int, "at_edge": int}).to_dict("records")
-        offer("trials", pd.DataFrame(row | each for each in log))
-
-
-# %% [markdown]
-# Now each entry is tuned, trained with its winning settings, and only then shown the test images.
-
-# %%
-chosen = product(as_list(methods), sparsities, as_list(inferences, among=KINDS))
-entries = dict.fromkeys(
-    Entry(method, 0 if method == "Full" else sparsity, inference)
-    for method, sparsity, inference in chosen
-)
 rows = []
-for repeat in range(as_number(repeats)):
-    study = Study.from_parameters(globals(), seed=as_number(seed) + repeat, **shared)
-    for entry, size in product(entries, teams):
-        dials = tuned(entry, 1 if size == 1 else max(teams))
-        rows.append(scored(study, entry, size, dials))
-live = pd.concat(rows, ignore_index=True)
-offer("frontier", live)
-offer_trials()
-show_nll(live)
+for choice in product(
+    as_list(methods), as_sparsities(sparsities), as_list(inferences), as_list(members)
+):
+    tuned = tune(*choice, **options)
+    offer("frontier", tuned.rows, results_dir)  # saves them, if results_dir is set
+    offer("trials", tuned.trials, results_dir)
+    rows.append(tuned.rows.eval("MB = bytes / 1e6"))
+
+live = pd.concat(rows, ignore_index=True).drop_duplicates([*MODEL, "seed"])
+table = summary(live, ["MB", "nll"], by=MODEL)
+viz.show_table(table, "Test NLL, memory and epochs of each tuned model", source=live)
+
+# %% [markdown]
+# The default profile, `quick`, has a tenth of the images and a third of the epochs, so it need not pick the recorded winner.
+#
+# ### Add a model to the explorer
+#
+# This explorer starts with all our recorded models, including those at the paper's hyperparameters. In Jupyter or Colab, the form below it trains a posterior of your choice and adds its dot. At the `quick` profile that takes seconds.
+# The new dot then appears as a data set of its own, because it saw fewer images than ours.
+
+# %%
+explorer = viz.TradeOffExplorer()
+display(explorer, viz.TrainingForm(Study.from_parameters(globals()), explorer))
 
 # %% [markdown] tags=["recorded"]
-# At `quick` that is a tenth of the images and a third of the epochs, so it need not pick the recorded winner.
+# ## Does the mask matter?
 #
-# ## Recorded: does the mask matter?
+# The rest of this chapter uses a wider survey of masks, with a cheaper protocol than `tune` has. A member trains for 24 epochs, or for 48 epochs at 95% sparsity and above, and a chain keeps ten samples. Pruning comes on top of those epochs.
+# So **in this survey, IPR trains for over twice as many epochs as the other masks.**
 #
-# The table compares each method with IPR, in ensembles of the same size. The last rows compare ten random masks with one pruned mask.
+# The figure shows the test NLL of one member on the left, and of ten members on the right. Dashed lines are SGD alone, and solid lines are sampled.
 
-# %%
-sampled = masks.query("inference == 'SGHMC' and level in [83, 95] and chains != 3")
-pruned, by = sampled.query("method == 'IPR'"), ["chains", "level"]
-gaps = {
-    method: summary(sampled[sampled["method"] == method], "nll", by, minus=pruned)
-    for method in ("SET", "ER", "RLM(F)")
-}
-ten = sampled.query("method == 'RLM(F)' and chains == 10").assign(chains=1)
-gaps["ten RLM(F)"] = summary(ten, "nll", by, minus=pruned)
-table = pd.concat(gaps, names=["method"]).drop(columns="seeds")
-viz.show_table(table, "Test NLL, minus IPR's", digits=3, source=sampled)
+# %% tags=["hide-input"]
+# @title Plot the survey
+survey = models.query("epochs < 60")
+viz.plot_frontier(survey)
 
-# %% [markdown]
-# **Hardly at 83%, and much at 95%,** where the order is IPR, SET, ER, RLM(F), alone and in ensembles. Ten random masks draw level with one pruned mask at 95%, and beat it at 83%.
-# **That is not the paper's comparison,** which gives both sides 50 samples. Here the ten random masks store 100 samples and the pruned mask stores 10, so they take ten times the memory.
-#
-# ## Recorded: what does sampling add?
-#
-# Ten chains against ten SGD runs of as many epochs, also with few training images, where a posterior should pay. To *recalibrate* is to scale a team's confidence to fit the held-out images.
-
-# %%
-both = recorded.query("level < 98")
-chains, controls = (both[both["inference"] == kind] for kind in ("SGHMC", "OPT"))
-by = ["chains", "train_cases", "level", "method"]
-plain, scaled = (
-    summary(chains, name, by, minus=controls) for name in ("nll", "recalibrated_nll")
-)
-table = plain.loc[10].drop(columns="seeds").sort_index(ascending=[False, True, True])
-table["recalibrated"] = scaled.loc[10, "recalibrated_nll"]
-table["one member"] = plain.loc[1, "nll"]
-viz.show_table(
-    table, "Recorded: test NLL of ten chains, minus that of ten SGD runs", digits=3
-)
+# %% tags=["hide-input"]
+# @title Show the numbers for ensembles of ten
+ten = survey.query("chains == 10 and inference == 'OPT'")
+table = summary(ten, ["train_epochs", "MB", "nll"], by=["level", "method"])
+viz.show_table(table, "Ten SGD networks in each kind of mask", source=ten)
 
 # %% [markdown]
-# **To a team, little.** It gains under 0.01 in dense and pruned networks and in some masks at 83%, and loses in the random masks at 95%. With all the images, recalibration leaves a clear gain only
-# for IPR at 83%. **Few images help no more:** neither interval excludes zero. At 600 the seeds differ widely, and a few members diverged and are left out. **One member alone can gain far more,** as in the pruned mask at 95%, and on 6,000 images.
+# **Ten members beat one, in every mask.** No sparse network by itself beats the dense network.
 #
-# Every chain in this table chose a temperature well below 1, so these are useful ensembles more than [posteriors](posterior.ipynb).
+# **The mask hardly matters at 83% sparsity, and matters a great deal at 95%.** There, IPR is best, followed by SET, ER and RLM(F).
 #
-# ## Recorded: the rivals
+# SET ([Mocanu et al., 2018](../book/bibliography.md)) is the best mask that never trains a dense network. After each epoch it drops the smallest weights, and grows as many new ones at random places.
+# Our version takes two details from RigL ([Evci et al., 2020](../book/bibliography.md)): new weights start at zero, and fewer weights move as training goes on. An ensemble of such networks is known as *FreeTickets* ([Liu et al., 2022](../book/bibliography.md)).
 #
-# Four other ways to a posterior, each from one network. SWAG ([Maddox et al., 2019](../book/bibliography.md)) fits a Gaussian to SGD's path, and *subspace* inference
-# ([Izmailov et al., 2019](../book/bibliography.md)) samples along that path's five main directions, here inside a mask. Laplace ([Daxberger et al., 2021](../book/bibliography.md)) takes the last layer's curvature.
-# IVON ([Shen et al., 2024](../book/bibliography.md)) is variational.
+# ## What does sampling add?
+#
+# This table compares ten SGHMC chains with ten networks that SGD trains for the same number of epochs. The chains store 100 samples, so they take several times the memory. Two rows have far fewer training images, because a posterior should help most when data are scarce.
 
-# %%
-alone = full.query("chains == 1 and (level == 0 or (level == 95 and method == 'SET'))")
-plain = alone.query("inference == 'OPT'")
-recalibrated = plain.assign(
-    nll=plain["recalibrated_nll"], nll_jackknife=plain["recalibrated_nll_jackknife"]
+# %% tags=["hide-input"]
+# @title Compare sampling with SGD
+both = recorded.query(
+    "level < 98 and chains == 10 and not (train_cases == 54_000 and epochs >= 60)"
 )
-others = dict(list(alone.query("inference != 'OPT'").groupby("inference"))) | {
-    "recalibrated": recalibrated
-}
-gaps = {
-    name: summary(rows, "nll", "method", minus=plain) for name, rows in others.items()
-}
-table = pd.concat(gaps, names=["inference"]).swaplevel().sort_values(["method", "nll"])
-viz.show_table(table, "Test NLL, minus that of one SGD network", digits=3, source=alone)
+chains, networks = both.query("inference == 'SGHMC'"), both.query("inference == 'OPT'")
+by = ["train_cases", "level", "method"]
+table = pd.DataFrame(
+    {
+        "train_epochs": chains.groupby(by)["train_epochs"].mean(),
+        "MB, sampled": chains.groupby(by)["MB"].mean().round(1).astype(str),
+        "MB, SGD": networks.groupby(by)["MB"].mean().round(1).astype(str),
+    }
+).join(summary(chains, "nll", by, minus=networks).drop(columns="seeds"))
+table = table.rename(columns={"nll": "NLL − SGD's"})
+caption = "Recorded: the test NLL of ten chains, minus that of ten SGD networks. Below zero, sampling helps"
+viz.show_table(table.sort_index(ascending=[False, True, True]), caption, digits=3)
 
 # %% [markdown]
-# **For one dense network, IVON, SWAG and SGHMC each gain a little,** and Laplace and recalibration nothing. Ten networks gain more than twice as much as any of them. **Subspace inference inside the mask is no better than SGD.**
+# **Sampling adds little to an ensemble.** It lowers the test NLL by at most 0.007. With random masks at 95% sparsity, it raises the NLL. With few images, neither interval excludes zero.
+# At 600 images the seeds differ widely, and a few members diverged and are left out.
+#
+# **A single network can gain far more.** In the figure above, sampling clearly improves one pruned network at 95%.
+#
+# Every search in this table chose a temperature well below 1. So these chains make useful ensembles, but they do not aim at [the posterior](posterior.ipynb).
+#
+# ## Other ways to a posterior
+#
+# SWAG, Laplace and IVON each fit a Gaussian around one network, in place of running a chain. [The next chapter](posterior.ipynb#the-methods) describes them. In this table each is tuned, and works on one dense network with 24 epochs in all.
+
+# %% tags=["hide-input"]
+# @title Compare the other methods
+alone = full.query("method == 'Full' and chains == 1 and epochs == 24")
+table = summary(alone, ["epochs", "MB", "nll"], by="inference").sort_values("nll")
+caption = "One dense network under each method. OPT is SGD alone"
+viz.show_table(table.astype({"epochs": int}), caption, digits=1, source=alone)
+
+# %% [markdown]
+# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** Ten dense networks gain more than twice as much as any of them. @OTHERS
+#
+# We draw no conclusion about subspace inference, which the paper names as future work. `tune` can run it, but we have not recorded a fair search for it.
+#
+# ## Other ways to spend the memory
+#
+# This last comparison gives every model at most the memory of one dense network, and saves each model in float16. Each side chose its learning rate and weight decay among nine pairs, on held-out images.
+#
+# - The *sparse ensemble* is five SET networks at 93% sparsity. The *posterior* adds a short chain to each of them, and keeps two samples from it.
+# - The *narrow ensemble* is five dense networks with narrower layers.
+# - The *distilled* network is one dense network that was taught to give the posterior's predictions. The paper suggests this as future work.
+
+# %% tags=["hide-input"]
+# @title Compare them
+same_size = recorded_table("race", variants=True).eval("MB = bytes / 1e6")
+same_size = same_size.rename(columns={"variant": "model"}).query(
+    "model != 'posterior at T = 1'"
+)
+same_size = same_size.replace({"recalibrated": "dense, with temperature scaling"})
+for _, rows in same_size.groupby("dataset", sort=False):
+    table = summary(rows, ["train_seconds", "MB", "nll"], by="model").sort_values("nll")
+    caption = "Test NLL, file size and training time, within one dense network's memory"
+    viz.show_table(table, caption, source=rows.assign(sgd_lr=rows["lr"]))
+
+# %% [markdown]
+# **On Fashion-MNIST, the five sparse networks are best,** and sampling them adds nothing. They beat the narrow ensemble and the distilled network. They also beat the dense network, though not clearly once temperature scaling has calibrated it.
+#
+# **On CIFAR-10, the same recipe loses.** In ResNet20, the five sparse networks have a higher NLL than one dense network, and they take longer to train. That result is from one seed, with a short schedule and nothing tuned.
 #
 # ## Limits
 #
-# - A member gets 24 epochs, and 48 from 95% on, where they are cheap. So a dense network has half the epochs of those, and about the compute of one with its pruning. Longer runs might reorder close rivals.
-# - A search is ten trials with one seed (fifteen on few images, where ten left two winners at an edge), and the intervals leave out its luck. No winner is at the edge of what was tried (see the table `trials`). But the forecast from two members to ten was too hopeful
-#   where the weight decay is very low, so a team may have missed its best. Distrust a gap of a few thousandths.
-# - Teams of three take the settings of ten. At 98% only IPR has five seeds, and the others one.
+# - All the tuned results are for one small network on Fashion-MNIST.
+# - Each search runs in one seed, and the intervals leave out its luck.
+# - The survey's searches had ten trials each, and judged an ensemble of ten by only two members. They may have missed the best hyperparameters, so distrust a gap of a few thousandths there.
+# - In the survey, ensembles of three take the hyperparameters of ten. At 98% sparsity only IPR has five seeds, and the other masks have one.
 #
 # ## Exercises
 #
-# 1. Look at `searches`. How much did the winner gain over the first trial, for each mask?
-# 2. Give all ten members one mask, by making `plan` use `draw=0` for SGD and `repeat=draw` for the chain. How much of the team's gain is left?
+# **1.** Look at the trials of the last search that you ran. How much did the winner gain over the first guess?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# last_search = tuned.trials[tuned.trials["inference"] == tuned.rows["inference"][0]]
+# print(last_search.sort_values("trial")[["trial", "loss", "won", "at_edge"]])
+# ```
+#
+# The column `loss` is the held-out NLL, and trial 0 is the first guess. If the winner is `at_edge`, the trials ran out before the search had settled, and more trials might find better values.
+#
+# </details>
+#
+# **2.** A sparse network competes with a dense network that is simply narrower. Tune one of each, with equally many weights. Which takes less memory?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# for method in ("RLM(F)", "Narrow"):
+#     print(tune(method, 0.95, **options).rows[["method", "bytes", "nll"]])
+# ```
+#
+# The narrow network takes less memory, because a sparse network must also store where its weights are. So keep a narrow network among your baselines.
+#
+# </details>

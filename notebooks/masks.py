@@ -9,22 +9,22 @@
 # %% [markdown]
 # # Six ways to choose a mask
 #
-# *A network that is 95% sparse keeps one weight in twenty. Which ones?*
+# *A network that is 95% sparse keeps one weight in twenty. Which ones should it keep?*
 #
-# Pruning keeps the weights that trained largest, and is dear. A random mask is free, and blind to the data.
+# Pruning keeps the weights that training made largest, so it needs many training runs. A random mask needs no training, but it knows nothing about the data.
+# Every cell of [the headline table](../book/introduction.md#does-the-headline-hold) compares these two kinds: the pruned mask IPR and the random mask RLM(F).
 #
-# The paper tries two expensive answers, which look at trained weights, and four that are partly or wholly
-# random.
+# The paper has two pruned masks and four random ones. We keep its names for them.
 #
 # | mask | how it is chosen | training that it needs |
 # |---|---|---|
-# | **IP** | Iterative pruning ([Han et al., 2015](../book/bibliography.md)): train, remove the smallest 20% of the weights, train on, and repeat. | one run a round |
-# | **IPR** | The same, but each round *rewinds* the survivors to their initial values ([Frankle and Carbin, 2019](../book/bibliography.md)). | one run a round |
-# | **RLM(IP)**, **RLM(IPR)** | Random within each layer, with as many weights in each layer as IP or IPR kept. | all of the pruning |
-# | **RLM(F)** | Random within each layer, with one fixed rate for all layers. | none |
-# | **RGM** | Random over the whole network. | none |
+# | **IP** | Iterative pruning ([Han et al., 2015](../book/bibliography.md)). Each *round* trains the network, and then removes the smallest 20% of the remaining weights. | one run for each round |
+# | **IPR** | Iterative pruning with rewinding ([Frankle and Carbin, 2019](../book/bibliography.md)). After each round, the remaining weights go back to their initial values. | one run for each round |
+# | **RLM(IP)**, **RLM(IPR)** | A random layer-wise mask. Each layer keeps as many weights as IP or IPR kept there, but at random places. | all of the pruning |
+# | **RLM(F)** | A random layer-wise mask with a fixed sparsity, which is the same in all layers. | none |
+# | **RGM** | A random global mask. It draws weights from the whole network, and ignores the layers. | none |
 #
-# Masks cover weights, never biases. A *sparsity* is the fraction of the weights that is removed.
+# The *sparsity* is the fraction of the weights that a mask removes. A mask never removes a bias.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -38,7 +38,10 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
@@ -53,23 +56,21 @@ from bdlsparse.study import Study, default_profile, measures, offer, on_record
 viz.use_style()
 
 # %% [markdown]
-# ## Recorded: which pixels does each mask look at?
+# ## Which pixels does each mask look at?
 #
-# In our network for Fashion-MNIST, each pixel has 200 weights into the first layer. Each square is one mask, seen as a 28 × 28 image: the brighter a pixel, the more of its weights survive.
+# In our network for Fashion-MNIST, each pixel has 200 weights into the first layer. The figure draws each mask as a 28 × 28 image. The brighter a pixel is, the more of its weights the mask keeps.
 
 # %%
 recorded = on_record("masks")
 viz.MaskExplorer(recorded)
 
 # %% [markdown]
-# Slide through the rounds. With full training, pruning learns where the clothes are: it gives up the corners and
-# the sides, which are black in almost every image, and keeps most along the garments' outlines. The random mask
-# stays featureless. By the last round, IPR has moved more of its budget out of the first layer than IP has.
-
-# %% [markdown]
+# Move the slider through the rounds of pruning. The pruned masks learn where the clothes are. They give up the corners and
+# the sides, which are black in almost every image, and keep the most weights along the garments' outlines. The random mask shows no pattern.
+#
 # ## Making masks
 #
-# A mask is a dictionary of boolean tensors, `True` where a weight is kept. A random one takes no time:
+# A mask is a dictionary of boolean tensors, which are `True` where a weight is kept. A random mask takes no time to make:
 
 # %% tags=["nbval-check-output"]
 model = bs.MLP200(seed=0)
@@ -77,29 +78,30 @@ mask = bs.random_layerwise_mask(model, 0.89, seed=0)
 {name: f"{int(keep.sum())} of {keep.numel()}" for name, keep in mask.items()}
 
 # %% [markdown]
-# Notice the last layer: about 220 weights are left to connect 200 units to 10 classes, so by chance a third of those
-# units have no say at all. At 95% it is two thirds, and some pixels lose every path to the output.
+# Notice the last layer. Only 220 weights are left to connect 200 hidden units to 10 classes. By chance, about a third of those
+# units have no weight to any class.
 #
-# Pruning returns the trained network of every round, and each round's mask lies within the one before. Here are
-# three hasty rounds on a few images of Fashion-MNIST:
+# Pruning returns the trained network of every round, starting with the dense one. Here are three brief rounds on a few images, and the sparsity after each:
 
 # %% tags=["nbval-check-output"]
 few = bs.load_data("fmnist-subset").train.balanced_subset(300)
-ladder = bs.iterative_pruning(model, few, rounds=3, rewind=True, epochs=1, seed=0)
-[f"{level.sparsity:.1%}" for level in ladder]
+networks = bs.iterative_pruning(model, few, rounds=3, rewind=True, epochs=1, seed=0)
+[f"{network.sparsity:.1%}" for network in networks]
 
 # %% [markdown]
-# ## Live: all six
+# ## Run it yourself: all six masks
 #
-# For the experiments we ask a `Study` for runs. It makes the same calls, in parallel, and caches the results so
-# that later chapters reuse them. Its *profile* sets the scale: `quick` for the live parts, and `paper` for the recorded ones.
+# The experiments need hundreds of training runs, so we ask a `Study` for them. A study makes the same library calls as above, but it runs them in parallel and keeps the results
+# in a cache. Its *profile* sets the scale. The profile `paper` has the paper's schedules and all of the data. The profile `quick`, which this notebook runs, has a tenth of the images and a few epochs.
 #
-# A *level* of sparsity is given in rounds of pruning, and a random mask keeps exactly as many weights as pruning does at that level.
-# The paper's 83%, 89% and 95% are its rounds 8, 10 and 14; the last is really 95.6%. `quick` prunes faster, and gets there in 4, 5 and 7.
+# Pruning can only reach the sparsities at which a round ends. The paper's "83%", "89%" and "95%" are really 83.2%, 89.3% and 95.6%. A random mask gets exactly as many weights as the
+# pruned mask that it is compared with.
 
 # %% tags=["parameters"]
 profile = default_profile()  # "quick"; or "smoke", "paper"
 seed = 0
+sparsities = None  # such as [0.83, 0.95]; None means the profile's, here and below
+results_dir = None  # a folder in which to save the rows of results
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once
@@ -108,24 +110,30 @@ scheduler = None  # the address of a Dask scheduler
 # %%
 study = Study.from_parameters(globals())
 methods = ["IP", "IPR", "RLM(IP)", "RLM(IPR)", "RLM(F)", "RGM"]
-last = study.levels[-1]
-study.compute([study.sgd("IP", last), study.sgd("IPR", last)])
+shown_rounds = [study.sgd("IP", sparsity).rounds for sparsity in study.sparsities]
+last = max(shown_rounds)
+study.compute([study.sgd("IP", rounds=last), study.sgd("IPR", rounds=last)])
 
 runs = [
-    study.sgd(method, rounds) for method in methods for rounds in range(1, last + 1)
+    study.sgd(method, rounds=rounds)
+    for method in methods
+    for rounds in range(1, last + 1)
 ]
 masks = measures.masks(study, runs)
-offer("masks", masks)  # to `bdlsparse record`; otherwise it does nothing
-viz.plot_kept_pixels(masks.query("level in [83, 89, 95]"))
+offer("masks", masks, results_dir)  # saves the rows, if results_dir is set
+viz.plot_kept_pixels(masks[masks["rounds"].isin(shown_rounds)])
 
 # %% [markdown]
-# At the `quick` profile the pruned masks show only a faint pattern, probably because so brief a training leaves the weights
-# near their start. They are darker because they move weights to the later layers.
+# Each square is again one mask, and brighter pixels keep more weights. After the brief training of the `quick` profile, the pruned masks show only a faint pattern.
+# They are darker than RLM(F) because they keep more of their weights in the later layers.
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: how much of each layer survives?
+# ## How much of each layer survives?
+#
+# The bars show the share of each layer's weights that a mask keeps, in our recorded runs at the highest sparsity.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the share that each layer keeps
 sparsest = recorded.query("level == 95")
 layers = [["784 → 200", "200 → 200", "200 → 10"]] * len(sparsest)
 by_layer = sparsest.assign(layer=layers).explode(["layer", "kept"], ignore_index=True)
@@ -144,19 +152,52 @@ figure.suptitle(viz.source_of(sparsest), fontsize=9, color="0.35")
 plt.show()
 
 # %% [markdown]
-# Pruning spares the small last layer: IPR keeps several times as much of it as a fixed rate does. It pays with the first layer, which holds four fifths of the
-# weights. RLM(IP) and RLM(IPR) copy these rates and nothing else, which lets [Experiment 2](random_masks.ipynb) measure what the rates alone are worth.
-
-# %% [markdown]
-# ## What we learned
+# Pruning spares the small last layer: IPR keeps several times as much of it as RLM(F) does. In return, IPR keeps less of the first layer, which holds four fifths of all
+# weights. RLM(IP) and RLM(IPR) copy this *layer-wise sparsity* from pruning, and nothing else. [Experiment 2](random_masks.ipynb) uses them to measure what the layer-wise sparsity alone is worth.
+#
+# ## Summary
 #
 # - Pruning decides two things: how many weights each layer keeps, and which ones.
-# - RLM(F) and RGM decide neither, and are free. In layers this large they are almost the same mask.
-# - RLM(IP) and RLM(IPR) look cheap, but need the whole pruning ladder to learn their rates.
+# - RLM(F) and RGM learn neither from the data, and cost nothing. In layers this large, the two are almost the same mask.
+# - RLM(IP) and RLM(IPR) look cheap, but they need all the rounds of pruning to learn their layer-wise sparsity.
 #
 # ## Exercises
 #
-# 1. Raise the sparsity of `random_layerwise_mask` until it warns you. What is lost first, and why?
-# 2. In the `"layers.2.weight"` of the `mask` above, count the units of the second hidden layer that have no weight to any class.
-# 3. Train `model` with `bs.train_sgd(model, study.data.train, epochs=10)`. `bs.magnitude_mask(model, 0.95)` then prunes it in one shot.
-#    Draw that mask, `m`, with `plt.matshow(m["layers.0.weight"].sum(dim=0).view(28, 28))`. How does it differ from IP's?
+# **1.** In the last layer of `mask`, count the hidden units that have no weight to any class. How many would you expect by chance?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# has_a_weight = mask["layers.2.weight"].any(dim=0)
+# print(int((~has_a_weight).sum()), "found;", round(200 * 0.89**10), "expected")
+# ```
+#
+# A unit has ten weights, and each is removed with probability 0.89. So a share of about $0.89^{10}$ of the 200 units loses all ten.
+#
+# </details>
+#
+# **2.** Raise the sparsity of `random_layerwise_mask` until it warns you. What is lost first?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# sparser = bs.random_layerwise_mask(bs.MLP200(), 0.98, seed=0)
+# ```
+#
+# The warning says that some pixels have no path to the output. Such a pixel may still have weights, but they all lead to hidden units that reach no class.
+#
+# </details>
+#
+# **3.** Train a dense network, and prune it to 95% in one step with `bs.magnitude_mask`. Which layer keeps the largest share of its weights?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# dense = bs.MLP200(seed=0)
+# bs.train_sgd(dense, study.data.train, epochs=10, seed=0)
+# print(bs.layer_sparsities(bs.magnitude_mask(dense, 0.95)))
+# ```
+#
+# The last layer keeps the largest share, and the first layer keeps the smallest. Pruning in one step thus spares the same layer as pruning in rounds.
+#
+# </details>

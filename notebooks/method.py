@@ -9,10 +9,13 @@
 # %% [markdown]
 # # Sampling a posterior with SGHMC
 #
-# *Why keep fifty networks instead of the best one, and how do you get fifty without training
-# fifty times?*
+# *Why keep fifty networks instead of the best one, and how do you get fifty without training fifty times?*
 #
-# Where they disagree, you learn that the data do not settle the answer. And SGD gives them to you, if you add the right noise.
+# Many networks fit the same data. Where those networks disagree, you learn that the data do not settle the answer. One run of
+# stochastic gradient descent (SGD) can visit many of them, if you add the right amount of noise to each step.
+#
+# This chapter builds that sampler from scratch. It also introduces the temperature T, which tells the first two columns of
+# [the headline table](../book/introduction.md#does-the-headline-hold) apart.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -26,7 +29,10 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
@@ -48,8 +54,8 @@ seed = 0
 # %% [markdown]
 # ## Why one network is not enough
 #
-# Here are 20 cases, each a number $x$ with a class $y$ of 0 or 1. The model is as small as can be: logistic regression with a
-# slope and an intercept, $p(y = 1 \mid x, \theta) = \text{sigmoid}(\theta_1 x + \theta_2)$.
+# Here are 20 training examples. Each is a number $x$ with a class $y$ of 0 or 1. Our model is as small as a classifier can be: logistic
+# regression, $p(y = 1 \mid x, \theta) = \text{sigmoid}(\theta_1 x + \theta_2)$. Its two weights $\theta$ are a slope and an intercept.
 
 # %%
 check_parameters()
@@ -62,7 +68,7 @@ y = torch.bernoulli(torch.sigmoid(2 * x - 0.5))
 inputs = torch.stack([x, torch.ones(N)], dim=1)
 
 # %% [markdown]
-# With only two weights, we can try every pair on a grid, and weigh each by how well it explains the cases.
+# With only two weights, we can try every pair on a grid, and score each pair by how well it explains the examples.
 
 # %%
 slopes, intercepts = torch.linspace(-2, 9, 200), torch.linspace(-5, 4, 200)
@@ -88,13 +94,16 @@ for axis, title in zip((left, right), titles, strict=True):
     axis.set(title=title, xlabel="x", ylabel="p(y = 1)")
 
 # %% [markdown]
-# Training ends in one set of weights $\theta$, the dashed curve. But many others explain the dots about as well, and they
-# disagree about where the boundary is and how sharp. The one curve hides that.
+# The dots are the examples. Ordinary training ends at the one best pair of weights, which gives the dashed curve. But the blue curves explain
+# the dots about as well, and they disagree about where the boundary is and how sharp it is. The dashed curve hides that doubt.
 #
-# The **posterior** $p(\theta \mid \mathcal{D})$ says how plausible each $\theta$ is, given the data $\mathcal{D}$. It is the product of two things
-# that you know by other names. The *likelihood* is $e^{-\text{summed loss}}$. The *prior* is what we believe before any data: here
-# that weights are small, $e^{-\lambda \|\theta\|^2 / 2}$, which is weight decay. $\lambda$ is its *precision*. Bayesian prediction lets every
-# $\theta$ vote, in proportion to its posterior:
+# The **posterior** $p(\theta \mid \mathcal{D})$ says how plausible each $\theta$ is, given the data $\mathcal{D}$. We drew the blue curves from it. The posterior is
+# proportional to the product of two things that you know by other names:
+#
+# - The **likelihood** measures the fit to the data. It is $e^{-L}$, where $L$ is the cross-entropy loss, summed over the examples.
+# - The **prior** says that small weights are more plausible, just as weight decay does. It is $e^{-\lambda \|\theta\|^2 / 2}$, and $\lambda$ is called its *precision*.
+#
+# A Bayesian prediction is the average of every $\theta$'s prediction, weighted by the posterior. It is called the **posterior predictive**:
 #
 # $$
 # \begin{aligned}
@@ -103,17 +112,17 @@ for axis, title in zip((left, right), titles, strict=True):
 # \end{aligned}
 # $$
 #
-# This is the **posterior predictive**. With two weights we could evaluate the posterior on a grid, and the blue curves are drawn
-# from that. A neural network has far too many, so we need another way to get $S$ *samples* $\theta_s$. The grid will tell us whether it works.
+# The second line replaces the integral by $S$ *samples* $\theta_s$ from the posterior. A neural network has far too many weights for a grid, so we get its samples
+# from a *chain*. A chain is a training run with added noise, from which we keep a copy of the weights now and then.
 #
-# *On the ten-minute path, go on to [who wins where](temperature.ipynb#recorded-who-wins-where). A chain there is a training run with added noise, which gives such samples.*
+# *If you are on the ten-minute path, go on to [when random masks win](temperature.ipynb#when-do-random-masks-win).*
 
 # %% [markdown]
 # ## SGD with momentum, plus noise
 #
-# Stochastic gradient Hamiltonian Monte Carlo (SGHMC; [Chen et al., 2014](../book/bibliography.md)) treats $\theta$ as a ball rolling on
-# the loss surface with momentum $r$. Friction $\eta$ drains its energy, and random kicks put just as much
-# back. With rate $\ell$, $N$ training cases and a temperature $T$, one step is
+# The paper's sampler is stochastic gradient Hamiltonian Monte Carlo (SGHMC; [Chen et al., 2014](../book/bibliography.md)). It treats $\theta$ as a ball that rolls on
+# the loss surface with momentum $r$. Friction $\eta$ drains the ball's energy, and random noise puts energy
+# back. With learning rate $\ell$, $N$ training examples and a temperature $T$, one step is
 #
 # $$
 # \begin{aligned}
@@ -123,9 +132,8 @@ for axis, title in zip((left, right), titles, strict=True):
 # \end{aligned}
 # $$
 #
-# where $\varepsilon$ is standard normal noise. Without that noise this is SGD with momentum $1 - \eta$ and weight
-# decay $\lambda / N$. Here is all of it:
-
+# where $\varepsilon$ is standard normal noise. Without that noise, this is SGD with a momentum of $1 - \eta$ and a weight
+# decay of $\lambda / N$. Here is the whole sampler:
 
 # %%
 steps = 2_000 if profile == "smoke" else 15_000
@@ -139,37 +147,38 @@ def sghmc(
         batch = torch.randint(N, (batch_size,))
         errors = torch.sigmoid(inputs[batch] @ theta) - y[batch]
         gradient = errors @ inputs[batch] / batch_size + prior_precision / N * theta
-        kick = torch.randn(2) * (2 * friction * lr * temperature / N) ** 0.5
-        momentum = (1 - friction) * momentum - lr * gradient + kick
+        noise = torch.randn(2) * (2 * friction * lr * temperature / N) ** 0.5
+        momentum = (1 - friction) * momentum - lr * gradient + noise
         theta = theta + momentum
         path.append(theta)
     burn_in = steps // 10  # these steps still remember the start
     return torch.stack(path[burn_in:])
 
 
-without_noise, samples = sghmc(temperature=0), sghmc(temperature=1)
+temperature = 1
+without_noise, samples = sghmc(temperature=0), sghmc(temperature)
 
 # %% tags=["hide-input"]
 # @title Plot both paths over the exact posterior
 figure, axes = plt.subplots(1, 2, figsize=(8, 3), sharex=True, sharey=True)
-paths = {"T = 0: SGD": without_noise, "T = 1: SGHMC": samples}
-density = posterior.view(200, 200).T
+paths = {"T = 0: SGD": without_noise, f"T = {temperature:g}: SGHMC": samples}
+density = posterior.view(200, 200).T / posterior.max()
+heights = [0.05, 0.2, 0.4, 0.6, 0.8, 0.95]
 for axis, (title, path) in zip(axes, paths.items(), strict=True):
-    axis.contour(slopes, intercepts, density, levels=6, colors="0.3", linewidths=0.7)
+    axis.contour(slopes, intercepts, density, heights, colors="0.3", linewidths=0.7)
     axis.scatter(*path[::20].T, s=7, alpha=0.5, color="#0072B2", linewidth=0)
     axis.set(title=title, xlabel="slope $θ_1$", ylabel="intercept $θ_2$")
 
 # %% [markdown]
-# The grey contours are the exact posterior, and the blue dots are every twentieth step. Without noise, SGD finds
-# the peak and stays near it, moved only by the luck of its batches. The same loop with kicks
-# visits the whole posterior, including its long tail towards steep slopes. Such a run is called a *chain*.
+# The grey contours show the exact posterior from the grid, and the blue dots show every twentieth step. Without noise, SGD finds
+# the peak and stays near it. Only the random choice of batches moves it. With noise, the same loop visits the whole posterior, including the long tail towards steep slopes.
 #
-# The temperature scales the kicks. T = 1 samples the posterior. A *cold* chain, such as one at T = 1/N, is almost SGD. The difference
-# will decide the paper's main result.
+# The **temperature** T scales the variance of the noise. At T = 1, the chain samples the posterior. A chain with a much lower temperature is called *cold*, and behaves almost
+# like SGD. [The paper's main result depends on the temperature](temperature.ipynb).
 #
 # ## What the samples buy
 #
-# Each sample is one curve $p(y = 1 \mid x, \theta_s)$. The posterior predictive is their average.
+# Each sample gives one curve $p(y = 1 \mid x, \theta_s)$. Their average should be the posterior predictive, and the grid lets us check that.
 
 # %% tags=["hide-input"]
 # @title Plot the samples' mean against the exact predictive
@@ -177,7 +186,7 @@ curves = torch.sigmoid(samples @ new_inputs)
 exact = posterior @ torch.sigmoid(grid @ new_inputs)
 
 figure, axes = plt.subplots(1, 2, figsize=(8, 2.8))
-titles = {"linear": "The prediction", "log": "Its tail, on a log scale"}
+titles = {"linear": "The prediction", "log": "The same, on a log scale"}
 for axis, (scale, title) in zip(axes, titles.items(), strict=True):
     axis.plot(new_x, exact, color="0.75", linewidth=4, label="exact predictive")
     axis.plot(new_x, curves.mean(dim=0), color="#0072B2", label="mean of the samples")
@@ -187,14 +196,14 @@ axes[1].legend()
 plt.show()
 
 # %% [markdown]
-# The samples' mean (blue) follows the exact answer (grey). The second panel shows that the single best $\theta$ (dashed) is much surer
-# far from the boundary than 20 cases
-# can justify. When such a prediction is wrong, it pays heavily in **negative log likelihood** (NLL), the mean
-# of $-\log p(\text{true class})$, which is the paper's main measure.
+# The samples' mean (blue) follows the exact answer (grey). The log scale shows what the single best $\theta$ (dashed) gets wrong: far from the boundary, it is much surer
+# than 20 examples can justify.
+#
+# The paper's main measure punishes such overconfidence. It is the **negative log likelihood** (NLL): the mean of $-\log p(\text{true class})$ over the test set. You may know it as the cross-entropy. Lower is better.
 #
 # ## The same step, from the library
 #
-# `bs.SGHMC` is that loop as a PyTorch optimizer, so it drops into any training loop over a mean loss.
+# `bs.SGHMC` is our loop as a PyTorch optimizer. It fits into any training loop that computes a mean loss.
 
 # %%
 model = torch.nn.Linear(1, 1)
@@ -215,20 +224,21 @@ exact_mean = posterior @ grid
 exact_spread = (posterior @ (grid - exact_mean).square()).sqrt()
 library = torch.tensor(draws)[steps // 10 :]
 viz.say(
-    f"The slope's exact posterior is {exact_mean[0]:.2f} ± {exact_spread[0]:.2f}. Our loop gives "
-    f"{samples[:, 0].mean():.2f} ± {samples[:, 0].std():.2f}, and the library's "
-    f"{library[:, 0].mean():.2f} ± {library[:, 0].std():.2f}. Successive steps are strongly correlated: the "
-    f"{len(library):,} draws are worth about {bs.ess(library[None, ::10, 0]):.0f} independent ones, their "
+    f"Under the exact posterior, the slope's mean and standard deviation are {exact_mean[0]:.2f} ± {exact_spread[0]:.2f}. Our loop gives "
+    f"{samples[:, 0].mean():.2f} ± {samples[:, 0].std():.2f}, and the library gives "
+    f"{library[:, 0].mean():.2f} ± {library[:, 0].std():.2f}. Successive steps are very alike, so the "
+    f"{len(library):,} draws are worth only about {bs.ess(library[None, ::10, 0]):.0f} independent ones. That number is their "
     "**effective sample size** (ESS)."
 )
 
 # %% [markdown]
 # ## A sparse posterior over real images
 #
-# Fifty samples take fifty times the memory and time of one network. The paper's remedy is a **mask** $m$ that
-# fixes most weights at zero. Only the last line of the step changes, to
-# $\theta \leftarrow m \odot (\theta + r)$. The recipe has four parts: choose a mask, find a good start by SGD,
-# sample once an epoch after a burn-in, and average.
+# Fifty samples take fifty times the memory and prediction time of one network. The paper's remedy is a **mask** $m$, which holds a 1 for each weight that is kept and a 0 for each
+# that is removed. The share of zeros is the *sparsity*. Only the last line of the step changes, to $\theta \leftarrow m \odot (\theta + r)$, where $\odot$ multiplies entry by entry.
+#
+# The paper's recipe has four steps. Choose a mask, and train the masked network by SGD. Then run a chain from there, and keep one sample an epoch, except in the first epochs, which are called the *burn-in*.
+# Finally, average the samples' predictions. Networks whose predictions are averaged form an *ensemble*.
 
 # %%
 data = bs.load_data("fmnist-subset")  # 6,000 training images that ship with the package
@@ -248,21 +258,54 @@ alone = bs.inll(ensemble.predict_samples(data.test.x), data.test.y)
 viz.say(
     f"The {len(ensemble)} samples take {ensemble.nbytes / 1e6:.1f} MB. Together they classify "
     f"{bs.accuracy(probs, data.test.y):.1%} of the {len(data.test):,} test images correctly, with an NLL of "
-    f"{bs.nll(probs, data.test.y):.3f}. A sample alone averages {alone.mean():.3f}; that is its "
-    "**instantaneous NLL** (iNLL). The ensemble's **expected calibration error** (ECE), the mean gap between "
-    f"its confidence and its accuracy ([Guo et al., 2017](../book/bibliography.md)), is {bs.ece(probs, data.test.y):.1%}."
+    f"{bs.nll(probs, data.test.y):.3f}. A single sample has an NLL of {alone.mean():.3f} on average, which the paper calls the "
+    "**instantaneous NLL** (iNLL). The ensemble's **expected calibration error** (ECE) is "
+    f"{bs.ece(probs, data.test.y):.1%}. That is the mean gap between its confidence and its accuracy ([Guo et al., 2017](../book/bibliography.md))."
 )
 
 # %% [markdown]
-# ## What we learned
+# ## Summary
 #
 # - The posterior predictive averages the *probabilities* of many plausible networks.
-# - SGHMC is SGD with momentum plus noise of just the size that makes it wander over the posterior.
+# - SGHMC is SGD with momentum, plus just enough noise to make it wander over the posterior.
 # - A mask confines the chain to a few weights, so that each sample is small.
 #
 # ## Exercises
 #
-# 1. Call `sghmc(temperature=1 / N)`. How does the cloud's width depend on the temperature?
-#    The [chapter on temperature](temperature.ipynb) shows why this matters for the paper.
-# 2. Set `lr=1.0` and `batch_size=2`. The cloud grows too wide. Where does the extra heat come from?
-# 3. Raise `N` to 200. What happens to the gap between the single best $\theta$ and the posterior predictive?
+# **1.** Set `temperature = 1 / N`, and run the sampler again. How does the width of the cloud of samples depend on the temperature?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# for T in (1, 1 / 4, 1 / N):
+#     print(f"T = {T:g}: the slope's deviation is {sghmc(T)[:, 0].std():.2f}")
+# ```
+#
+# The width falls roughly with the square root of T. It does not fall to zero, because the random batches add noise of their own.
+#
+# </details>
+#
+# **2.** Sample with `lr=1.0` and `batch_size=2`. The cloud grows too wide. Where does the extra noise come from?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# for batch_size in (2, 200):
+#     print(batch_size, sghmc(1, lr=1.0, batch_size=batch_size).std(dim=0))
+# ```
+#
+# It comes from the batches. A small batch gives a noisy gradient, and a high learning rate passes more of that noise on. With large batches, the cloud shrinks again.
+#
+# </details>
+#
+# **3.** Raise `N` to 200, and run the notebook again. What happens to the gap between the single best curve and the posterior predictive?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# print(f"The largest gap at N = {N} is {(best - exact).abs().max():.3f}")
+# ```
+#
+# The gap shrinks. More data leave fewer plausible weights, so their average comes closer to the best one.
+#
+# </details>

@@ -9,18 +9,19 @@
 # %% [markdown]
 # # Experiment 3: does sparsity change how chains mix?
 #
-# *A sparse network is harder to optimize, but has far fewer dimensions to explore. Which wins?*
+# *A chain mixes well if it quickly forgets where it has been. A sparse network has far fewer weights to explore. Does its chain mix better?*
 #
-# Neither, by much. The sampler's temperature matters more than the sparsity does.
+# Not by much. On Fashion-MNIST with the paper's hyperparameters, the sampler's temperature changes the mixing more than the sparsity does. This chapter looks inside the chains behind the first two columns of
+# [the headline table](../book/introduction.md#does-the-headline-hold). Those are T = 1, the algorithm that the paper prints, and T = 1/N, the much weaker noise of the code that it cites.
 #
-# A chain *mixes* well if it forgets quickly where it has been. We look at that in four ways.
+# We measure mixing in four ways.
 #
-# | measure | what it asks | good is |
+# | measure | what it asks | a good value |
 # |---|---|---|
-# | iNLL trace | Has the test NLL of the current weights settled? | flat after burn-in |
-# | autocorrelation (ACF) | How alike are iNLLs some epochs apart? | near 0 beyond lag 0 |
-# | effective sample size (ESS) | How many independent draws are the samples worth? | near their number |
-# | R-hat | Do different chains, and halves of one, agree? | near 1 |
+# | the trace of the instantaneous NLL (iNLL) | Has the test loss of the chain's current weights settled? | flat after the burn-in |
+# | autocorrelation | How alike are two iNLLs that lie some epochs apart? | near 0 |
+# | effective sample size (ESS) | How many independent draws are the samples worth? | near the number of samples |
+# | R-hat | Do different chains, or the two halves of one chain, agree? | near 1 |
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -34,13 +35,14 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
 # %%
-from itertools import product
-
 import pandas as pd
 
 import bdlsparse as bs
@@ -53,6 +55,8 @@ from bdlsparse.study import (
     as_number,
     cifar_on_record,
     default_profile,
+    experiments,
+    get_profile,
     measures,
     offer,
     on_record,
@@ -62,83 +66,112 @@ from bdlsparse.study import (
 viz.use_style()
 
 # %% [markdown]
-# ## Recorded: at 89% (the paper's Figures 3 and 8)
+# ## Traces at 89% (Figures 3 and 8)
 #
-# Each line is one chain: in the dense network (Full), in a pruned mask (IPR), or in one of three kinds of random mask. The paper finds them all
-# stationary within 50 epochs, which is where burn-in ends.
+# Each line is one chain: in the dense network (Full), in a pruned mask (IPR), or in one of three kinds of random mask. The left panels show the test loss of the chain's current weights after each epoch. The first 50 epochs are the burn-in,
+# which is thrown away. The right panels show the autocorrelation of that loss after the burn-in. The paper finds that every chain has settled by the end of its burn-in.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the recorded traces
 traces = on_record("traces", dataset="fmnist")
-viz.plot_traces(
-    traces.query("level in [0, 89]"),
-    title="The paper's Figures 3 (iNLL) and 8 (autocorrelation)",
-)
+title = "Our version of the paper's Figures 3 (iNLL) and 8 (autocorrelation)"
+viz.plot_traces(traces.query("level in [0, 89]"), title=title)
 
 # %% [markdown]
-# After the dotted line the traces are close to level: between the two halves of the samples, no mean iNLL changes by 3%. The random masks are still
-# improving during burn-in, which suggests that SGD had not finished with them. Most of the autocorrelation is gone after an epoch or two; the later
-# wiggles are the noise of an estimate from 50 samples.
+# After the dotted line, the traces are almost flat. No chain's mean iNLL changes by 3% between the first and the second half of its samples. During the burn-in, the random masks are still improving.
+# Most of the autocorrelation is gone after an epoch or two. The later wiggles are the noise of an estimate from only 50 samples.
 #
-# ## Recorded: effective sample size (Table 5)
+# ## Effective sample size (Table 5)
 #
-# The paper does not say of *what* it takes the ESS. We take it of two things: the active weights, and the probability that each test case gives to its true class. The
-# table has the median over 500 of each. Its *bulk* ESS and *rank* R-hat work on ranks ([Vehtari et al., 2021](../book/bibliography.md)).
+# An ESS is always the ESS of some quantity, and the paper does not say which one it used. We measure two: the weights, and the probability that the network gives to a test image's true class. The
+# table has the median over 500 weights, and over 500 images. It uses the rank-based estimates of [Vehtari et al. (2021)](../book/bibliography.md).
 
-# %%
-on_ranks = ["bulk_ess_weights", "bulk_ess_predictions"]
-on_ranks += ["rank_rhat_weights", "rank_rhat_predictions"]
+# %% tags=["hide-input"]
+# @title Show the ESS of single chains
+headings = {
+    "bulk_ess_weights": "ESS of weights",
+    "bulk_ess_predictions": "ESS of predictions",
+    "rank_rhat_weights": "R-hat of weights",
+    "rank_rhat_predictions": "R-hat of predictions",
+}
 ess = on_record("mixing", dataset="fmnist")
 single = ess.query("chains == 1")
-table = summary(single, [*on_ranks, "kinetic_temperature"], by=["T", "level", "method"])
-viz.show_table(table, "One chain of 50 samples", source=single)
+table = summary(single, [*headings, "kinetic_temperature"], by=["T", "level", "method"])
+caption = "How well one chain of 50 samples mixes. A higher ESS is better"
+viz.show_table(table.rename(columns=headings), caption, source=single)
 
 # %% [markdown]
-# **It matters what the ESS is of.** At T = 1, IPR's samples at 95% are worth about three times as many independent draws of the predictions as of the
-# weights. R-hat agrees: the weights are far from converged, and the function that they compute is nearer. For one such chain the mask hardly matters, though the dense one is a little ahead.
+# **Predictions mix faster than weights.** For IPR at 95% and T = 1, the ESS of the predictions is about three times that of the weights. R-hat agrees: the weights are far from converged, and the predictions are nearer.
+# The mask hardly matters, though the dense chain is a little ahead.
 #
-# **A high ESS need not mean that a chain explores.** At T = 1/N the ESS of the predictions rises, while that of the weights falls. It says how soon a chain
-# forgets, and not [how much of the posterior it covers](posterior.ipynb).
+# **A high ESS need not mean that a chain explores.** From T = 1 to T = 1/N, the ESS of the predictions rises, while that of the weights falls. The ESS says how soon a chain
+# forgets. It does not say [how much of the posterior the chain covers](posterior.ipynb).
 #
-# **The chain is hotter than it is told to be.** The *kinetic temperature*, $\text{mean}(r^2)\, N / \ell$ for momenta $r$ and the rate $\ell$, is its
-# thermometer. With exact gradients and small steps it reads $T / (1 - \eta/2)$ at friction $\eta$, which is 1.05 $T$ here. The excess at T = 1 is about what
-# the cold chain reads, whose noise is almost all from its batches.
+# **The batches add noise of their own.** The last column is the *kinetic temperature*, which measures a chain's actual temperature from its momenta. For momenta $r$ and learning rate $\ell$ it is $\text{mean}(r^2)\, N / \ell$.
+# With exact gradients and the paper's friction, it would be 1.05 T. Yet the chains at T = 1/N, which get almost no added noise, read well above zero. The chains at T = 1 read too high by about the same amount.
 #
-# The paper's Table 5 pools five chains in one mask, and takes Pyro's mean ESS. Here it is, beside ours of the weights:
+# The paper's Table 5 has another estimate. It runs five chains in one mask, and takes the mean ESS that the Pyro library computes. Here is that estimate for our weights, beside the paper's numbers.
 
-# %%
+# %% tags=["hide-input"]
+# @title Compare with the paper's Table 5
 papers = pd.Series({
     (0, "Full"): 3.20,
     (89, "IPR"): 4.61, (89, "RLM(IPR)"): 2.69, (89, "RLM(F)"): 3.05, (89, "RGM"): 3.12,
     (95, "IPR"): 5.78, (95, "RLM(IPR)"): 2.75, (95, "RLM(F)"): 3.67, (95, "RGM"): 3.59,
 })  # fmt: skip
 five = ess.query("chains == 5")
-table = summary(five, "ess_weights", by=["level", "method", "T"])[
-    "ess_weights"
-].unstack()
-table = (
-    table.add_prefix("ours, T = ")
-    .rename_axis(columns=None)
-    .assign(**{"the paper's": papers})
-)
-viz.show_table(table, "The ESS of five chains in one mask", source=five)
+table = summary(five, "ess_weights", by=["level", "method", "T"])["ess_weights"]
+table = table.unstack().add_prefix("ours, T = ").rename_axis(columns=None)
+table["the paper's"] = papers
+caption = "The ESS of five chains in one mask, which have 250 samples in all"
+viz.show_table(table, caption, source=five)
 
 # %% [markdown]
-# **Our cold chains have the paper's pattern:** the ESS rises with sparsity in the pruned mask, and at 95% a random mask has about half of that. At T = 1
-# the masks differ less. But **five chains do not agree on the weights.** At T = 1 their 250 samples are worth about ten draws, so we
-# [let no verdict rest on it](scorecard.ipynb#the-rules). All our values are above the paper's. Our chains share their SGD start; we have not tried others.
+# **Our chains at T = 1/N show the paper's pattern.** In the pruned mask, the ESS rises with sparsity. At 95%, a random mask has about half of the pruned mask's ESS. At T = 1 the masks differ less.
 #
-# ## Live: run it
+# **But the five chains do not agree on the weights.** Even at T = 1, their 250 samples are worth only about ten independent draws. The ESS of chains that have not converged says little about the mask, so
+# [we base no verdict on it](scorecard.ipynb#the-rules). All our values are above the paper's. Our five chains start from the same SGD network, and we have not tried other starts.
+#
+# ## Run it yourself
+#
+# ### One chain, in library calls
+#
+# With `monitor`, the sampler records the test loss after each epoch. `bs.ess` takes draws shaped (chains, samples, quantities). To take only seconds, this cell uses 6,000 images.
+
+# %%
+data = bs.load_data("fmnist-subset")
+model = bs.MLP200(seed=0)
+mask = bs.random_layerwise_mask(model, 0.89, seed=0)
+bs.train_sgd(model, data.train, mask=mask, epochs=20, seed=0)
+sampling = {"burn_in": 10, "samples": 40, "prior_precision": 60, "monitor": data.test}
+chain = bs.sample_sghmc(model, data.train, mask=mask, **sampling, seed=0)
+
+after_burn_in = chain.trace["inll"].tolist()[chain.burn_in :]
+print(f"autocorrelation at a lag of one epoch: {bs.acf(after_burn_in, 1)[1]:.2f}")
+
+some = data.test.select(slice(100))
+probs = bs.Ensemble(chain).predict_samples(some.x)  # samples × images × classes
+of_true_class = probs[:, range(len(some)), some.y]
+print(f"ESS of predictions: {bs.ess(of_true_class[None]).nanmedian():.1f}")
+print(f"ESS of weights: {bs.ess(chain.values[None, :, :100]).nanmedian():.1f}")
+
+# %% [markdown]
+# ### Every mask, with a study
+#
+# A `Study` runs such chains for every mask, in parallel, and caches them. Weights can be compared between chains only if the chains share a mask. So the `repeats` of a chain share their mask and their SGD
+# network, and differ only in their batches and their noise.
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "quick"; or "smoke", "paper", and for CIFAR "short"
 seed = 0
-methods = ["IPR", "RLM(IPR)", "RLM(F)", "RGM"]
-temperatures = None  # such as [1, "1/N"]; None is the profile's, here and below
-repeats = None  # chains in one mask, for the pooled ESS
-levels = None  # sparsities, as rounds of pruning: the profile's upper two
-lr = None  # of every chain
+methods = ["IPR", "RLM(IPR)", "RLM(F)", "RGM"]  # or your own, such as "mine:SNIP"
+sparsities = None  # such as [0.89, 0.95]; None means the profile's upper two
+temperatures = None  # such as [1, "1/N"]; None means the profile's, here and below
+repeats = None  # chains in one mask
+lr = None  # the learning rate of every chain
 prior_precision = None
+results_dir = None  # a folder in which to save the rows of results
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once
@@ -146,120 +179,138 @@ scheduler = None  # the address of a Dask scheduler
 device = "auto"  # or "cpu", "cuda"
 precision = "float32"  # or, for ResNet20, "bfloat16"
 
-# %% [markdown]
-# Weights can be compared across chains only within one mask. So the pooled chains share a mask and an SGD
-# start. `repeat` changes only their batches and noise, where `draw` would pick another mask and start.
-
 # %%
+if sparsities is None:
+    sparsities = get_profile(profile, dataset).sparsities[1:]
 study = Study.from_parameters(globals())
-levels = as_list(levels, default=study.profile.rounds[1:])
 repeats = as_number(repeats or study.profile.repeats)
 
-starts = [study.sgd("Full")]
-starts += [
-    study.sgd(method, rounds) for method, rounds in product(as_list(methods), levels)
-]
-groups = [
-    [study.sghmc(start, T, repeat=repeat) for repeat in range(repeats)]
-    for start, T in product(starts, study.temperatures)
-]
+groups = experiments.repeated_chains(study, ["Full", *as_list(methods)], repeats)
 study.compute(groups)
 
 live = measures.traces(study, [group[0] for group in groups])
-offer("traces", live)
-viz.plot_traces(live[live["rounds"].isin([0, levels[0]])])
+offer("traces", live, results_dir)  # saves the rows, if results_dir is set
+sparse = live.query("sparsity > 0")
+viz.plot_traces(live[live["level"].isin([0, sparse["level"].min()])])
 
 # %% [markdown]
-# A trace that still falls after the dotted line has not finished burning in, and such a trend shows in the second panel as an autocorrelation that fades slowly.
+# These are the traces of the runs that you have just made, at the lower sparsity. A trace that still falls after the dotted line has not finished its burn-in. Such a trend shows on the right as an autocorrelation that fades slowly.
 #
-# Here is the ESS of 100 weights and 100 predictions, in the first chain:
+# `measures.mixing` computes the ESS and R-hat, for the first chain of each group and for the whole group.
 
 # %%
-chain, some = study.chain(groups[0][0]), study.data.test.select(slice(100))
-probs = bs.Ensemble(chain).predict_samples(some.x)  # samples × cases × classes
-draws = {
-    "weights": chain.values[:, :100],
-    "predictions": probs[:, range(len(some)), some.y],
-}
-{of: round(bs.ess(each[None]).nanmedian().item(), 1) for of, each in draws.items()}
+first_chains = [group[:1] for group in groups]
+mixing = measures.mixing(study, experiments.distinct(first_chains + groups))
+offer("mixing", mixing, results_dir)
 
-# %% [markdown]
-# `measures.mixing` does that for whole groups. Its rows also have the tail ESS, and the paper's measure: the mean of the estimate in the Pyro library.
-
-# %%
-pools = [group[:count] for count in {1, repeats} for group in groups]
-mixing = measures.mixing(study, pools)
-offer("mixing", mixing)
-pooled = summary(
-    mixing.query("chains == @repeats"), on_ranks, by=["T", "level", "method"]
-)
-viz.show_table(pooled, f"Chains in each mask: {repeats}", source=mixing)
+whole_groups = mixing.query("chains == @repeats")
+table = summary(whole_groups, list(headings), by=["T", "level", "method"])
+caption = f"How well the chains in one mask mix. Each mask has {repeats}"
+viz.show_table(table.rename(columns=headings), caption, source=mixing)
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: the other sparsities
+# ## The other sparsities
 #
-# The paper shows no traces at 83%, the level of its headline. They are as level as those at 89%.
+# ### Traces at 83%
+#
+# The paper shows no traces at 83%, the sparsity of its headline. Here are ours, with the test loss by epoch on the left and its autocorrelation on the right. They are as flat after the burn-in as those at 89%.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the traces at 83%
 viz.plot_traces(traces.query("level == 83"))
 
 # %% [markdown]
-# ### At 95% (Figure 9)
+# ### Traces at 95% (Figure 9)
 #
-# Here the gap between IPR and the random masks is plain, and the random masks take longer to settle. Pick a
-# chain below, and drag the burn-in to zero: a trend that is left in the samples shows up as autocorrelation.
+# The left panels show each chain's test loss by epoch, and the right panels its autocorrelation. At this sparsity the random masks have a clearly higher loss than the pruned mask, IPR. They also take longer to settle.
+
+# %% tags=["hide-input"]
+# @title Plot the traces at 95%
+title = "Our version of the paper's Figure 9"
+viz.plot_traces(traces.query("level in [0, 95]"), title=title)
+
+# %% [markdown]
+# In the explorer below, pick a chain and drag its burn-in to zero. The falling start of the trace then counts among the samples, and the autocorrelation rises.
 
 # %%
-viz.plot_traces(traces.query("level in [0, 95]"), title="The paper's Figure 9")
 viz.ChainExplorer(on_record("traces", having="rounds > 0"), method="RGM", sparsity=95.6)
 
 # %% [markdown]
-# ## Recorded: ResNet20 on CIFAR
+# ## ResNet20 on CIFAR
 #
-# The traces at each sparsity on record, the lowest first. Here the rate falls along a cosine. At T = 1, where it is small from the start, the test NLL is level.
-# **The cold chains are still improving while their samples are taken,** so claim 12 fails for them on both data sets.
+# ### CIFAR-10
+#
+# There is one figure for each sparsity, with the test loss by epoch on the left and its autocorrelation on the right. On CIFAR the learning rate falls along a cosine. At T = 1 we start it very low, and the loss is flat.
+# **At T = 1/N, the chains are still improving while their samples are taken,** so they have not settled.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the traces on CIFAR-10
 cifar = cifar_on_record("traces")
 viz.say_scale(cifar)
 
 
-def plot_levels(rows: pd.DataFrame, title: str) -> None:
-    for level in sorted(set(rows["level"]) - {0}):
-        viz.plot_traces(
-            rows.query("level in [0, @level]"), title=f"{title}: {level}% sparse"
-        )
+def plot_each_sparsity(rows: pd.DataFrame, figures: str) -> None:
+    for percent in sorted(set(rows["level"]) - {0}):
+        title = f"Our version of the paper's {figures}, at {percent}% sparsity"
+        viz.plot_traces(rows.query("level in [0, @percent]"), title=title)
 
 
-plot_levels(cifar.query("dataset == 'cifar10'"), "The paper's Figures 3, 8 and 9")
+plot_each_sparsity(cifar.query("dataset == 'cifar10'"), "Figures 3, 8 and 9")
 
 # %% [markdown]
 # ### CIFAR-100 (Figure 10)
+#
+# These are the chains of ResNet20 on CIFAR-100, with a shortened protocol. The left panels show the test loss after each epoch, and the right panels its autocorrelation after the burn-in.
+# At T = 1, the paper's noise, the loss is flat. At T = 1/N, the weaker noise, the loss is still falling while the samples are taken. So the paper's claim that chains settle during the burn-in fails for these short, cold chains.
 
-# %%
-plot_levels(cifar.query("dataset == 'cifar100'"), "The paper's Figure 10")
+# %% tags=["hide-input"]
+# @title Plot the traces on CIFAR-100
+plot_each_sparsity(cifar.query("dataset == 'cifar100'"), "Figure 10")
 
 # %% [markdown]
 # ### The ESS on CIFAR-10 (Table 3)
 #
-# The paper's table has 37.8 to 42.1 of 50 samples for every mask. Ten samples give only a rough ESS, and on so few Pyro's mean is too wild to show: it can be infinite or negative.
+# The paper's Table 3 gives every mask an ESS of 37.8 to 42.1, out of 50 samples. Our shortened chains have only ten samples, so their ESS is rough. We leave out the paper's own estimate, because on ten samples it can be infinite or negative.
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the ESS on CIFAR-10, and judge the claims
 ess = cifar_on_record("mixing").query("dataset == 'cifar10' and chains == 1")
-table = summary(ess, on_ranks, by=["profile", "T", "level", "method"])
-viz.show_table(table, "Our version of the paper's Table 3", source=ess)
+table = summary(ess, list(headings), by=["profile", "T", "level", "method"])
+caption = "How well one chain mixes. A higher ESS is better"
+viz.show_table(table.rename(columns=headings), caption, source=ess)
 viz.show_verdicts(judge(claims=(12, 13), datasets=CIFAR, profile="short"))
 
 # %% [markdown]
-# ## What we learned
+# ## Summary
 #
-# - On Fashion-MNIST, fifty epochs of burn-in are about enough for the test NLL to settle, and far too few for the weights to mix.
-# - The temperature changes the ESS of predictions more than the sparsity does.
-# - An ESS means little until you know what it is of.
+# - On Fashion-MNIST, fifty epochs of burn-in are about enough for the test loss to settle. They are far too few for the weights to mix.
+# - The temperature changes the ESS of the predictions more than the sparsity does.
+# - An ESS means little until you know which quantity it measures.
 #
 # ## Exercises
 #
-# 1. Plot one weight, `chain.values[:, 0]`, against the sample's number. Does it look stationary?
-# 2. Take a longer chain: `v = study.chain(study.sghmc(starts[0], samples=40)).values[None, :, :500]`. Compare `bs.ess(v).nanmedian()`
-#    with that of `v[:, ::2]`, every second sample. Why is so little lost?
-# 3. Start five dense chains from different SGD runs (`draw=`). Why is the R-hat of their weights meaningless?
+# **1.** Keep only every second sample of `chain`. How much of the weights' ESS is lost?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# weights = chain.values[None, :, :500]
+# print(bs.ess(weights).nanmedian(), bs.ess(weights[:, ::2]).nanmedian())
+# ```
+#
+# Much less than half is lost. Neighbouring samples are so alike that the dropped ones added little.
+#
+# </details>
+#
+# **2.** Run two dense chains from different SGD networks, and compute the R-hat of their weights. Why does it say nothing about their predictions?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# starts = [study.sgd("Full", draw=draw) for draw in range(2)]
+# print(bs.rhat([study.chain(study.sghmc(start)) for start in starts]).nanmedian())
+# ```
+#
+# R-hat is far above 1, and it would be so even if the two chains predicted alike. Hidden units can swap places without changing a network's function, so two networks need not agree on any single weight.
+#
+# </details>

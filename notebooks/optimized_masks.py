@@ -9,9 +9,10 @@
 # %% [markdown]
 # # Experiment 1: sampling in pruned networks
 #
-# *How much worse is the posterior of a pruned network than that of the dense one?*
+# *How much worse is the posterior of a pruned network than that of the dense network?*
 #
-# Not much: on Fashion-MNIST, 95% of the weights can go for about a point of accuracy.
+# It is not much worse. On Fashion-MNIST, with the paper's hyperparameters, removing 95% of the weights costs about one percentage point of accuracy.
+# This experiment trains the pruned chain that the random masks must match in the first two columns of [the headline table](../book/introduction.md#does-the-headline-hold).
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -25,11 +26,15 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
 # %%
+import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.scorecard import judge
 from bdlsparse.study import (
@@ -38,6 +43,7 @@ from bdlsparse.study import (
     as_list,
     cifar_on_record,
     default_profile,
+    experiments,
     offer,
     on_record,
     summary,
@@ -46,49 +52,78 @@ from bdlsparse.study import (
 viz.use_style()
 
 # %% [markdown]
-# ## Recorded: the paper's Figure 1
+# ## Pruned against dense (Figure 1)
 #
-# One SGHMC chain runs in the dense network (*Full*, black), and one in each pruned mask. *IP* prunes and trains on, and *IPR*
-# rewinds the weights after each round. The paper reports that accuracy falls by less than 3 points at 83% sparsity and less than 4
-# at 95%, that NLL rises with sparsity, and that calibration stays good.
+# This is our version of the paper's Figure 1. Each line is one chain of the sampler SGHMC, whose 50 samples predict together. The black line (*Full*) is the chain in the dense network. The other two run in pruned masks: *IP* prunes
+# and trains on, and *IPR* resets the remaining weights to their initial values after each round of pruning.
 #
-# Each panel comes twice: T = 1 is the paper's algorithm as printed, and T = 1/N has the far smaller noise of
-# [the code that it cites](temperature.ipynb). Arrows say which way is better, and bands run from the lowest seed to the highest.
+# The columns show the test accuracy, the negative log likelihood (NLL) and the expected calibration error (ECE). An arrow on each axis says which way is better, and a band runs from the lowest seed to the highest.
+#
+# The rows are two temperatures, that is, two amounts of noise in the sampler. T = 1 is the algorithm that the paper prints. T = 1/N is the much weaker noise of
+# [the code that the paper cites](temperature.ipynb#why-the-temperature-is-in-doubt), and we call such a chain *cold*.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the recorded runs
 in_figure_1 = "method in ['Full', 'IP', 'IPR'] and T in ['1', '1/N']"
 recorded = on_record("metrics", dataset="fmnist").query(in_figure_1)
-viz.plot_against_sparsity(recorded, title="The paper's Figure 1")
+viz.plot_against_sparsity(recorded, title="Our version of the paper's Figure 1")
 
 # %% [markdown]
-# **Accuracy barely moves,** and stays well within the paper's bounds. Mind the axes: they span very little.
+# **Accuracy barely moves.** The paper reports a loss of under 3 points at 83% sparsity, and under 4 points at 95%. Our losses are well within both bounds. Notice how little the axes span.
 #
-# **NLL depends on the temperature.** At T = 1, mild pruning helps: IP at 83% beats the dense chain, and by 95% it has fallen
-# behind. At T = 1/N the dense chain is best, and IPR is ahead of IP at every level.
+# **The effect on NLL depends on the temperature.** At T = 1, IP at 83% has a lower NLL than the dense chain, and IP at 95% has a higher one. At T = 1/N, the dense chain is best, and IPR is ahead of IP at every sparsity.
 #
-# **Cold pruned chains are the least calibrated.** At 83%, IP's ECE is below the dense chain's at T = 1, and above it when cold. We have not
-# tested why.
+# **So does the effect on calibration.** At 83%, IP is better calibrated than the dense chain at T = 1, and worse calibrated at T = 1/N. We have not tested why.
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the numbers
 scores = summary(
     recorded.query("level != 89"),
     ["accuracy", "nll", "ece"],
     by=["T", "level", "method"],
 )
-viz.show_table(scores, "Means over the seeds", source=recorded)
+caption = "Test scores of one chain in each mask, as means over the seeds"
+viz.show_table(scores, caption, source=recorded)
 
 # %% [markdown]
-# ## Live: run it
+# ## Run it yourself
+#
+# ### One mask, in library calls
+#
+# The experiment has three steps: prune a network, sample inside its mask, and score the samples together. To take only seconds, this cell uses 6,000 images and few epochs.
+
+# %%
+data = bs.load_data("fmnist-subset")
+model = bs.MLP200(seed=0)
+
+# Four rounds that each remove 36% of the remaining weights reach 83%.
+pruning = {"rounds": 4, "fraction": 0.36, "epochs": 3, "rewind": True}
+pruned = bs.iterative_pruning(model, data.train, **pruning, seed=0)[-1]
+
+model.load_state_dict(pruned.state_dict())
+sampling = {"burn_in": 5, "samples": 10, "prior_precision": 60}
+chain = bs.sample_sghmc(model, data.train, mask=pruned.mask, **sampling, seed=0)
+
+probs = bs.Ensemble(chain).predict(data.test.x)
+print(f"accuracy {bs.accuracy(probs, data.test.y):.1%}")
+print(f"NLL {bs.nll(probs, data.test.y):.3f}")
+
+# %% [markdown]
+# ### Every mask, with a study
+#
+# A `Study` makes those calls for every mask, sparsity and temperature. It runs them in parallel, caches each run, and returns a table with one row for each ensemble.
+# The parameters below control it. You can edit them here, or [set them with papermill](../book/manual/running.md#one-chapter-with-papermill).
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "quick"; or "smoke", "paper", and for CIFAR "short"
 seed = 0
-methods = ["IP", "IPR"]
-temperatures = None  # such as [1, "1/N"]; None is the profile's, here and below
-levels = None  # sparsities, as rounds of pruning
-lr = None  # of every chain
+methods = ["IP", "IPR"]  # or your own, such as "mine:SNIP"
+sparsities = None  # such as [0.83, 0.95]; None means the profile's, here and below
+temperatures = None  # such as [1, "1/N"]
+lr = None  # the learning rate of every chain
 prior_precision = None
+results_dir = None  # a folder in which to save the rows of results
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once
@@ -96,58 +131,80 @@ scheduler = None  # the address of a Dask scheduler
 device = "auto"  # or "cpu", "cuda"
 precision = "float32"  # or, for ResNet20, "bfloat16"
 
-# %% [markdown]
-# `study.sgd` describes a trained network, and `study.sghmc` a chain that starts from one. Nothing is computed
-# until `evaluate`, which works out what these runs need, including every round of pruning, and returns a row of scores for each.
-
 # %%
 study = Study.from_parameters(globals())
-
-starts = [study.sgd("Full")]
-for method in as_list(methods):
-    starts += [study.sgd(method, rounds) for rounds in study.levels]
-chains = [study.sghmc(start, T) for start in starts for T in study.temperatures]
-
+chains = experiments.single_chains(study, ["Full", *as_list(methods)])
 results = study.evaluate(chains)
-offer("metrics", results)  # to `bdlsparse record`; otherwise it does nothing
+offer("metrics", results, results_dir)  # saves the rows, if results_dir is set
 viz.plot_against_sparsity(results)
 
 # %% [markdown]
-# At the `quick` profile this is a rehearsal, with a tenth of the data and a fraction of the epochs. Nothing has converged, which favours
-# whatever has trained longest. So in every chapter the live part is the place for your own changes, and the conclusions come from the records.
+# This figure has the same panels as the first, but it comes from the runs that you have just made. The default profile, `quick`, uses a tenth of the images and few epochs. Nothing has converged at that scale, which favours
+# whichever network has trained longest. Use these runs to try changes, and take conclusions from the recorded runs.
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: ResNet20 on CIFAR
+# ## ResNet20 on CIFAR
+#
+# The paper also prunes the convolutional network ResNet20, on CIFAR-10 and CIFAR-100. The figures have the same panels as Figure 1 above.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the recorded runs on CIFAR
 cifar = cifar_on_record("metrics").query(in_figure_1)
 viz.say_scale(cifar)
-viz.plot_against_sparsity(cifar, title="The paper's Figure 1")
+viz.plot_against_sparsity(cifar, title="Our version of the paper's Figure 1")
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the numbers
 cold = cifar.query("profile == 'short' and T == '1/N'")
 scores = summary(cold, ["accuracy", "nll"], by=["dataset", "level", "method"])
-viz.show_table(scores, "At T = 1/N", source=cold)
+viz.show_table(scores, "Test scores of one cold chain (T = 1/N)", source=cold)
 
 # %% [markdown]
-# **On CIFAR-10 pruning costs little too:** about 2 points at 95%, or less. At 83% IPR is even ahead, but do not read that as a gain from pruning. On so
-# short a schedule the dense network is not fully trained, and IPR's mask comes from several trainings. IP, which keeps its weights from one to the next, has the lower mean NLL at every level, by 3 to 4% on average. That is at the edge of what three seeds can show.
+# **On CIFAR-10, pruning costs little too.** At 95% sparsity it costs about 2 points of accuracy, or less. At 83%, IPR is even ahead of the dense chain. That need not be a gain from pruning, because
+# the dense network is trained only once on this short schedule, and the pruned network five times.
 #
-# **On CIFAR-100 it costs much more at 95%,** as the paper says. In one seed, the cold chain loses about 6 points with IP, and 15 with IPR.
+# IP has a 3% to 4% lower NLL than IPR on CIFAR-10. Three seeds can only just show a difference of that size.
+#
+# **On CIFAR-100, pruning to 95% costs much more,** as the paper says. In one seed, the cold chain loses about 6 points of accuracy with IP, and 15 with IPR.
+#
+# The tables below judge the paper's claims about this experiment by [the scorecard's rules](scorecard.ipynb#the-rules).
 
-# %%
+# %% tags=["hide-input"]
+# @title Judge the claims
 viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR, profile="short"))
 
 # %% [markdown]
-# ## What we learned
+# ## Summary
 #
-# - On Fashion-MNIST, 95% of the weights can go for about a point of accuracy. On CIFAR-100, briefly trained, that costs a cold chain 6 to 15.
-# - Whether pruning costs NLL and calibration, and whether rewinding helps, depends on the temperature.
-# - The [scorecard](scorecard.ipynb) says how firm these statements are (claims 1 to 5).
+# - On Fashion-MNIST, removing 95% of the weights costs about a point of accuracy. On CIFAR-100 with short training, it costs a cold chain 6 to 15 points.
+# - The temperature decides whether pruning harms NLL and calibration, and whether rewinding helps.
+# - [The scorecard](scorecard.ipynb) says how firm these statements are, under claims 1 to 5.
 #
 # ## Exercises
 #
-# 1. Add levels beyond the paper's: `study.sgd("IP", 9)` is 98% sparse at the `quick` profile. Where does accuracy
-#    give way?
-# 2. Evaluate `study.sghmc(starts[0], samples=n)` for n = 1, 2 and 10. How much of the gain from one sample to ten does the second bring?
-# 3. Run the notebook with `seed = 1`. Which differences in the live figure survive?
+# **1.** Go beyond the paper's sparsities, to 98% and 99.5%. Where does the accuracy give way?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# sparser = [study.sghmc(study.sgd("IP", each)) for each in (0.95, 0.98, 0.995)]
+# print(study.evaluate(sparser)[["sparsity", "accuracy", "nll"]])
+# ```
+#
+# At the `quick` profile, the accuracy falls a little at 98%, and much further at 99.5%, where only about a thousand weights are left.
+#
+# </details>
+#
+# **2.** Score the dense chain with 1, 2 and 10 samples. How much of the gain in NLL does the second sample bring?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# dense = study.sgd("Full")
+# shorter = [study.sghmc(dense, samples=count) for count in (1, 2, 10)]
+# print(study.evaluate(shorter)[["samples", "nll"]])
+# ```
+#
+# The second sample brings more than any later one. Each further sample adds less, while the memory grows in proportion.
+#
+# </details>

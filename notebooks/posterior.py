@@ -9,14 +9,15 @@
 # %% [markdown]
 # # Is it the posterior?
 #
-# *SGHMC is meant to sample the posterior. With the paper's settings, does it?*
+# *SGHMC is meant to sample the posterior. With the paper's hyperparameters, does it?*
 #
-# One chain does not, and neither does one chain of anything else. Ten networks that SGD trains from different starts come closer, for less.
+# One chain does not. After a hundred epochs, its predictions are hardly closer to the posterior's than those of the SGD network that it started from. Ten SGD networks from different starts come much closer.
+# We test this at 95% sparsity, on a tenth of Fashion-MNIST, with the two kinds of mask and the two temperatures of the 95% row in [the headline table](../book/introduction.md#does-the-headline-hold).
 #
-# A test score cannot say: an ensemble can predict well and be no posterior at all. It takes a yardstick. *Hamiltonian
-# Monte Carlo* (HMC) takes every gradient on all the data, and corrects the error of its steps by now and then rejecting
-# a move ([Neal, 2011](../book/bibliography.md)). Run for long enough it is exact, and for most networks that is far too long. But at 95%
-# sparsity MLP200 has under 10,000 weights, and on a tenth of the images one core can run dozens of chains.
+# A test score cannot answer the question, because an ensemble can predict well without being the posterior. We need a *reference* that we can trust. *Hamiltonian
+# Monte Carlo* (HMC) computes every gradient on all the data, and corrects the error of its steps by sometimes rejecting
+# a move ([Neal, 2011](../book/bibliography.md)). HMC is exact if it runs for long enough, which for most networks is far too long. But at 95%
+# sparsity our network has under 10,000 weights, so one core can run dozens of HMC chains.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -30,7 +31,10 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
@@ -60,31 +64,46 @@ from bdlsparse.study import (
 viz.use_style()
 
 # %% [markdown]
-# ## Recorded: how close does each come?
+# ## How close does each method come?
 #
-# The *reference* pools 64 HMC chains, in a pruned mask (IPR) or a random one (RLM(F)). As in [Izmailov et al. (2021)](../book/bibliography.md), we measure the distance to it by the
-# *total variation*: half the summed difference of the class probabilities, averaged over the test images. A line joins one run, three and ten, each from its own start. The *long* chain has ten times the steps.
+# Our reference averages 64 HMC chains in one mask. There is one reference for a pruned mask (IPR), and one for a random mask (RLM(F)). As in [Izmailov et al. (2021)](../book/bibliography.md), we measure a method's distance from the reference by the
+# *total variation*. That is half the sum of the absolute differences between two sets of class probabilities, averaged over the test images. It is 0 if the predictions are the same, and at most 1.
+#
+# The figure shows that distance against the cost, in passes over the training images. Each line joins one run, three runs and ten runs of a method, where every run has its own start.
+# MCLMC is a full-batch sampler like HMC, and IVON is a variational method. [A table below](#the-methods) describes them all.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the recorded distances
 recorded = on_record("posterior")
 drawn = ["SGD", "SGHMC", "SGHMC, long", "MCLMC", "IVON", "HMC"]
 viz.plot_distances(recorded[recorded["inference"].isin(drawn)])
 
-# %%
-ends = recorded.query("chains != 3").rename(columns={"chains": "runs"})
-table = ends.pivot_table("total_variation", "inference", ["method", "runs"])
-table = table.sort_values(("RLM(F)", 1)).rename(columns={1: "× 1", 10: "× 10"})
-viz.show_table(table, "Total variation to the reference", digits=3, source=ends)
+
+# %% tags=["hide-input"]
+# @title Show the numbers
+def mean_and_range(distances: pd.Series) -> str:
+    spread = f" ({distances.min():.3f} to {distances.max():.3f})"
+    return f"{distances.mean():.3f}{spread if len(distances) > 1 else ''}"
+
+
+ends = recorded.query("chains != 3")
+ends = ends.assign(runs=ends["chains"].map({1: "one run", 10: "ten runs"}))
+table = ends.pivot_table(
+    "total_variation", "inference", ["method", "runs"], mean_and_range
+)
+table = table.sort_values(("RLM(F)", "one run")).rename_axis("method")
+caption = "Total variation from the reference; lower is closer. Brackets give the range over starts"
+viz.show_table(table, caption, source=ends)
 
 # %% [markdown]
-# **More starts beat a better sampler.** Ten SGD networks are closer than one HMC chain, for a quarter of its passes. A hundred epochs of SGHMC, hot or cold, bring a network
-# hardly closer than it was, and neither does any of the Gaussians. IVON, which we did not tune, moves away.
+# **More starts help more than a better sampler.** Ten SGD networks are closer to the reference than one HMC chain is, and they need a quarter of its passes. One run of SGHMC, at either temperature, is hardly closer than its SGD network.
+# Neither is SWAG or Laplace. IVON, which we did not tune, moves further away.
 #
-# **Longer runs do come closer.** One of MCLMC is about as near as HMC, with a quarter of the passes, and so is the long SGHMC chain with half. Ten of MCLMC are the nearest of all, and the dearest.
+# **Longer chains do come closer.** One run of MCLMC is about as close as one of HMC, with a quarter of the passes. The long SGHMC chain is almost as close. Ten runs of MCLMC are the closest of all, and cost the most.
 #
-# **Nearer to the posterior need not mean better.** In the random mask, ten cold chains have a lower NLL than ten of MCLMC.
+# **Closer to the posterior does not always mean a better score.** In the random mask, ten cold SGHMC chains have a lower test NLL than ten runs of MCLMC.
 #
-# ## Score your own
+# ## Score your own method
 #
 # The problem and its answer ship with the package. The training images are the first 6,000 of Fashion-MNIST, and the prior's precision is 60.
 #
@@ -95,25 +114,32 @@ viz.show_table(table, "Total variation to the reference", digits=3, source=ends)
 # reference.score(bs.Ensemble(network).predict(data.test.x))
 # ```
 #
-# ## Live: the reference
+# The distance of a single run depends on its start, as the brackets in the table show. So average your method over several seeds before you compare it with ours.
+#
+# ## Run it yourself
+#
+# ### The reference
 
 # %% tags=["parameters"]
 profile = default_profile()  # "quick"; or "smoke", "paper"
 seed = 0
 methods = ["RLM(F)", "IPR"]
-parts = ["reference", "rivals"]  # at "paper", the rivals can use the recorded reference
-lr = None  # SGHMC's; None is the profile's, here and below
+parts = ["reference", "rivals"]  # "rivals" alone scores against the recorded reference
+ensemble_sizes = None  # such as [1, 3, 10]; None means the profile's, here and below
+lr = None  # the learning rate of SGHMC
 prior_precision = None  # of every sampler; the paper's 60 for 6,000 images
+results_dir = None  # a folder in which to save the rows of results
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where the masks' runs are kept; the samplers run anew each time
 
 # %%
 scale, parts = get_profile(profile), as_list(parts, among=["reference", "rivals"])
-images, epochs, pool, trajectories, teams = {
+images, epochs, per_set, trajectories, usual_sizes = {
     "smoke": (100, 2, 1, 2, [1]),
     "quick": (1_000, 40, 2, 4, [1, 3]),
     "paper": (6_000, 60, 32, 20, [1, 3, 10]),
 }[scale.name]
+ensemble_sizes = as_list(ensemble_sizes, default=usual_sizes)
 scale = replace(scale, sgd=bs.samplers.SGDSettings(epochs=epochs))
 data, first_images = scale.load("fmnist", data_dir), torch.arange(images)
 data = replace(data, train=data.train.select(first_images))
@@ -122,13 +148,13 @@ study = Study.from_parameters(globals(), profile=scale, data=data, workers=1)
 usual, first_seed = scale.sghmc, 1_000 * study.seed
 lr = as_number(lr or usual.lr)
 prior = as_number(prior_precision or images / 100)
-settings = f"SGD({epochs}) SGHMC({usual.epochs}, {lr}) HMC({2 * pool} × {trajectories}) prior({prior})"
+settings = f"SGD({epochs}) SGHMC({usual.epochs}, {lr}) HMC({2 * per_set} × {trajectories}) prior({prior})"
 
 # %% [markdown]
-# A mask and a prior fix a posterior. Every chain starts from a network of its own, and SGHMC carries it from that peak to where the posterior's mass is. HMC then counts
-# in *trajectories*: proposed moves of many steps, each accepted or rejected as a whole. We drop the first fifth.
+# A mask and a prior define a posterior. Each chain of the reference has three stages. SGD first trains a network of its own. SGHMC then carries that network away from its peak, to where typical samples lie. Finally, HMC takes over.
+# HMC moves by *trajectories*, which are series of steps that it accepts or rejects as a whole. We drop the first fifth of the trajectories, and keep a sample from each of the others.
 #
-# The chains form two *pools*. The second pool's networks are trained with a tenth of the weight decay, so that the pools approach the posterior from different sides.
+# The chains form two independent sets, so that we can check one set against the other. The networks of the second set are trained with a tenth of the weight decay, so the two sets approach the posterior from different sides.
 
 
 # %%
@@ -158,29 +184,43 @@ def hmc(start: bs.Chain, seed: int) -> bs.Chain:
 # %%
 references = []
 for method in as_list(methods) if "reference" in parts else []:
-    mask = study.mask(study.sgd(method, scale.rounds[-1]))
-    seeds = range(first_seed, first_seed + 2 * pool)
-    starts = [trained(mask, seed) for seed in seeds[:pool]]
-    starts += [trained(mask, seed, prior / 10) for seed in seeds[pool:]]
+    mask = study.mask(study.sgd(method, 0.95))
+    seeds = range(first_seed, first_seed + 2 * per_set)
+    starts = [trained(mask, seed) for seed in seeds[:per_set]]
+    starts += [trained(mask, seed, prior / 10) for seed in seeds[per_set:]]
     chains = list(map(hmc, starts, seeds))
     row = measures.reference(study, chains, method, first_images)
     references.append(row.assign(settings=settings))
-    offer("reference", references[-1])
+    offer("reference", references[-1], results_dir)
 
 # %% [markdown]
-# ## Live: the rivals
+# ### The methods
 #
-# Each takes a trained network, and gives ten samples. None is tuned: all get the posterior's own prior and, unless they are *cold*, T = 1. Beside each are its
-# passes over the training images. A *cyclical* rate falls to zero and restarts. [Another chapter](frontier.ipynb#recorded-the-rivals) introduces the last four.
+# Each method starts from an SGD network, and gives ten samples. None is tuned.
+#
+# | method | what it does |
+# |---|---|
+# | SGHMC, cold SGHMC | the paper's sampler, at T = 1 and at T = 1/N |
+# | SGHMC, long | SGHMC at T = 1, for ten times as many epochs |
+# | cyclical | SGHMC with a learning rate that falls to zero and restarts |
+# | SGLD | SGHMC without momentum |
+# | MCLMC | microcanonical Langevin Monte Carlo ([Robnik and Seljak, 2023](../book/bibliography.md)), which uses full batches and rejects no moves |
+# | SWAG | fits a Gaussian to the networks that SGD passes through ([Maddox et al., 2019](../book/bibliography.md)) |
+# | subspace | samples only along the five main directions of 100 such networks ([Izmailov et al., 2019](../book/bibliography.md)). Its authors use temperatures in the thousands, so we take 1,000 |
+# | Laplace | fits a Gaussian to the curvature of the last layer ([Daxberger et al., 2021](../book/bibliography.md)) |
+# | IVON | learns a Gaussian for each weight by variational inference ([Shen et al., 2024](../book/bibliography.md)) |
+#
+# The functions below return each method's samples, with its passes over the training images.
 
 
 # %%
-def rivals(start: bs.Chain, seed: int) -> dict[str, tuple[bs.Chain, float]]:
+def short_methods(start: bs.Chain, seed: int) -> dict[str, tuple[bs.Chain, float]]:
     train, few, steps = data.train, {"samples": 10, "seed": seed}, usual.epochs
     cold = sghmc(start, temperature=1 / images, seed=seed)
     sgld = brief | {"lr": lr / usual.friction}  # which moves as far as SGHMC
     mclmc = {"warmup": 2 * steps, "thin": 3 * steps // 10}
-    inside = subspace(cold, train, **few)
+    iterates = sghmc(start, temperature=0, burn_in=0, samples=steps, thin=1, seed=seed)
+    inside = subspace(iterates, train, temperature=1_000, **few)
     newton = {"epochs": steps, "lr": 0.01, "prior_precision": prior}
     return {
         "SGD": (start, 0),
@@ -196,7 +236,7 @@ def rivals(start: bs.Chain, seed: int) -> dict[str, tuple[bs.Chain, float]]:
     }
 
 
-def one_long_chain(start: bs.Chain, seed: int) -> dict[str, tuple[bs.Chain, float]]:
+def long_methods(start: bs.Chain, seed: int) -> dict[str, tuple[bs.Chain, float]]:
     exact, long = hmc(start, seed), 10 * usual.epochs
     leapfrog = len(exact.trace) * exact.report["steps"]
     thinned = sghmc(start, thin=(long - usual.burn_in) // 10, seed=seed)
@@ -211,11 +251,11 @@ for method in as_list(methods) if "rivals" in parts else []:
         raise ValueError(
             'The recorded reference is of another posterior. Add "reference" to parts.'
         )
-    seeds = range(first_seed + 500, first_seed + 500 + max(teams))
+    seeds = range(first_seed + 500, first_seed + 500 + max(ensemble_sizes))
     starts = {seed: trained(reference.mask, seed) for seed in seeds}
-    runs = [rivals(start, seed) for seed, start in starts.items()]
-    runs[0] |= one_long_chain(starts[seeds[0]], seeds[0])
-    for size in teams:
+    runs = [short_methods(start, seed) for seed, start in starts.items()]
+    runs[0] |= long_methods(starts[seeds[0]], seeds[0])
+    for size in ensemble_sizes:
         for name in runs[size - 1]:
             chains, passes = zip(*(each[name] for each in runs[:size]), strict=True)
             distances = reference.score(bs.Ensemble(chains).predict(data.test.x))
@@ -224,36 +264,71 @@ for method in as_list(methods) if "rivals" in parts else []:
 
 if rows:
     results = pd.concat(rows, ignore_index=True)
-    offer("posterior", results.assign(prior_precision=prior, settings=settings))
+    results = results.assign(prior_precision=prior, settings=settings)
+    offer("posterior", results, results_dir)
     viz.plot_distances(results[results["inference"].isin(drawn)])
 
 # %% [markdown]
-# Below the `paper` profile the pools are far too small to be a reference, so draw no conclusion from the live figure there.
+# This figure shows the distances of the runs that you have just made. At the default profile, `quick`, the reference has only four chains. That is far too few to trust, so draw no conclusion from it.
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: can the reference be trusted?
+# ## Can the reference be trusted?
 #
-# Hidden units can swap places without changing the network, so two chains need never agree on the weights. What matters is whether they agree on the *predictions*.
-# The first three columns are total variations: between two chains, between the pools, and between the first and the second half of all samples. A *divergence* is a trajectory whose error blows up.
+# Hidden units can swap places without changing a network's function, so two chains need never agree on the weights. What matters is whether they agree on the *predictions*.
+# The table has three total variations, the share of trajectories that HMC accepted, and the number of *divergences*, which are trajectories whose error blew up.
 
-# %%
-pools = on_record("reference").set_index("method")
-checks = [
-    "between_chains",
-    "between_pools",
-    "early_to_late",
-    "acceptance",
-    "divergences",
-]
-viz.show_table(pools[checks], "Two pools of 32 chains", digits=3, source=pools)
+# %% tags=["hide-input"]
+# @title Show the checks of the reference
+sets = on_record("reference").set_index("method")
+checks = {
+    "between_chains": "between two chains",
+    "between_pools": "between the two sets",
+    "early_to_late": "between early and late samples",
+    "acceptance": "acceptance",
+    "divergences": "divergences",
+}
+caption = "Checks of the reference, which has two sets of 32 chains"
+viz.show_table(
+    sets[list(checks)].rename(columns=checks), caption, digits=3, source=sets
+)
 
 # %% [markdown]
-# **Single chains disagree, and the pools agree,** about five times better. Nothing drifts from the early samples to the late ones. The mean of both pools should be off by about half their
-# distance, so take no gap below 0.01 in the first table seriously.
+# **Single chains disagree, but the two sets agree** about five times better. The early and the late samples agree too, so the chains are not drifting. The reference averages both sets, so its own error should be about half of the
+# distance between them. Do not trust a difference below 0.01 in the first table.
 #
-# It is not a proof. Every chain counts alike, so each part of the posterior weighs as often as SGD leads to it, which need not be its true mass. And this is one mask of each kind, at one prior.
+# These checks are no proof. Every chain counts equally, so each region of the posterior gets as much weight as SGD happens to give it, which need not be its true probability. We also tested only one mask of each kind, and one prior.
+#
+# ## Summary
+#
+# - With the paper's hyperparameters, one SGHMC chain stays close to the network that it starts from.
+# - Several runs from different starts come closer to the posterior than one long run of a better sampler.
 #
 # ## Exercises
 #
-# 1. Add your own entry to `rivals`. Can it beat ten SGD networks, in no more passes?
-# 2. Start every chain of `rivals` from the same network. How much of the gain from one run to three is left?
+# **1.** Run three SGHMC chains from the same SGD network, and three from different networks. Which ensemble is closer to the reference?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# different = [trained(reference.mask, seed) for seed in range(900, 903)]
+# for name, networks in {"one start": different[:1] * 3, "three": different}.items():
+#     three = [sghmc(network, seed=seed) for seed, network in enumerate(networks)]
+#     print(name, reference.score(bs.Ensemble(three).predict(data.test.x)))
+# ```
+#
+# The chains from three different networks are closer. Chains that share a start stay near it, so they make the same mistakes.
+#
+# </details>
+#
+# **2.** Do the samples of one SGHMC chain disagree as much as those of the reference? Give `score` each sample's probabilities, and read the `variance_ratio`. This needs the reference that you have just run, because the shipped ones hold no variances.
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# one = sghmc(trained(reference.mask, 900), seed=0)
+# print(reference.score(bs.Ensemble(one).predict_samples(data.test.x)))
+# ```
+#
+# The ratio is below 1, so one chain understates the epistemic uncertainty.
+#
+# </details>

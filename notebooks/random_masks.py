@@ -9,11 +9,10 @@
 # %% [markdown]
 # # Experiment 2: random masks and many chains
 #
-# *Pruning takes nine to fifteen training runs, one after another. Can random masks, which are free, do as well
-# if we use several?*
+# *Pruning takes nine to fifteen training runs, one after another. Random masks need none. Can several random masks do as well as one pruned mask?*
 #
-# On Fashion-MNIST at 83% sparsity they can, with the right sampler settings. With the paper's hyperparameters, random masks lose at 95% sparsity.
-# They also lose at 83% in a ResNet20 that is trained for a tenth of the paper's epochs, but that shortened protocol does not test the paper's claim.
+# The paper's headline is that they can, at 83% sparsity. On Fashion-MNIST with the paper's hyperparameters, we find that this depends on the sampler's noise. The headline fails with the algorithm that the paper prints, and holds with the
+# weaker noise of the code that the paper cites. At 95% sparsity, the pruned mask wins with either noise. These four results are the first two columns of [the headline table](../book/introduction.md#does-the-headline-hold).
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -27,15 +26,17 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
 # %%
-from itertools import product
-
 import pandas as pd
 
+import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.scorecard import judge
 from bdlsparse.study import (
@@ -44,6 +45,7 @@ from bdlsparse.study import (
     as_list,
     cifar_on_record,
     default_profile,
+    experiments,
     get_profile,
     offer,
     on_record,
@@ -53,14 +55,20 @@ from bdlsparse.study import (
 viz.use_style()
 
 # %% [markdown]
-# ## Recorded: ten chains (the paper's Figure 2)
+# ## Ten random masks against one pruned mask (Figure 2)
 #
-# This is the paper's headline. The line to beat is dark blue: one chain of 50 samples in a pruned mask, IPR. Against it run ten chains of five
-# samples, each with its own random mask, initial weights and SGD run. [The random masks](masks.ipynb) differ in their *layer rates*, the share
-# of each layer that they keep: RLM(F) has one rate for all layers, RGM ignores the layers, and RLM(IP) and RLM(IPR) copy the rates of a
-# pruned mask. Lower NLL is better, as is a lower ECE in the later figures.
+# This is our version of the paper's Figure 2. It shows the negative log likelihood (NLL) on the test images, so lower is better. Every line stores 50 samples.
+#
+# - The dark blue line, IPR, is the one to beat. It is one chain of 50 samples in a pruned mask.
+# - Each line marked ×10 is ten chains of five samples. Each of those chains has its own random mask and its own SGD run.
+# - The black line, Full, is one chain in the dense network.
+#
+# [The random masks](masks.ipynb) differ in how they share the weights among the layers. RLM(F) gives every layer the same sparsity, and RGM ignores the layers. RLM(IP) and RLM(IPR) copy the layer-wise sparsity of a pruned mask.
+#
+# The two panels are two temperatures T, which scale the sampler's noise. T = 1 is the algorithm that the paper prints. T = 1/N, for N training images, is the much weaker noise of the code that the paper cites.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the recorded runs
 in_figure_2 = "method != 'IP' and T in ['1', '1/N']"
 recorded = on_record("metrics", dataset="fmnist").query(in_figure_2)
 
@@ -70,32 +78,59 @@ def with_chains(rows: pd.DataFrame, chains: int) -> pd.DataFrame:
 
 
 ten = with_chains(recorded, 10)
-viz.plot_against_sparsity(ten, ["nll"], title="The paper's Figure 2")
+viz.plot_against_sparsity(ten, ["nll"], title="Our version of the paper's Figure 2")
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the numbers
 nll = summary(ten.query("level > 0"), "nll", by=["T", "method", "level"])
-viz.show_table(nll["nll"].unstack(), "Test NLL", digits=3, source=ten)
+caption = "Test NLL at each sparsity, of one IPR chain or ten random chains"
+viz.show_table(nll["nll"].unstack(), caption, digits=3, source=ten)
 
 # %% [markdown]
-# Look at 83%, the left end of each panel. **At the paper's prior, the headline depends on the temperature.** At T = 1/N it is as the paper says: ten
-# random chains beat IPR. At T = 1 the order is reversed. [A later chapter](temperature.ipynb) varies the prior too.
+# **At 83% sparsity, the winner depends on the temperature.** Look at the left end of each panel. At T = 1/N, ten random chains beat IPR, as the paper says. At T = 1, IPR beats the ten random chains.
+# [The chapter on temperature](temperature.ipynb) shows that the prior matters too.
 #
-# At 95%, IPR wins at both temperatures, as the paper reports. Copying its layer rates helps a random mask there, but closes less than half of the
-# gap at T = 1. The rest may come from which weights pruning keeps, or from its trained start.
+# **At 95% sparsity, IPR wins at both temperatures,** as the paper also says. A random mask does better there if it copies IPR's layer-wise sparsity, but at T = 1 that closes less than half of the gap.
 #
-# ## Live: run it
+# ## Run it yourself
+#
+# ### Three random masks, in library calls
+#
+# Each chain gets a new network, a random mask, an SGD run and a few samples. To take only seconds, this cell uses three chains, 6,000 images and few epochs.
+
+# %%
+data = bs.load_data("fmnist-subset")
+sampling = {"burn_in": 5, "samples": 5, "prior_precision": 60}
+
+chains = []
+for draw in range(3):
+    model = bs.MLP200(seed=draw)
+    mask = bs.random_layerwise_mask(model, 0.83, seed=draw)
+    bs.train_sgd(model, data.train, mask=mask, epochs=10, seed=draw)
+    chains.append(bs.sample_sghmc(model, data.train, mask=mask, **sampling, seed=draw))
+
+probs = bs.Ensemble(chains).predict(data.test.x)
+print(f"accuracy {bs.accuracy(probs, data.test.y):.1%}")
+print(f"NLL {bs.nll(probs, data.test.y):.3f}")
+
+# %% [markdown]
+# ### Every mask, with a study
+#
+# A `Study` makes those calls for every mask, sparsity and number of chains. It runs them in parallel, caches each run, and returns a table with one row for each ensemble.
+# To add a mask of your own to `methods`, see [Try your own idea](../book/manual/own_idea.md).
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "quick"; or "smoke", "paper", and for CIFAR "short"
 seed = 0
-rivals = ["Full", "IPR"]  # the single chains to compare with
-temperatures = None  # such as [1, "1/N"]; None is the profile's, here and below
-methods = None  # such as ["RLM(F)", "RGM"]
+rivals = ["Full", "IPR"]  # the baselines, which get one chain each
+sparsities = None  # such as [0.83, 0.95]; None means the profile's, here and below
+temperatures = None  # such as [1, "1/N"]
+methods = None  # such as ["RLM(F)", "RGM"], or your own, such as "mine:SNIP"
 chain_counts = None  # such as [1, 5, 10]
-levels = None  # sparsities, as rounds of pruning
-lr = None  # of every chain
+lr = None  # the learning rate of every chain
 prior_precision = None
+results_dir = None  # a folder in which to save the rows of results
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once
@@ -103,134 +138,130 @@ scheduler = None  # the address of a Dask scheduler
 device = "auto"  # or "cpu", "cuda"
 precision = "float32"  # or, for ResNet20, "bfloat16"
 
-# %% [markdown]
-# `study.pool` describes an ensemble: so many chains, each in a mask of its own, that share the budget of samples. Runs that several ensembles
-# need are computed once.
-
 # %%
 study = Study.from_parameters(globals())
 methods = as_list(methods, default=study.profile.random_methods)
 chain_counts = as_list(chain_counts, default=study.profile.chain_counts)
 
-pools = []
-for rounds, T in product(study.levels, study.temperatures):
-    pools += [
-        study.pool(method, rounds, 1, T)
-        for method in as_list(rivals)
-        if method != "Full"
-    ]
-    pools += [
-        study.pool(method, rounds, chains, T)
-        for method, chains in product(methods, chain_counts)
-    ]
-if "Full" in as_list(rivals):
-    pools += [study.pool("Full", 0, 1, T) for T in study.temperatures]
-
-results = study.evaluate(pools)
-offer("metrics", results)
+baselines = experiments.single_chains(study, as_list(rivals))
+ensembles = experiments.many_chains(study, methods, chain_counts)
+results = study.evaluate(experiments.distinct(baselines + ensembles))
+offer("metrics", results, results_dir)  # saves the rows, if results_dir is set
 viz.plot_against_sparsity(with_chains(results, max(chain_counts)))
 
 # %% [markdown]
-# IPR has a head start here: pruning gets a brief training for each round, and a random mask only one.
+# This figure comes from the runs that you have just made. It shows the test accuracy, the NLL and the expected calibration error (ECE). The default profile, `quick`, trains so briefly that IPR has an unfair lead:
+# the pruned network is trained again in every round, and a random mask is trained only once.
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: one chain, five and ten
+# ## How many chains does it take?
 #
-# ### One chain in a random mask (Figure 5)
+# The next three figures divide the same 50 samples among one, five and ten random masks, on Fashion-MNIST.
+#
+# ### One chain (Figure 5)
+#
+# Here each random mask has a single chain, like IPR. The columns show test accuracy, NLL and expected calibration error (ECE), and the rows are the two temperatures. A single random mask loses quickly as the sparsity rises.
 
-# %%
-viz.plot_against_sparsity(with_chains(recorded, 1), title="The paper's Figure 5")
+# %% tags=["hide-input"]
+# @title Plot one chain in each mask
+title = "Our version of the paper's Figure {}"
+viz.plot_against_sparsity(with_chains(recorded, 1), title=title.format(5))
 
 # %% [markdown]
 # ### Five chains (Figure 6)
+#
+# Here five random masks have ten samples each, and IPR still has one chain. The columns show test accuracy, NLL and calibration error, and the rows are the two temperatures. Five masks have a lower NLL than one.
 
-# %%
-viz.plot_against_sparsity(with_chains(recorded, 5), title="The paper's Figure 6")
+# %% tags=["hide-input"]
+# @title Plot five chains in each kind of random mask
+viz.plot_against_sparsity(with_chains(recorded, 5), title=title.format(6))
 
 # %% [markdown]
 # ### Ten chains (Figure 7)
+#
+# Here ten random masks have five samples each. The middle column repeats the NLL of Figure 2, and the other columns add test accuracy and calibration error. The rows are the two temperatures.
 
-# %%
-viz.plot_against_sparsity(ten, title="The paper's Figure 7")
+# %% tags=["hide-input"]
+# @title Plot ten chains in each kind of random mask
+viz.plot_against_sparsity(ten, title=title.format(7))
 
-# %%
+# %% tags=["hide-input"]
+# @title Compare one, five and ten chains
 cold = recorded.query("method == 'RLM(F)' and level == 83 and T == '1/N'")
-viz.show_table(
-    summary(cold, ["nll", "ece"], by="chains"), "RLM(F) at 83% and T = 1/N", source=cold
-)
+caption = "Test scores of RLM(F) at 83% and T = 1/N, by the number of chains"
+viz.show_table(summary(cold, ["nll", "ece"], by="chains"), caption, source=cold)
 
 # %% [markdown]
-# Most of the gain in NLL comes with the first five chains. Calibration moves the other way, which is what one would see if averaging lowered a
-# confidence that was about right.
+# Most of the gain in NLL comes with the first five chains. The calibration error moves the other way, and is higher for ten chains than for one.
 #
-# ## Recorded: ResNet20 on CIFAR
+# ## ResNet20 on CIFAR
 #
-# Each figure has the most chains that its profile runs. Crosses, on a dotted line, are a single chain in a random mask.
+# These figures make the same comparison in the convolutional network ResNet20. The rows and columns are as above. A cross on a dotted line is a single chain in a random mask.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the recorded runs on CIFAR
 cifar = cifar_on_record("metrics")
 viz.say_scale(cifar)
-viz.plot_against_sparsity(
-    cifar.query(in_figure_2), title="The paper's Figures 2 and 5 to 7"
-)
+title = "Our version of the paper's Figures 2 and 5 to 7"
+viz.plot_against_sparsity(cifar.query(in_figure_2), title=title)
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the numbers, and judge the claims
 short = with_chains(
     cifar.query("profile == 'short' and level > 0 and T != 'SGD-long'"), 5
 )
 nll = summary(short, "nll", by=["dataset", "level", "method", "chains", "T"])
-viz.show_table(nll["nll"].unstack(), "Test NLL", digits=3, source=short)
+caption = "Test NLL at each temperature, and before sampling (SGD)"
+viz.show_table(nll["nll"].unstack(), caption, digits=3, source=short)
 viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR, profile="short"))
 
 # %% [markdown]
-# **With the shortened protocol, random masks lose on CIFAR-10.** At 83%, five RLM(F) chains have an NLL a fifth to a quarter higher than the pruned one's, at both
-# temperatures. The column SGD shows that the gap is there before any sampling. At 95% it is wider still, as the paper says. **CIFAR-100 points the same way.**
-#
-# **The paper's strongest random mask loses too.** Five RLM(IPR) chains close under a third of that gap at 83%.
+# **With the shortened protocol, random masks lose on both data sets.** On CIFAR-10 at 83%, the NLL of five RLM(F) chains is a fifth to a quarter higher than that of the pruned chain. The column SGD shows that this gap is there before any sampling.
+# At 95% the gap is wider still. Copying IPR's layer-wise sparsity closes less than a third of the gap at 83%.
 #
 # ### A better mask, or more training?
 #
-# That is a verdict on these schedules, and not on the paper's. At 83% both sides train for about as many epochs in all, but pruning gets five trainings
-# in a row, and a random mask one. So here is a control, *SGD-long*: one random mask with all those epochs in a single run. Nothing in this table is sampled.
+# The shortened protocol may favour pruning. At 83%, the pruned network comes from five training runs in a row, and each random mask gets only one. To test that, we train a single random mask for as many epochs as all five runs together.
+# Nothing in this table is sampled.
 
-# %%
+# %% tags=["hide-input"]
+# @title Compare with longer training
 unsampled = cifar.query(
     "dataset == 'cifar10' and profile == 'short' and level == 83 and T in ['SGD', 'SGD-long']"
 )
 control = unsampled.query("method == 'RLM(F)' and T == 'SGD-long'")
 paired = unsampled.query(
     "seed in @control.seed and (method == 'RLM(F)' or (method == 'IPR' and T == 'SGD'))"
-)
-scores = summary(
-    paired, ["train_epochs", "nll", "accuracy"], by=["method", "chains", "T"]
-)
-viz.show_table(scores, "At 83%", source=paired)
+).rename(columns={"chains": "networks"})
+scores = summary(paired, ["nll", "accuracy"], by=["method", "networks", "train_epochs"])
+caption = "Test scores of SGD networks at 83%, with their epochs in all"
+viz.show_table(scores, caption, source=paired)
 
 # %% [markdown]
-# **Training explains much of it.** In one seed, the longer run closes more than half of the gap in NLL between one random mask and the pruned one, and is a
-# better use of the epochs than five brief runs. Pruning is still ahead. This does not tell how five masks would do if each trained for so long.
+# **Longer training closes more than half of the gap.** In one seed, a random mask that trains for 80 epochs comes much closer to IPR than one that trains for 16. It also beats five random masks that share those 80 epochs.
+# IPR is still ahead. We do not know how five random masks would do if each trained for so long, so the paper's schedule may give another answer.
 #
-# ## Recorded: the cost of training (Table 2)
+# ## The cost of training (Table 2)
 #
-# An ensemble is charged for every run that it needs, so RLM(IP) and RLM(IPR) pay for their pruning. *Compute* is the
-# time on one core. *Wall clock* is the time if every chain has a core of its own. Seconds are means over seeds that ran on
-# shared machines, not all alike, so read them as rough; epochs are exact.
+# These tables count every run that an ensemble needs, so RLM(IP) and RLM(IPR) pay for the pruning that they copy. *Compute* is the time on one core. *Wall clock* is the time if every chain has a core of its own.
+# The epochs are exact. The seconds are rough, because the seeds ran on different, shared machines.
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the costs
 costs = ["train_epochs", "train_seconds", "wall_seconds"]
 for rows in (recorded, cifar.query("dataset == 'cifar10' and method != 'IP'")):
     rows = rows.query(
         "T == '1' and (method in ['Full', 'IPR', 'RLM(F)'] or chains == chains.max())"
     )
     table = summary(rows, costs, by=["profile", "method", "chains", "level"])
-    viz.show_table(table, "What training costs", source=rows)
+    viz.show_table(table, "The cost of training each ensemble at T = 1", source=rows)
 
 # %% [markdown]
-# On Fashion-MNIST at 89%, ten RLM(F) chains need more epochs than IPR, and fewer seconds: with sparse kernels a random mask is cheap from its
-# first epoch, while pruning must start dense. Given ten cores the random chains take a tenth of that, and pruning no less than before.
+# On Fashion-MNIST at 89%, ten RLM(F) chains need more epochs than IPR, but fewer seconds. Our kernels skip the removed weights, so a random mask is cheap from its
+# first epoch, while pruning must start with the dense network. Ten cores would also run the ten random chains at once. They would not speed up pruning, whose rounds follow one another.
 #
-# The paper's own table is for CIFAR-10 on a GPU. It has 19,244, 22,866 and 30,111 s for IPR at the three levels, and 2,943, 12,452 and 24,338 s
-# for one, five and ten random chains. Its claim that ten cost about as much as IPR at 89%, a ratio of 1.06, can be checked by counting epochs:
+# The paper's own Table 2 is for CIFAR-10 on a GPU. It gives IPR 19,244 s, 22,866 s and 30,111 s at the three sparsities. It gives one, five and ten random chains 2,943 s, 12,452 s and 24,338 s.
+# So ten random chains cost 1.06 times as much as IPR at 89%. Counting the epochs of its schedule gives a similar ratio:
 
 # %%
 paper = get_profile("paper", "cifar10")
@@ -240,15 +271,42 @@ random = 10 * (paper.sgd.epochs + paper.sghmc.burn_in) + paper.sghmc.samples
 round(random / pruned, 2)
 
 # %% [markdown]
-# ## What we learned
+# ## Summary
 #
-# - At the paper's prior, ten free masks beat one pruned mask at 83% if the chains are cold, and lose to it if they are not.
-# - At 95%, pruning wins either way. So it does at 83% in a briefly trained ResNet20, where equal training takes away most of its lead over one random mask.
-# - On Fashion-MNIST, random masks save little compute at 83%, and most of it at 95%. Unlike rounds of pruning, they can train side by side.
+# - On Fashion-MNIST at 83%, with the paper's hyperparameters, ten random masks beat one pruned mask at T = 1/N and lose to it at T = 1.
+# - At 95%, the pruned mask wins at both temperatures.
+# - In a briefly trained ResNet20, the pruned mask wins at 83% too. Equal training takes away most of its lead over one random mask.
+# - Random masks can train side by side, and rounds of pruning cannot.
 #
 # ## Exercises
 #
-# 1. The comparison changes two things at once: the masks, and the number of chains. How would you separate them?
-#    [A later chapter](frontier.ipynb) does.
-# 2. Set `levels = [2]`, `methods = ["RLM(F)"]` and `chain_counts = [1, 2, 10]`, and read `results`. How much of the gain does the second chain bring?
-# 3. Set `levels = [2, 3]`, which are 59% and 74% at the `quick` profile. Does the gap to IPR narrow? Which random masks catch up?
+# **1.** The headline changes two things at once: the kind of mask, and the number of chains. How would you separate them?
+#
+# <details><summary>Solution</summary>
+#
+# Give both kinds of mask the same number of chains. `study.pool` describes so many chains, each in a mask of its own.
+#
+# ```python
+# kinds = [(method, count) for method in ("RLM(F)", "IPR") for count in (1, 2)]
+# rows = study.evaluate(study.pool(method, 0.83, count) for method, count in kinds)
+# print(rows.pivot(index="method", columns="chains", values="nll"))
+# ```
+#
+# Along a row of this table only the number of chains changes, and down a column only the mask. [The tuned comparison](frontier.ipynb) does this at full scale.
+#
+# </details>
+#
+# **2.** Try a milder sparsity, such as 59%. Does the gap between ten random chains and IPR narrow?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# for sparsity in (0.59, 0.83):
+#     sides = [study.pool("RLM(F)", sparsity, 10), study.pool("IPR", sparsity, 1)]
+#     random_nll, pruned_nll = study.evaluate(sides)["nll"]
+#     print(f"At {sparsity:.0%} the gap is {random_nll - pruned_nll:.3f}")
+# ```
+#
+# Yes. The more weights a mask keeps, the less it matters which ones they are.
+#
+# </details>

@@ -9,9 +9,10 @@
 # %% [markdown]
 # # Experiment 4: sampling against optimization
 #
-# *Is a sparse posterior better than just training one network well?*
+# *Is a sparse posterior better than one dense network that is simply trained by SGD?*
 #
-# On Fashion-MNIST at the paper's settings, hardly. One chain improves a pruned network, but at best brings it level with one dense network.
+# Hardly, on Fashion-MNIST with the paper's hyperparameters. Sampling improves a pruned network, but at best it brings that network level with one dense network.
+# This chapter takes the chains from the first two columns of [the headline table](../book/introduction.md#does-the-headline-hold), and compares them with networks that were not sampled.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -25,13 +26,15 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
 # %%
-from itertools import product
-
+import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.scorecard import judge
 from bdlsparse.study import (
@@ -40,6 +43,7 @@ from bdlsparse.study import (
     as_list,
     cifar_on_record,
     default_profile,
+    experiments,
     offer,
     on_record,
     summary,
@@ -48,47 +52,77 @@ from bdlsparse.study import (
 viz.use_style()
 
 # %% [markdown]
-# ## Recorded: the paper's Figures 4 and 11
+# ## With and without sampling (Figures 4 and 11)
 #
-# Sampling costs 100 more epochs and 50 times the prediction time, so it should buy something. Dashed lines with hollow marks are one SGD
-# network (**-OPT**), and solid lines the chain in the same mask (**-SGHMC**): dense (Full), pruned (IP and IPR), or ten random masks with IPR's
-# layer rates. The paper reports that SGHMC always wins in NLL within a mask, and that on Fashion-MNIST a pruned chain loses to the dense SGD
-# network while the ten random chains beat it.
+# Sampling costs 100 more epochs and 50 times the prediction time, so it should buy something. The figure is our version of the paper's Figure 11, and its middle column is the paper's Figure 4.
+#
+# - A dashed line, marked **OPT**, is one network that SGD trained.
+# - A solid line, marked **SGHMC**, is the chain that was sampled in the same mask.
+# - Full is the dense network, and IP and IPR are pruned masks. RLM(IPR) ×10 is ten chains in ten random masks.
+#
+# The columns show the test accuracy, the negative log likelihood (NLL) and the expected calibration error (ECE). The rows are two temperatures: T = 1 is the algorithm that the paper prints, and T = 1/N is the much weaker noise of the code that it cites.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the recorded runs
 single = "method in ['Full', 'IP', 'IPR'] and T in ['SGD', '1', '1/N']"
 recorded = on_record("metrics", dataset="fmnist")
 recorded = recorded.query(f"{single} or (method == 'RLM(IPR)' and chains == 10)")
-viz.plot_against_sparsity(
-    recorded, title="The paper's Figure 11; the NLL is its Figure 4"
-)
+title = "Our version of the paper's Figures 4 and 11"
+viz.plot_against_sparsity(recorded, title=title)
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the numbers
 at_83 = recorded.query("level in [0, 83]").eval("MB = bytes / 1e6")
 scores = summary(at_83, ["accuracy", "nll", "ece", "MB"], by=["method", "chains", "T"])
-viz.show_table(scores, "Dense, and at 83%", digits=1, source=at_83)
+caption = "Test scores and memory, dense and at 83%. T is SGD where nothing was sampled"
+viz.show_table(scores, caption, digits=1, source=at_83)
 
 # %% [markdown]
-# **In the dense network, sampling wins only when it is cold.**
+# The paper reports that sampling lowers the NLL in every mask. We find three things.
 #
-# **In pruned networks, sampling repairs overconfidence.** IP's SGD network is about as accurate as the dense one, yet far worse in NLL and ECE. At
-# T = 1 the chain mends both, and in the panel of NLL each solid line for IP and IPR lies below its dashed one.
+# **In the dense network, sampling lowers the NLL only at T = 1/N.** At T = 1, the chain is slightly worse than the SGD network.
 #
-# **One dense network is hard to beat.** The best that ten random chains do, at 83% and T = 1/N, is about 2% ahead of it, for ten times its memory.
+# **In pruned networks, sampling helps much more.** IP's SGD network is about as accurate as the dense one, but far worse in NLL and ECE. The chain at T = 1 improves both.
+# In the NLL panel at T = 1, the solid lines of IP and IPR lie below their dashed lines at every sparsity.
 #
-# ## Live: run it
+# **One dense SGD network is hard to beat.** Ten random chains do best at 83% and T = 1/N. Even there, their NLL is only about 2% lower than the dense network's, and they take ten times its memory.
+#
+# ## Run it yourself
+#
+# ### One mask, in library calls
+#
+# `train_sgd` returns its network as a chain of one sample, so we can score the network and the chain in the same way. To take only seconds, this cell uses 6,000 images and a random mask.
+
+# %%
+data = bs.load_data("fmnist-subset")
+model = bs.MLP200(seed=0)
+mask = bs.random_layerwise_mask(model, 0.83, seed=0)
+
+network = bs.train_sgd(model, data.train, mask=mask, epochs=20, seed=0)
+sampling = {"burn_in": 10, "samples": 20, "prior_precision": 60}
+chain = bs.sample_sghmc(model, data.train, mask=mask, **sampling, seed=0)
+
+for name, samples in {"SGD": network, "SGHMC": chain}.items():
+    probs = bs.Ensemble(samples).predict(data.test.x)
+    print(f"{name}: NLL {bs.nll(probs, data.test.y):.3f}")
+
+# %% [markdown]
+# ### Every mask, with a study
+#
+# A `Study` makes that comparison for every mask and sparsity, and returns a table with one row for each network or ensemble. If you have run Experiments 1 and 2, it finds most of these runs in its cache.
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "quick"; or "smoke", "paper", and for CIFAR "short"
 seed = 0
-methods = ["IP", "IPR"]
-random_methods = ["RLM(IPR)"]  # masks to run many chains in
+methods = ["IP", "IPR"]  # masks that get one chain; or your own, such as "mine:SNIP"
+random_methods = ["RLM(IPR)"]  # masks that get many chains
 controls = []  # masks in which SGD also runs for longer, such as ["Full", "RLM(F)"]
-temperatures = None  # such as [1, "1/N"]; None is the profile's, here and below
-levels = None  # sparsities, as rounds of pruning
-lr = None  # of every chain
+sparsities = None  # such as [0.83, 0.95]; None means the profile's, here and below
+temperatures = None  # such as [1, "1/N"]
+lr = None  # the learning rate of every chain
 prior_precision = None
+results_dir = None  # a folder in which to save the rows of results
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once
@@ -96,85 +130,110 @@ scheduler = None  # the address of a Dask scheduler
 device = "auto"  # or "cpu", "cuda"
 precision = "float32"  # or, for ResNet20, "bfloat16"
 
-# %% [markdown]
-# An SGD run is evaluated like any other: as an ensemble of one sample. `draw` numbers independent masks and starts. If you have run Experiments 1 and 2, all
-# of this is in the cache.
-
 # %%
 study = Study.from_parameters(globals())
 many = max(study.profile.chain_counts)
 
-points = [study.sgd("Full")]
-points += [
-    study.sgd(method, rounds)
-    for method, rounds in product(as_list(methods), study.levels)
+ensembles = [
+    *experiments.with_and_without_sampling(study, ["Full", *as_list(methods)]),
+    *experiments.with_and_without_sampling(study, as_list(random_methods), many),
+    *experiments.longer_training(study, as_list(controls)),
 ]
-chains = [study.sghmc(point, T) for point in points for T in study.temperatures]
-
-for method, rounds in product(as_list(random_methods), study.levels):
-    points.append([study.sgd(method, rounds, draw=draw) for draw in range(many)])
-    chains += [study.pool(method, rounds, many, T) for T in study.temperatures]
-
-for method, rounds in product(as_list(controls), study.levels):
-    start = study.sgd(method, 0 if method == "Full" else rounds)
-    points += [run for run in (start, study.control(start)) if run not in points]
-
-results = study.evaluate(points + chains)
-offer("metrics", results)
+results = study.evaluate(experiments.distinct(ensembles))
+offer("metrics", results, results_dir)  # saves the rows, if results_dir is set
 viz.plot_against_sparsity(results)
 
 # %% [markdown]
-# In so short a run a chain can gain simply by training for longer. To see how much, set `controls = ["Full"]`:
-# that adds an SGD run with as many epochs as the chain and its start together. Figures call it *-OPT-long*, and tables *SGD-long*.
+# This figure comes from the runs that you have just made. Dashed lines are again SGD networks, and solid lines are chains. The default profile, `quick`, trains so briefly that a chain can gain simply by training for longer. Exercise 1 measures that.
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: ResNet20 on CIFAR
+# ## ResNet20 on CIFAR
+#
+# These figures make the same comparison in the convolutional network ResNet20. Dashed lines are SGD networks, and solid lines are chains.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the recorded runs on CIFAR
 cifar = cifar_on_record("metrics")
 viz.say_scale(cifar)
 shown = cifar.query(f"{single} or (method == 'RLM(IPR)' and chains > 1)")
-viz.plot_against_sparsity(shown, title="The paper's Figure 11; the NLL is its Figure 4")
-
-# %%
-pruned = cifar.query("profile == 'short' and method == 'IPR' and level == 83")
-scores = summary(
-    pruned, ["lr", "train_epochs", "accuracy", "nll", "ece"], by=["dataset", "T"]
-)
-viz.show_table(scores, "IPR at 83%", source=pruned)
+viz.plot_against_sparsity(shown, title="Our version of the paper's Figures 4 and 11")
 
 # %% [markdown]
-# On both data sets the cold chain lowers the pruned network's NLL, and the chain at T = 1 leaves it where it was. Mind that the two have
-# [very different rates](../book/manual/cifar.md#how-the-rates-were-chosen).
+# ### Is the gain just more training?
 #
-# **On CIFAR-10, in one seed, the cold chain's gain is not just more training.** In the column T, *SGD* marks a network that was not sampled, and *SGD-long* has the chain's epochs on top of SGD's own, in the same mask. It is about as accurate as the cold
-# chain, but worse calibrated, and no better in NLL than plain SGD.
-#
-# **In CIFAR-100's dense network, more training matches the cold chain.** In the one seed that has this control, the longer SGD run is more accurate and
-# a shade ahead in NLL. The chain is far better calibrated. So claim 14, which holds there when cold, does not show that sampling is what lowers the NLL.
+# A chain trains for more epochs than the network that it starts from. So the next two tables add a control: one SGD run with as many epochs as the network and its chain together.
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the numbers for the pruned network
+in_words = {
+    "SGD": "SGD",
+    "SGD-long": "SGD with the chain's epochs",
+    "1": "SGHMC at T = 1",
+    "1/N": "SGHMC at T = 1/N",
+}
+cifar = cifar.assign(training=cifar["T"].map(in_words))
+pruned = cifar.query("profile == 'short' and method == 'IPR' and level == 83")
+columns = ["lr", "train_epochs", "accuracy", "nll", "ece"]
+scores = summary(pruned, columns, by=["dataset", "training"])
+viz.show_table(scores, "Test scores in the pruned mask IPR at 83%", source=pruned)
+
+# %% [markdown]
+# On both data sets, the chain at T = 1/N lowers the pruned network's NLL, and the chain at T = 1 leaves it where it was. The two chains also have
+# [very different learning rates](../book/manual/cifar.md#how-the-learning-rates-were-chosen).
+#
+# **In CIFAR-10's pruned network, more training does not explain the gain.** In the one seed that has the control, the longer SGD run is about as accurate as the chain at T = 1/N. But the longer run is worse calibrated, and its NLL is no lower than that of the shorter SGD run.
+
+# %% tags=["hide-input"]
+# @title Show the numbers for the dense network
 dense = cifar.query("dataset == 'cifar100' and profile == 'short' and method == 'Full'")
 dense = dense[dense["seed"].isin(dense.query("T == 'SGD-long'")["seed"])]
-scores = summary(dense, ["train_epochs", "accuracy", "nll", "ece"], by="T")
-viz.show_table(scores, "The dense network", source=dense)
+scores = summary(dense, ["train_epochs", "accuracy", "nll", "ece"], by="training")
+viz.show_table(scores, "Test scores of the dense network", source=dense)
 
 # %% [markdown]
-# **In the paper, CIFAR-10's pruned chain beats the dense SGD network even at 95%. On short schedules it does not,** at either temperature. It is ahead at 83% and 89%.
-# Five RLM(IPR) chains at 83% are behind that network, clearly so at T = 1.
+# **In CIFAR-100's dense network, more training does explain the gain in NLL.** In one seed, the longer SGD run is more accurate than the chain at T = 1/N, and has a slightly lower NLL. The chain is still far better calibrated.
+#
+# ### The paper's claims
+#
+# On CIFAR-10, the paper's pruned chain beats the dense SGD network even at 95% sparsity. With our shortened protocol, the pruned chain is ahead at 83% and 89%, but behind at 95%, at both temperatures.
+# Five random chains at 83% are behind the dense network too. The tables judge these claims by [the scorecard's rules](scorecard.ipynb#the-rules).
 
-# %%
+# %% tags=["hide-input"]
+# @title Judge the claims
 viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR, profile="short"))
 
 # %% [markdown]
-# ## What we learned
+# ## Summary
 #
-# - On Fashion-MNIST at T = 1, SGHMC gains nothing over SGD in a dense network, and much in a pruned one. Cold, it gains in the dense one too.
-# - There the paper's sparse posteriors are at best a shade ahead of one dense network in NLL. What they add is a spread of
-#   predictions, which we [put to the test](uncertainty.ipynb).
+# - On Fashion-MNIST, sampling lowers the NLL of a pruned network. It lowers that of the dense network only at T = 1/N.
+# - With the paper's hyperparameters, a sparse posterior is at best slightly ahead of one dense network in NLL.
+# - A posterior also gives a spread of predictions, which one network cannot. [The chapter on uncertainty](uncertainty.ipynb) tests what that is worth.
 #
 # ## Exercises
 #
-# 1. Run `study.evaluate([[study.sgd("Full", draw=i) for i in range(10)]])`, which pools ten dense SGD networks. How does this plain ensemble compare?
-# 2. Take `probs = study.ensemble(study.sgd("IP", study.levels[0])).predict(study.data.test.x)`. Compare its mean confidence,
-#    `probs.max(1)[0].mean()`, with IP-OPT's accuracy in `results`. Is it too sure, or too timid?
+# **1.** Give the dense SGD network as many epochs as its chain had. Does the chain still win?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# start = study.sgd("Full")
+# rows = study.evaluate([start, study.control(start), study.sghmc(start)])
+# print(rows[["inference", "train_epochs", "nll"]])
+# ```
+#
+# `study.control` describes the longer run, which the table calls OPT-long. Compare the chain with that row, and not with the first one: the longer run lowers the NLL without any sampling.
+#
+# </details>
+#
+# **2.** Average five dense SGD networks, without any sampling. How does this plain ensemble compare with one of them?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# five = [study.sgd("Full", draw=draw) for draw in range(5)]
+# print(study.evaluate([five[0], five])[["chains", "nll", "bytes"]])
+# ```
+#
+# The five networks have a lower NLL than one, and take five times the memory. Such a *deep ensemble* is the usual baseline for a sampler.
+#
+# </details>

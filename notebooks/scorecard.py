@@ -11,13 +11,12 @@
 #
 # *Does the paper hold?*
 #
-# On Fashion-MNIST many of its claims hold. Its headline is that ten chains in random masks match or beat one chain in a pruned mask, and there that depends on
-# the sampler's settings. On CIFAR we cannot say yet, because none of our
-# runs at the paper's schedule has finished. We do have CIFAR results for a shortened protocol, which we report separately.
+# On Fashion-MNIST, many of its claims hold. Its headline is that ten chains in random masks match or beat one chain in a pruned mask, at 83% sparsity. That claim fails with the algorithm that the paper prints, and holds with the
+# weaker noise of the code that the paper cites. These are the first two cells of [the headline table](../book/introduction.md#does-the-headline-hold). On CIFAR we cannot say yet, because none of our runs at the paper's schedule has finished.
 #
-# We list 17 claims from the paper, and code decides each one from the recorded runs, by fixed [rules](#the-rules). Each claim gets a
-# verdict at two temperatures T, because [we cannot tell](temperature.ipynb) which one the authors ran. T sets how much noise the sampler adds. T = 1 is the algorithm as
-# the paper prints it. T = 1/N, where N is the number of training images, is the far smaller noise of the code that the paper cites.
+# We list 17 claims from the paper, and code decides each one from the recorded runs, by fixed [rules](#the-rules). This page uses only the paper's own hyperparameters. Each claim gets a
+# verdict at two temperatures T, because [we cannot tell](temperature.ipynb#why-the-temperature-is-in-doubt) which one the authors ran. The temperature sets how much noise the sampler adds. T = 1 is the algorithm that
+# the paper prints. T = 1/N, where N is the number of training images, is the weaker noise of the code that it cites.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -31,11 +30,15 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
-# %%
+# %% tags=["hide-input"]
+# @title Judge every claim
 import pandas as pd
 
 from bdlsparse import viz
@@ -48,20 +51,19 @@ shortened = judge(profile="short", datasets=CIFAR)
 # %% [markdown]
 # ## In short
 #
-# This table counts only runs at the paper's own schedule. Each number is a claim, and links to its verdicts and its evidence. We leave out claims 6 and 11,
-# which are arithmetic, and claim 7, which is a benchmark. The other claims are not independent of each other, since several read the same runs.
+# Each claim links to its evidence. *Inconclusive* means that our runs cannot decide the claim either way. Claims 3 and 11 are only about CIFAR. Several claims read the same runs, so they are not independent of each other.
 
-# %%
-viz.show_tally(checks.query("claim not in [6, 7, 11]"))
+# %% tags=["hide-input"]
+# @title Show the summary
+viz.show_tally(checks)
 
 # %% [markdown]
 # ## Fashion-MNIST
 #
-# The headline, claim 8, **holds with the noise of the code that the paper cites** (T = 1/N), and **fails with the algorithm as it is
-# printed** (T = 1). Both verdicts are at the paper's prior. [Our tuned runs](frontier.ipynb#recorded-does-the-mask-matter) do not test this claim,
-# because they give the random masks ten times the memory.
+# This table has the same verdicts in the order of the claims. For an inconclusive claim, it also says what a verdict would need.
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the verdicts on Fashion-MNIST
 recorded = on_record("metrics", dataset="fmnist").query("T in ['1', '1/N', 'SGD']")
 fmnist = checks.query("dataset == 'fmnist'")
 viz.show_verdicts(fmnist, viz.source_of(recorded), linked=True)
@@ -74,7 +76,8 @@ viz.show_verdicts(fmnist, viz.source_of(recorded), linked=True)
 # Only runs at the paper's schedule can show whether the paper holds on CIFAR. The headline's runs on CIFAR-10
 # [are under way](../book/manual/cifar.md#the-papers-schedule), in one seed, and each claim will appear here once it has a result.
 
-# %%
+# %% tags=["remove-input"]
+# @title Show the verdicts on CIFAR
 cifar = checks.query("dataset != 'fmnist' and claim_verdict != 'not run'")
 viz.show_verdicts(cifar, "Recorded: ResNet20 at the paper's schedule", linked=True)
 
@@ -88,7 +91,8 @@ viz.show_verdicts(cifar, "Recorded: ResNet20 at the paper's schedule", linked=Tr
 # With this protocol, five chains in random masks have a higher NLL than one pruned chain, on both data sets and at both temperatures (claim 8).
 # But [training one random mask for longer](random_masks.ipynb#a-better-mask-or-more-training) closes more than half of its gap, so the paper's schedule may give another answer.
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the verdicts with the shortened protocol
 viz.say_scale(cifar_on_record("metrics"))
 viz.show_verdicts(
     shortened, "Recorded: ResNet20 with a shortened protocol", linked=True
@@ -97,66 +101,99 @@ viz.show_verdicts(
 # %% [markdown]
 # ## The rules
 #
-# A claim is one or more **checks**. A check names a quantity, and the range in which the claim needs it to be.
+# We turn each claim into one or more **checks**. A check names a quantity, and the range in which the claim needs that quantity to lie.
 #
-# - A check **holds** if its whole 95% interval is inside that range, and **fails** if the whole interval is
-#   outside. Otherwise it is **inconclusive**. With no results on record it is **not tested**.
-# - A claim holds if all its checks hold, and fails if any fails. Otherwise it is inconclusive.
-# - An interval has two parts. One is the spread between seeds. The other is the luck of the test set, from a
-#   jackknife that leaves out each twentieth of it in turn. Both are paired: the two sides of a comparison share
-#   their seed and their test cases. Each part gets its own t margin, and the two add in squares. That covers the
-#   truth at least 95 times in 100, which a test checks by simulation. It is very wide for few seeds.
-# - With a single seed, the interval has only the part for the test set, and a check can only **hold in one seed** or **fail in one seed**.
+# - A check **holds** if the quantity's whole 95% interval is inside that range, and **fails** if the whole interval is
+#   outside. Otherwise the check is **inconclusive**. Without any results, it is **not tested**.
+# - A claim holds if all its checks hold, and fails if any check fails. Otherwise the claim is inconclusive.
+# - With a single seed, a check can only **hold in one seed** or **fail in one seed**.
 #   Such a verdict says that these particular networks would rank the same way on other test images. It leaves out the luck of training: other initial
 #   weights, masks and batches might give another answer. The paper reports no repeated runs either.
-# - ESS and the drift of a trace have only the part for seeds. With one seed they decide nothing. Counts of parameters and epochs are exact. The
-#   interval of a speed-up is the range of the benchmark's rounds.
-# - An ESS decides nothing unless its chains have a rank-normalised R-hat below 1.4. Chains that have not converged get an ESS near the
-#   number of chains, whatever the mask.
-# - In the shortened protocol, five chains stand in for ten. Claim 11 is about the paper's own schedule, so it is not tested there;
-#   [Experiment 2](random_masks.ipynb#recorded-the-cost-of-training-table-2) calculates it.
+#
+# ### How the intervals are computed
+#
+# - An interval allows for two kinds of luck: the spread between seeds, and the choice of test images. We estimate the second by a
+#   jackknife, which leaves out each twentieth of the test set in turn. The two sides of a comparison share their seeds and their test images, so the luck that they have in common cancels.
+# - Each kind of luck gets a margin from Student's t distribution. The interval's margin is the square root of the sum of their squares. A test checks by simulation that such an interval covers the
+#   truth at least 95 times in 100. With few seeds it is very wide.
+# - The effective sample size (ESS) and the drift of a chain's loss have only the margin for seeds, so one seed decides nothing about them. Counts of parameters and epochs are exact. The
+#   interval of a speed-up runs from the benchmark's slowest round to its fastest.
+# - An ESS decides nothing unless its chains have converged, which we take to mean an R-hat below 1.4. Chains that have not converged get an ESS near the
+#   number of chains, whatever their mask.
 # - We do not correct for making many comparisons. Read a verdict that only just clears its range with care.
 #
-# *Low* sparsity is 83% and *high* is 95%, and *random masks* are the three of the paper's Figure 2. One NLL *beats* another if their ratio is below 1.
-# Where the paper gives no number, we had to choose one. All were fixed before any run at the paper's scale, except *about half*, which spans the paper's own Table 5.
+# ### What we take the paper's words to mean
+#
+# The *random masks* of a claim are the three of the paper's Figure 2: RLM(F), RGM and RLM(IPR). In the shortened protocol, five chains stand in for the paper's ten. Claim 11 is about the paper's own schedule, so that protocol cannot test it.
+# [Experiment 2](random_masks.ipynb#the-cost-of-training-table-2) checks it by counting epochs.
+#
+# One NLL *beats* another if their ratio is below 1. Where the paper gives no number, we chose the ranges in this table. We fixed them before any run at the paper's scale, except for *about half*, which spans the ratios in the paper's Table 5.
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the ranges
 ranges = {
-    "two NLLs match: their ratio": claims.SAME_NLL,
-    "about as much, differs little: a ratio": claims.SIMILAR,
-    "about half: a ratio": claims.ABOUT_HALF,
+    "two NLLs match (their ratio)": claims.SAME_NLL,
+    "about as much, or differs little (a ratio)": claims.SIMILAR,
+    "about half (a ratio)": claims.ABOUT_HALF,
     "a very low ECE": (0.0, claims.LOW_ECE),
 }
 table = pd.DataFrame(ranges, index=["from", "to"]).T.rename_axis("words")
-viz.show_table(table, "What we take the paper's words to mean")
+viz.show_table(table, "The range that each of the paper's phrases allows")
 
 # %% [markdown]
 # ## The evidence
 #
-# Every check: what the claim needs, what we measured, and the interval. A ratio of NLLs below 1 means that the
-# first is better.
+# Each table is one claim, and each row is one check. The column *needs* gives the range that the claim needs. The other columns give the verdict, the measured value and, in brackets, its 95% interval.
+#
+# The checks use the paper's names. *Full* is the dense network, and IP and IPR are [pruned masks](masks.ipynb). *OPT* marks a network that was trained by SGD and not sampled. A ratio of NLLs below 1 means that the first side is better.
 #
 # ### On Fashion-MNIST
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the evidence on Fashion-MNIST
 viz.show_evidence(fmnist)
 
 # %% [markdown]
 # ### On CIFAR
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the evidence on CIFAR
 viz.show_evidence(pd.concat([cifar, shortened]))
 
 # %% [markdown]
-# ## What we learned
+# ## Summary
 #
-# - A claim about NLL can point one way at T = 1 and the other at T = 1/N. The chapter on
-#   [temperature](temperature.ipynb#which-conclusions-depend-on-it) lists those.
-# - On a short schedule, a comparison with pruning also measures who trained longer. The last word on
-#   ResNet20 belongs to runs [at the paper's schedule](../book/manual/cifar.md#the-papers-schedule).
+# - A claim about NLL can point one way at T = 1, and the other way at T = 1/N. [The chapter on temperature](temperature.ipynb#which-other-claims-depend-on-the-temperature) lists those claims.
+# - With short training, a comparison with pruning also measures which side trained longer. A verdict on
+#   ResNet20 needs runs [at the paper's schedule](../book/manual/cifar.md#the-papers-schedule).
 #
 # ## Exercises
 #
-# 1. Set `claims.SAME_NLL = (0.95, 1.05)` and call `judge(profile="paper")` again. Which verdicts rest on our choice of margin?
-# 2. Find a cheap row: `recorded.nsmallest(1, "train_seconds")["id"]`. In a terminal, run
-#    `bdlsparse verify ID`. It trains that row from nothing, on the full data set, and compares the result with the record.
+# **1.** Let two NLLs match if they are within 5% of each other, and not 2%. Which verdicts on Fashion-MNIST change?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# strict, claims.SAME_NLL = claims.SAME_NLL, (0.95, 1.05)
+# lenient = judge(profile="paper", datasets=["fmnist"])
+# claims.SAME_NLL = strict
+#
+# changed = lenient["claim_verdict"].to_numpy() != fmnist["claim_verdict"].to_numpy()
+# print(lenient[changed].groupby(["claim", "temperature"])["claim_verdict"].first())
+# ```
+#
+# The table lists the verdicts that rest on our margin, with their new values. The headline at T = 1 is not among the claims that now hold.
+#
+# </details>
+#
+# **2.** Check one of our records yourself. Find the row that was cheapest to train, and train it again.
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# print("bdlsparse verify", recorded.nsmallest(1, "train_seconds")["id"].item())
+# ```
+#
+# Run the printed command in a terminal. It trains that row from nothing, on the full data set, and prints the recorded scores beside the new ones.
+#
+# </details>

@@ -7,12 +7,12 @@
 # ---
 
 # %% [markdown]
-# # What explains the headline?
+# # Why the headline depends on the sampler
 #
-# *Do ten chains in random masks really match one chain in a pruned mask, or does that hang on the sampler's settings?*
+# *Do ten chains in random masks really match one chain in a pruned mask, or does that depend on the sampler's hyperparameters?*
 #
-# It hangs on two of them, the temperature and the prior, which pull the two sides in opposite directions. At 83% sparsity
-# the random masks lose only with a tight prior and a hot chain, as the paper prints them. Here SGD keeps the paper's schedule; [a later chapter](frontier.ipynb) tunes that too.
+# It depends on two of them: the temperature and the prior. On Fashion-MNIST at 83% sparsity, the random masks lose only if the noise is strong and the prior is tight, as they are in the paper's printed algorithm.
+# That is why the first two columns of [the headline table](../book/introduction.md#does-the-headline-hold) disagree at 83%. SGD keeps the paper's schedule in this chapter, and [the tuned comparison](frontier.ipynb) tunes that too.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -26,7 +26,10 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
@@ -46,6 +49,7 @@ from bdlsparse.study import (
     as_list,
     as_number,
     default_profile,
+    get_profile,
     offer,
     on_record,
     recorded_table,
@@ -55,70 +59,63 @@ from bdlsparse.study import (
 viz.use_style()
 
 # %% [markdown]
-# ## Recorded: who wins where
+# ## When do random masks win?
 #
-# Each cell sets ten chains in random masks, RLM(F), against one chain in a pruned mask, IPR. Two dials set how widely a chain roams. The **temperature** T
-# scales its noise. The **prior's precision** λ is how hard it pulls each weight towards zero: the paper keeps 60 for every mask, and a lower one is looser.
+# Each cell of the figure compares ten chains in random masks, RLM(F), with one chain in a pruned mask, IPR. Both sides store 50 samples. The winner has the lower negative log likelihood (NLL) on the test images. The cells differ in two hyperparameters of the sampler:
 #
-# These runs train on 54,000 images and hold out the rest, so their scores differ a little from those of Experiment 2.
+# - The **temperature** T scales the noise that the sampler adds to each step. T = 1 is the full noise, as in the algorithm that the paper prints. T = 1/N, where N is the number of training images, is almost no noise, as in the code that the paper cites.
+#   A chain at a low temperature is called *cold*.
+# - The **prior's precision** says how hard each weight is pulled towards zero, as weight decay does. The paper uses 60 for every mask. A high precision makes a *tight* prior.
 
-# %%
+# %% tags=["remove-input"]
+# @title Explore the recorded grid
 viz.GridExplorer()
 
 
-# %%
-def contest(rows: pd.DataFrame, by: list[str], measure: str = "nll") -> pd.DataFrame:
+# %% tags=["hide-input"]
+# @title Show the numbers
+def compare(rows: pd.DataFrame, by: list[str], measure: str = "nll") -> pd.DataFrame:
     """Each side's mean, and their paired gap. Below zero, the random masks win."""
     sides = summary(rows, measure, [*by, "method"])[measure].unstack()
-    gap = summary(
-        rows.query("method == 'RLM(F)'"),
-        measure,
-        by,
-        minus=rows.query("method == 'IPR'"),
-    )
+    random, pruned = rows.query("method == 'RLM(F)'"), rows.query("method == 'IPR'")
+    gap = summary(random, measure, by, minus=pruned)
     return sides.join(gap.rename(columns={measure: "RLM(F) − IPR"}), how="inner")
 
 
-grid = recorded_table("grid", variants=True).query(
-    "dataset == 'fmnist' and profile == 'paper'"
-)
+grid = recorded_table("grid", variants=True)
+grid = grid.query("dataset == 'fmnist' and profile == 'paper'")
 cells = grid[~grid["variant"].str.contains("thin|schedule")]  # at the paper's step
 corners = cells.query(
     "level == 83 and prior_precision in [20, 60] and T in ['1', '1/N']"
 )
-viz.show_table(
-    contest(corners, ["prior_precision", "T"]),
-    "Test NLL at 83%",
-    digits=3,
-    source=corners,
-)
+caption = "Test NLL at 83% sparsity. Where the gap is below zero, the random masks win"
+table = compare(corners, ["prior_precision", "T"])
+viz.show_table(table, caption, digits=3, source=corners)
 
 # %% [markdown]
-# *From* and *to* bound a 95% confidence interval for the gap. If it excludes zero, the winner is clear.
+# **At 83% sparsity, the random masks lose only with a tight prior and strong noise.** The paper's printed algorithm, with T = 1 and a precision of 60, is in that corner. If you lower either the temperature or the precision, the random masks win.
+# We have not tested why the two kinds of mask prefer different hyperparameters.
 #
-# **At 83%, the random masks lose only where the prior is tight and the chain is hot,** and the paper's printed settings are in that corner.
-# Loosen the prior to 20, and they win at T = 1 too. Our guess, which we have not tested, is that both dials hold a network back from fitting
-# its training images, and that the pruned mask needs more of that than the random ones.
+# A winner is clear if the 95% interval of the gap excludes zero. These runs hold out a tenth of the training images, so their NLLs are a little higher than those in the headline table.
 #
-# *On the ten-minute path, go on to [which method, and how sparse](frontier.ipynb#recorded-everyone-tuned).*
+# *If you are on the ten-minute path, go on to [what to train for your budget](frontier.ipynb#what-should-you-train).*
 #
 # ## Why the temperature is in doubt
 #
-# The paper's algorithm and the code that it cites add different amounts of noise. For a rate $\ell$ on the mean loss, friction $\eta$ and $N$ training cases:
+# The paper's algorithm and the code that it cites add different amounts of noise. The table gives the noise's standard deviation for a learning rate $\ell$, a friction $\eta$ and $N$ training examples.
 #
-# | | noise | in our notation |
+# | source | noise | in our notation |
 # |---|---|---|
 # | Algorithm 1 of the paper | $\sqrt{2 \eta \ell / N}$ | $T = 1$ |
 # | URSABench ([Vadera et al., 2020](../book/bibliography.md)), whose SGHMC the paper says it used | $\sqrt{2 \eta \ell} / N$ | $T = 1/N$ |
 #
-# A chain at temperature $T$ samples $p(\theta \mid \mathcal{D})^{1/T}$. With $N = 60{,}000$ the second is a very
-# *cold* posterior ([Wenzel et al., 2020](../book/bibliography.md)), with about 245 times less noise.
+# With 60,000 training images, the second noise is about 245 times weaker than the first. A chain at temperature $T$ samples $p(\theta \mid \mathcal{D})^{1/T}$, so the second gives an extremely
+# *cold posterior* ([Wenzel et al., 2020](../book/bibliography.md)).
 #
-# We know what that library's public code does (`inference/optim_sghmc.py`, at commit f4cceff), and T = 1/N
-# matches its noise, [not its whole sampler](../book/readings.md#what-the-paper-leaves-open). We do not know
-# what the authors ran, so the book runs everything at both.
+# We read that noise from URSABench's public code (`inference/optim_sghmc.py`, at commit f4cceff). Our T = 1/N matches its noise, but [not every detail of its sampler](../book/readings.md#what-the-paper-leaves-open).
+# We do not know what the authors ran, so the book runs every experiment at both temperatures.
 #
-# To see the difference, estimate the mean $\theta$ of $N$ points of unit variance, under a flat prior. The posterior is exactly
+# A toy problem shows the difference. We estimate the mean $\theta$ of $N$ points with unit variance, under a flat prior. The posterior is then exactly
 # $\mathcal{N}(\bar{x}, 1/N)$. We run 2,000 independent chains side by side, and look at where they end.
 
 # %%
@@ -127,10 +124,10 @@ torch.manual_seed(0)
 points = torch.randn(N)
 
 
-def final_errors(T: float, batch_size: int | None) -> torch.Tensor:
+def final_errors(T: float, batch_size: int | None, lr: float = 0.01) -> torch.Tensor:
     """Where each chain ends, in the exact posterior's standard deviations."""
     theta = torch.zeros(2_000)
-    sampler = bs.SGHMC([theta], lr=0.01, num_data=N, prior_precision=0, temperature=T)
+    sampler = bs.SGHMC([theta], lr=lr, num_data=N, prior_precision=0, temperature=T)
     for _ in range(150):
         seen = points[torch.randint(N, (2_000, batch_size))] if batch_size else points
         theta.grad = theta - seen.mean(dim=-1)
@@ -156,10 +153,15 @@ for axis, (gradients, ends) in zip(axes, errors.items(), strict=True):
     axis.set(title=gradients, xlabel="error (posterior deviations)", ylim=(0, 0.9))
 
 # %% [markdown]
-# With exact gradients, T = 1 has the width of the exact posterior (dashed). T = 1/N is a spike, which runs off the top of the plot. With batches the cold
-# chain does move, but by their noise, as SGD at a constant rate does. The rate and the batch size set that spread, and the posterior does not.
+# The histograms show where the chains end, and the dashed curve is the exact posterior. With exact gradients, the chains at T = 1 have the right width. The chains at T = 1/N form a spike, which runs off the top of the plot.
 #
-# ## Live: a grid of priors and temperatures
+# With batches, the cold chains do spread out, but only because the batches are random. SGD with a constant learning rate spreads in the same way. The learning rate and the batch size set that width, and the posterior does not.
+#
+# ## Run it yourself
+#
+# ### A grid of priors and temperatures
+#
+# This runs a small version of the first figure. We hold out a tenth of the training images, so that each side's best cell can be chosen without looking at the test set.
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
@@ -167,14 +169,15 @@ profile = default_profile()  # "quick"; or "smoke", "paper", and for CIFAR "shor
 seed = 0
 parts = ["grid", "sweep"]
 methods = ["IPR", "RLM(F)"]  # of the grid
+sparsities = None  # such as [0.83, 0.95]; None means the profile's lowest
 grid_temperatures = ["1/N", 1]
-grid_priors = None  # the profile's and a third of it; on CIFAR, none
-levels = None  # sparsities, as rounds of pruning: the profile's first
+grid_priors = None  # None means the profile's and a third of it; on CIFAR, no grid
 step_divisors = [1]  # 2 halves the grid's step size, and doubles its epochs
-schedule = None  # of its rate, such as "cosine"
+schedule = None  # of the grid's learning rate, such as "cosine"
 temperatures = ["1/N", 1e-3, 1e-2, 1e-1, 1]  # of the sweep
-lr = None  # of every chain
+lr = None  # the learning rate of every chain
 prior_precision = None
+results_dir = None  # a folder in which to save the rows of results
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once
@@ -182,83 +185,89 @@ scheduler = None  # the address of a Dask scheduler
 device = "auto"  # or "cpu", "cuda"
 precision = "float32"  # or, for ResNet20, "bfloat16"
 
-# %% [markdown]
-# To pick each side's best cell fairly we need images that neither training nor testing uses, so a tenth of the training set is held out.
-
 # %%
+if sparsities is None:
+    sparsities = get_profile(profile, dataset).sparsities[:1]
 study = Study.from_parameters(globals())
 tuning = Study.from_parameters(globals(), data=study.data, hold_out=0.1)
 usual, many = study.profile.sghmc, max(study.profile.chain_counts)
 parts = as_list(parts, among=["grid", "sweep"])
 tight = as_number(prior_precision or usual.prior_precision)
 priors = as_list(grid_priors, default=[tight, tight / 3] if dataset == "fmnist" else [])
-levels = as_list(levels, default=study.levels[:1])
 
 
-def cell(method: str, rounds: int, prior: float, T: str, divisor: int) -> list:
-    """The rate is the square of a step, and the friction is for one step."""
-    rate = tuning.sghmc(tuning.sgd(), T).settings.lr
+def cell(method: str, sparsity: float, prior: float, T: str, divisor: int = 1) -> list:
+    """The chains of one side. Halving the step size quarters the learning rate."""
+    usual_lr = tuning.sghmc(tuning.sgd(), T).settings.lr
     return tuning.pool(
-        method, rounds, 1 if method == "IPR" else many, T, prior_precision=prior,
-        lr=rate / divisor**2, friction=usual.friction / divisor,
+        method, sparsity, 1 if method == "IPR" else many, T, prior_precision=prior,
+        lr=usual_lr / divisor**2, friction=usual.friction / divisor,
         burn_in=usual.burn_in * divisor, thin=divisor, schedule=schedule,
     )  # fmt: skip
 
 
 if "grid" in parts and priors:
-    dials = map(as_list, [methods, levels, priors, grid_temperatures, step_divisors])
-    live = tuning.evaluate([cell(*each) for each in product(*dials)])
-    offer("grid", live)
+    choices = [methods, study.sparsities, priors, grid_temperatures, step_divisors]
+    live = tuning.evaluate([cell(*each) for each in product(*map(as_list, choices))])
+    offer("grid", live, results_dir)  # saves the rows, if results_dir is set
     nll = summary(live, "nll", by=["level", "prior_precision", "T", "lr", "method"])
-    viz.show_table(nll["nll"].unstack(), "Test NLL", digits=3, source=live)
+    caption = "Test NLL of one pruned chain, and of ten random chains"
+    viz.show_table(nll["nll"].unstack(), caption, digits=3, source=live)
 
 # %% [markdown]
-# ## Live: a sweep with the dense chain
+# ### A sweep of temperatures
 #
-# On all the training images and at the paper's prior, from cold to T = 1. The dashed line is the dense SGD solution.
+# This keeps the paper's prior, and raises the temperature from 1/N to 1. It adds the dense chain (Full), and the dense SGD network as a dashed line.
 
 # %%
-rounds = study.profile.rounds[0]
-teams = [("Full", 0, 1), ("IPR", rounds, 1), ("RLM(F)", rounds, many)]
 if "sweep" in parts:
-    pools = [study.pool(*team, T) for T in study.temperatures for team in teams]
-    results = study.evaluate([study.sgd("Full"), *pools])
-    offer("metrics", results)
+    sparsity = study.sparsities[0]
+    sides = [("Full", 0, 1), ("IPR", sparsity, 1), ("RLM(F)", sparsity, many)]
+    ensembles = [study.pool(*side, T) for T in study.temperatures for side in sides]
+    results = study.evaluate([study.sgd("Full"), *ensembles])
+    offer("metrics", results, results_dir)
     viz.plot_temperature_sweep(results)
 
 # %% [markdown] tags=["recorded"]
-# ## Recorded: is it calibration?
+# The default profile, `quick`, trains so briefly that its winners need not be the recorded ones. The rest of the chapter uses the recorded runs.
 #
-# To *recalibrate* a prediction, we raise its probabilities to the power that suits the held-out images best (Guo et al., 2017). At the paper's prior and T = 1/N that
-# power is below 1 for the pruned mask, which is overconfident, and above 1 for the random ones, which are too timid.
+# ## Does calibration explain the cold result?
+#
+# At T = 1/N and the paper's prior, the pruned chain is overconfident, and the ten random chains are underconfident. Perhaps the random masks win only because the pruned chain is badly calibrated.
+#
+# To test that, we calibrate both sides by *temperature scaling* ([Guo et al., 2017](../book/bibliography.md)). It raises the predicted probabilities to the power that suits the held-out images best. Despite its name, it has nothing to do with the sampler's temperature.
 
-# %%
-table = contest(corners, ["prior_precision", "T"], "recalibrated_nll")
-viz.show_table(table, "Test NLL at 83%, recalibrated", digits=3, source=corners)
+# %% tags=["hide-input"]
+# @title Show the numbers after temperature scaling
+table = compare(corners, ["prior_precision", "T"], "recalibrated_nll")
+caption = "Test NLL at 83% after temperature scaling. Below zero, the random masks win"
+viz.show_table(table, caption, digits=3, source=corners)
 
 # %% [markdown]
-# **Calibration explains a part of the cold win.** Against the first table the gap shrinks, but stays below zero.
-# We have not tested what the rest is.
+# **Calibration explains a part of the result.** At T = 1/N and a precision of 60, the gap is smaller than in the first table, but the random masks still win. We have not tested what explains the rest.
 #
-# ## Recorded: is it the step size?
+# ## Does the step size explain it?
 #
-# SGHMC has no step that corrects its errors, so a large step might favour one side. We halve and quarter it, which divides the rate by 4 and 16, and run two and four
-# times as many epochs, so that each chain covers the same simulated time. We also try URSABench's rate, which falls along a cosine.
+# SGHMC does not correct the error of its finite steps, so a large step might favour one side. At T = 1, we therefore halve and quarter the step size, which divides the learning rate by 4 and by 16. We run two and four
+# times as many epochs, so that the chains can travel as far. We also try URSABench's schedule, in which the learning rate falls along a cosine.
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the numbers at other step sizes
 steps = grid.query("seed == 0 and prior_precision == 60 and T in ['1', '1/N']")
 steps = steps.assign(cosine=steps["variant"].str.contains("cosine"))
-table = contest(steps, ["level", "T", "cosine", "lr"]).drop(columns=["low", "high"])
-viz.show_table(table, "Test NLL at the paper's prior", digits=3, source=steps)
+table = compare(steps, ["level", "T", "cosine", "lr"]).drop(columns=["low", "high"])
+caption = "Test NLL at the paper's prior. Below zero, the random masks win"
+viz.show_table(table, caption, digits=3, source=steps)
 
 # %% [markdown]
-# **In one seed no winner changes, but the step is not innocent.** We shrank it only at T = 1. At 83% the gap narrows with each halving, and a still smaller step might narrow it further.
+# **In one seed, no winner changes.** But the step size does matter. At 83% and T = 1, the pruned mask's lead shrinks each time that we halve the step, and a still smaller step might shrink it further.
 #
-# ## Recorded: the dense chain too
+# ## From cold to T = 1
 #
-# This sweep is on all 60,000 training images, at the paper's prior.
+# This figure shows the test accuracy, NLL and expected calibration error (ECE) against the temperature, at 83% sparsity and the paper's prior. The dashed line is one dense SGD network.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the recorded sweep
 sweep = on_record("metrics", dataset="fmnist").query(
     "method == 'Full' or (level == 83 and T != 'SGD' and "
     "(method == 'IPR' or (method == 'RLM(F)' and chains == 10)))"
@@ -267,40 +276,60 @@ whole = sweep.query("T == '0.1'")["seed"]  # the seeds that ran at every tempera
 viz.plot_temperature_sweep(sweep[sweep["seed"].isin(whole)])
 
 # %% [markdown]
-# From T = 1/N to T = 0.01, no NLL moves by even 1%, as if the batches' noise drowned the injected noise. Almost everything happens in the last step, from 0.1 to 1,
-# and **it goes in opposite directions**. The dense chain and the random masks get worse. The pruned chain improves, as its calibration error falls. That is where the blue and
-# the green line cross.
+# From T = 1/N to T = 0.01, no NLL moves by even 1%. Almost everything happens between T = 0.1 and T = 1, and **the two sides move in opposite directions**.
+# The random masks (green) get worse, and so does the dense chain. The pruned chain (blue) gets better. That is where the green and the blue line cross.
 #
-# ## Which conclusions depend on it?
+# ## Which other claims depend on the temperature?
 #
-# These are the checks of the [scorecard](scorecard.ipynb) whose measured value is on the paper's side at one
-# temperature, and not at the other. The scorecard says how firm each is.
+# [The scorecard](scorecard.ipynb) turns each of the paper's claims into checks. The table lists the checks whose measured value agrees with the paper at one temperature, and not at the other. Most are ratios of two NLLs, where a value below 1 means that the first is better.
 
-# %%
+# %% tags=["hide-input"]
+# @title List those checks
 checks = judge(datasets=["fmnist"]).query("seeds > 0")
-checks["agrees"] = checks["estimate"].between(
-    checks["accepted"].str[0], checks["accepted"].str[1]
-)
+lowest, highest = checks["accepted"].str[0], checks["accepted"].str[1]
+checks["agrees"] = checks["estimate"].between(lowest, highest)
 split = checks.groupby("check").filter(lambda pair: pair["agrees"].nunique() == 2)
-table = split.pivot_table("estimate", ["claim", "check"], "temperature").add_prefix(
-    "T = "
-)
-table["as claimed at T ="] = split.query("agrees").set_index(["claim", "check"])[
-    "temperature"
-]
-viz.show_table(table, "Recorded: Fashion-MNIST", digits=3)
+table = split.pivot_table("estimate", ["claim", "check"], "temperature")
+table = table.add_prefix("T = ")
+agreeing = split.query("agrees").set_index(["claim", "check"])
+table["agrees with the paper at T ="] = agreeing["temperature"]
+caption = "Recorded: each check's measured value on Fashion-MNIST, at both temperatures"
+viz.show_table(table, caption, digits=3)
 
 # %% [markdown]
-# At the paper's prior, claims 8 and 14, the headline and the gain from sampling the dense network, need a cold chain. That fits with the authors having used the library as published, but it is no proof: other
-# checks side with the paper only at T = 1, and a setting that we read differently could have the same effect.
+# Two central claims need a cold chain: the headline (claim 8), and the gain from sampling the dense network (claim 14). That would fit if the authors used URSABench as it was published. It is no proof, because other
+# checks agree with the paper only at T = 1.
 #
-# ## What we learned
+# ## Summary
 #
-# - At T = 1/N, SGHMC is in effect SGD at a constant rate. Its samples make a useful ensemble, but not a posterior.
-# - The ranking of masks changes with the temperature and the prior, so a result should state both.
-# - One setting for all masks is not a fair test. Choose each one's on held-out data.
+# - At T = 1/N, SGHMC is in effect SGD with a constant learning rate. Its samples make a useful ensemble, but they are not samples of the posterior.
+# - The ranking of the masks changes with the temperature and the prior, so a result should state both.
+# - The same hyperparameters do not suit all masks. For a fair test, tune each mask on held-out data.
 #
 # ## Exercises
 #
-# 1. In the toy, halve the batch size. By what factor does the cold chain's width, `errors["batches of 128"].std()`, change? Now halve the rate.
-# 2. Set `grid_priors = [600, 60, 6]`. Which prior does `live["held_out_nll"]` pick for each side? Why must you not pick by `live["nll"]`?
+# **1.** In the toy problem, halve the batch size. By what factor does the width of the cold chains change? Now halve the learning rate instead.
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# for batch_size, step in [(128, 0.01), (64, 0.01), (128, 0.005)]:
+#     print(batch_size, step, final_errors(1 / N, batch_size, step).std())
+# ```
+#
+# Half the batch size widens the chains by a factor of about 1.4, which is √2. Half the learning rate narrows them by the same factor. Neither has anything to do with the posterior.
+#
+# </details>
+#
+# **2.** Try the prior precisions 600, 60 and 6 for the pruned mask. Which one do the held-out images choose? Why must you not choose by the column `nll`?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# rows = tuning.evaluate(cell("IPR", 0.83, prior, "1") for prior in (600, 60, 6))
+# print(rows[["prior_precision", "held_out_nll", "nll"]])
+# ```
+#
+# Choose the row with the lowest `held_out_nll`. The column `nll` is measured on the test images. If you chose by it, your reported score would include your luck on those images.
+#
+# </details>

@@ -9,12 +9,13 @@
 # %% [markdown]
 # # Is the uncertainty any good?
 #
-# *The point of a posterior is to know when it does not know. Does a sparse one?*
+# *A posterior should know when it does not know. Does a sparse one?*
 #
-# It finds its own mistakes no better than one network does, and foreign images a little better.
+# Only in part. On Fashion-MNIST, a sparse posterior finds its own mistakes no better than one network does. It is a little better at spotting images of another kind. On strongly corrupted images, it is overconfident, as a dense posterior is.
+# This chapter tests the chains from the first two columns of [the headline table](../book/introduction.md#does-the-headline-hold), which use the paper's hyperparameters.
 #
-# The paper is motivated by robustness and by splitting uncertainty into its parts, but measures neither. We do. With
-# $p_s$ the class probabilities of sample $s$, $\bar p$ their mean, and $H$ the entropy, the *total* uncertainty has two parts:
+# The paper is motivated by such questions, but it does not measure them. We need one definition. Let
+# $p_s$ be the class probabilities of sample $s$, $\bar p$ their mean, and $H$ the entropy. The *total* uncertainty $H[\bar p]$ then has two parts:
 #
 # $$
 # \begin{aligned}
@@ -23,8 +24,7 @@
 # \end{aligned}
 # $$
 #
-# The *aleatoric* part is doubt that every sample has: this could be a shirt or a coat. The *epistemic* part, the
-# mutual information between the class and the weights, is their disagreement. A single network has none.
+# The *aleatoric* part is the doubt that every sample has, as when an image could be a shirt or a coat. The *epistemic* part measures how much the samples disagree with each other. A single network has no epistemic uncertainty.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -38,7 +38,10 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
@@ -56,68 +59,107 @@ from bdlsparse.study import Study, default_profile, measures, offer, on_record, 
 viz.use_style()
 
 # %% [markdown]
-# ## Recorded: finding errors and foreign images
+# ## Finding errors and out-of-distribution images
 #
-# One dense network (dashed) competes with the dense chain, one pruned chain (IPR) and ten chains in random masks (RLM(F)). To *detect* something is to give it a higher
-# uncertainty than the rest. The AUROC is the chance that a random case of that kind gets a higher one than a random other case: 0.5 is guessing, and 1 is perfect.
+# A useful uncertainty is higher on the images that we want to catch than on the rest. The *AUROC* is the chance that this is so for a random pair of images, one of each kind. Guessing scores 0.5, and a perfect detector scores 1.
 #
-# In the first panel, total uncertainty looks for the ensemble's own errors. In the second it looks for *foreign* images, handwritten digits, and in the third the epistemic
-# part alone does. There one network is at 0.5 by construction.
+# - In the left column, the total uncertainty looks for the model's own errors.
+# - In the middle column, the total uncertainty looks for *out-of-distribution* images, which here are handwritten digits.
+# - In the right column, the epistemic part alone looks for the digits. One network has none, so it scores 0.5.
+#
+# The dashed line is one dense network. The solid lines are the dense chain (Full), one pruned chain (IPR) and ten chains in random masks (RLM(F)). The rows are the paper's noise, T = 1, and the much weaker noise of a *cold* chain, T = 1/N.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the recorded AUROCs
 recorded = on_record("uncertainty")
-detection = ["error_auroc", "foreign_auroc", "foreign_epistemic_auroc"]
-viz.plot_against_sparsity(recorded, detection)
+detection = {
+    "error_auroc": "errors",
+    "foreign_auroc": "digits, by total uncertainty",
+    "foreign_epistemic_auroc": "digits, by epistemic uncertainty",
+}
+viz.plot_against_sparsity(recorded, list(detection))
 
-# %%
+# %% tags=["hide-input"]
+# @title Show the numbers
 sparsest = recorded.query("level in [0, 95]")
-table = summary(sparsest, detection, by=["method", "T"])
-viz.show_table(table, "Dense, and at 95%", digits=3, source=sparsest)
+table = summary(sparsest, list(detection), by=["method", "T"]).rename(columns=detection)
+caption = "AUROC of the dense models, and of the sparse ones at 95%. Higher is better"
+viz.show_table(table, caption, digits=3, source=sparsest)
 
 # %% [markdown]
-# **For finding its own errors, a posterior is no better than one network.** No ensemble passes it by even 0.01, and random masks at 95% fall behind.
+# **A posterior finds its own errors no better than one network does.** No ensemble beats the single network by even 0.01, and the random masks at 95% fall behind it.
 #
-# **For finding foreign images it is a little better.** Compare like with like, in the middle column: the dense chain at T = 1 and the random masks gain 0.02 to 0.03 on one network,
-# and one cold chain gains nothing to speak of.
+# **Some posteriors find the digits a little better.** By total uncertainty, the random masks and the dense chain at T = 1 beat the single network by 0.02 to 0.03. A single cold chain does not.
 #
-# The last column compares ensembles with each other. Disagreement is the better detector for the dense chain at T = 1 and for ten masks, level for the pruned chain, and worse for one cold chain.
+# **The epistemic part is the better detector only for some ensembles.** It beats the total uncertainty for the ten random masks, and for the dense chain at T = 1. For the pruned chain at T = 1 the two are about equal, and for a single cold chain the epistemic part is worse.
 #
-# ## Live: three ways to leave the training set
+# ## Look at single predictions
+#
+# The explorer corrupts one test image, by rotating it or by adding noise. No model saw such images in training. For each class, a dot is the ensemble's probability, and a bar shows how far its samples disagree.
+
+# %%
+viz.PredictionExplorer(image=4)
+
+# %% [markdown]
+# Start with the clean coat, on which the samples agree. Move the strength one step, to 15°. The bars grow, because the samples now disagree. At larger angles the bars do not keep growing: the samples may instead agree on a wrong class.
+#
+# The last panel is a *reliability diagram*. It sorts all test images into bins by the ensemble's confidence, and shows the accuracy in each bin. At 60°, every curve lies far below the diagonal, so the ensembles are much surer than they should be.
+
+# %% tags=["hide-input"]
+# @title Show accuracy and calibration under rotation
+rotated = on_record("predictions").query(
+    "corruption == 'rotation' and strength in [0, 3]"
+)
+rotated = rotated.assign(
+    images=rotated["strength"].map({0: "clean", 3: "rotated by 60°"})
+)
+table = summary(rotated, ["accuracy", "ece"], by=["images", "T", "method"])
+caption = "Accuracy, and the mean gap between confidence and accuracy (ECE)"
+viz.show_table(table, caption, source=rotated)
+
+# %% [markdown]
+# Accuracy is bound to fall on rotated images. A model that noticed would lower its confidence too, and so keep its expected calibration error (ECE) low. At 60°, every ensemble's ECE is above 30%.
+#
+# ## Run it yourself
+#
+# The out-of-distribution images are the 1,797 digits that ship with scikit-learn (from Alpaydin and Kaynak's UCI set). They have only 8 × 8 pixels, so enlarged they are blurrier
+# than any garment. We also rotate the test images, and add noise to them. The noise's σ is in standard deviations of a pixel.
 
 # %% tags=["parameters"]
 profile = default_profile()  # "quick"; or "smoke", "paper"
 seed = 0
-temperatures = None  # such as [1, "1/N"]; None is the profile's, here and below
-lr = None  # of every chain
+sparsities = None  # such as [0.83, 0.95]; None means the profile's, here and below
+temperatures = None  # such as [1, "1/N"]
+lr = None  # the learning rate of every chain
 prior_precision = None
+results_dir = None  # a folder in which to save the rows of results
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
 workers = None  # runs at once
 scheduler = None  # the address of a Dask scheduler
 
-# %% [markdown]
-# The foreign images are the 1,797 digits that ship with scikit-learn (from Alpaydin and Kaynak's UCI set). They are 8 × 8 pixels, so enlarged they are blurrier
-# than any garment. We also turn the test images, and add noise to them.
-
 # %%
 study = Study.from_parameters(globals())
 test = study.data.test
 
-foreign = digits_like(test.x)
+digits = digits_like(test.x)
 corrupted = {
     "rotation": {degrees: turned(test.x, degrees) for degrees in (0, 15, 30, 60, 90)},
     "noise": {sigma: noisy(test.x, sigma, study.seed) for sigma in (0, 0.5, 1, 2, 4)},
 }
 
 # %% tags=["hide-input"]
-# @title Show some of them
+# @title Show some of these images
 examples = {f"{degrees}°": x[0] for degrees, x in corrupted["rotation"].items()}
 examples |= {f"σ = {sigma}": x[0] for sigma, x in corrupted["noise"].items() if sigma}
-examples |= {f"digit {index}": foreign[index] for index in (3, 6, 8)}
+examples |= {f"digit {index}": digits[index] for index in (3, 6, 8)}
 figure, axes = plt.subplots(2, len(examples) // 2, figsize=(6, 2.3))
 for axis, (title, image) in zip(axes.flat, examples.items(), strict=False):
     axis.imshow(image[0], cmap="gray", vmin=test.x.min(), vmax=test.x.max())
     axis.set(title=title, xticks=[], yticks=[])
+
+# %% [markdown]
+# `ensemble.uncertainty(x)` gives each image's total, aleatoric and epistemic uncertainty. The next cell computes the three AUROCs from it, and draws them as in the first figure.
 
 
 # %%
@@ -126,64 +168,86 @@ def auroc(others: torch.Tensor, sought: torch.Tensor) -> float:
     return roc_auc_score(is_sought, torch.cat([others, sought]))
 
 
-def detects(ensemble: bs.Ensemble) -> dict:
-    home, abroad = ensemble.uncertainty(test.x), ensemble.uncertainty(foreign)
-    right = home.probs.argmax(dim=1) == test.y
+def aurocs(ensemble: bs.Ensemble) -> dict:
+    on_test, on_digits = ensemble.uncertainty(test.x), ensemble.uncertainty(digits)
+    is_right = on_test.probs.argmax(dim=1) == test.y
     return {
-        "error_auroc": auroc(home.total[right], home.total[~right]),
-        "foreign_auroc": auroc(home.total, abroad.total),
-        "foreign_epistemic_auroc": auroc(home.epistemic, abroad.epistemic),
+        "error_auroc": auroc(on_test.total[is_right], on_test.total[~is_right]),
+        "foreign_auroc": auroc(on_test.total, on_digits.total),
+        "foreign_epistemic_auroc": auroc(on_test.epistemic, on_digits.epistemic),
     }
 
 
-pools = [[study.sgd("Full")]]
+ensembles = [[study.sgd("Full")]]
 for T in study.temperatures:
-    pools.append(study.pool("Full", 0, 1, T))
-    for rounds in study.levels:
-        pools += [study.pool("RLM(F)", rounds, 10, T), study.pool("IPR", rounds, 1, T)]
-study.compute(pools)
+    ensembles.append(study.pool("Full", 0, 1, T))
+    for sparsity in study.sparsities:
+        ensembles.append(study.pool("RLM(F)", sparsity, 10, T))
+        ensembles.append(study.pool("IPR", sparsity, 1, T))
+study.compute(ensembles)
 
-results = measures.uncertainty(study, pools, corrupted)  # for the sections below
-results = results.join(pd.DataFrame(detects(study.ensemble(pool)) for pool in pools))
-offer("uncertainty", results)
-viz.plot_against_sparsity(results, detection)
+results = measures.uncertainty(study, ensembles, corrupted)
+results = results.join(pd.DataFrame(aurocs(study.ensemble(runs)) for runs in ensembles))
+offer("uncertainty", results, results_dir)  # saves the rows, if results_dir is set
+viz.plot_against_sparsity(results, list(detection))
 
-# %% [markdown] tags=["recorded"]
-# ## Recorded: the two parts, and the Brier score
+# %% [markdown]
+# The explorer draws on two further tables, which the next cell makes. To browse your own runs, call `viz.PredictionExplorer(predictions, images)` afterwards.
 
 # %%
+lowest, highest = min(study.sparsities), max(study.sparsities)
+kinds = [("Full", 0, 1), ("IPR", highest, 1), ("RLM(F)", lowest, 10)]
+three = [study.pool(*kind, T) for T in study.temperatures for kind in kinds]
+
+predictions = measures.predictions(study, three, corrupted)
+images = measures.images(study, corrupted)
+offer("predictions", predictions, results_dir)
+offer("images", images, results_dir)
+
+# %% [markdown] tags=["recorded"]
+# ## How sparsity changes the two parts
+#
+# The first two columns show the mean aleatoric and epistemic uncertainty on the clean test images. The third shows the *Brier score*, which is the squared error of the predicted probabilities.
+
+# %% tags=["hide-input"]
+# @title Plot the two parts, and the Brier score
 viz.plot_against_sparsity(recorded, ["aleatoric", "epistemic", "brier"])
 
 # %% [markdown]
-# These are means over the clean test set. **Pruning shrinks the epistemic part,** and less disagreement is not the same as knowing more. In random masks the
-# "aleatoric" part grows instead, though the images are the same. So it measures what the model cannot tell apart, and not only the noise in the data.
+# **Pruning shrinks the epistemic part.** The pruned samples disagree less, which does not mean that they know more.
 #
-# In the Brier score, the squared error of the probabilities, the cold dense chain beats one network, and the chain at T = 1 does not.
+# **Random masks raise the aleatoric part,** although the images are the same. So this part measures what the model cannot tell apart, and not only the noise in the data.
 #
-# ## Recorded: rejecting the least certain cases
+# In the Brier score, the cold dense chain beats the single network, and the dense chain at T = 1 does not.
 #
-# From here on the sparse ensembles are those at 95%.
+# ## Rejecting the least certain images
+#
+# Suppose that a person takes over the images on which the model is least certain. The figure shows the model's accuracy on the remaining images. The sparse ensembles are those at 95%.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot accuracy against the share that is rejected
 viz.plot_curves(sparsest, [("rejected", "accuracy")])
 
 # %% [markdown]
-# Hand the least certain fifth of the cases to a person, and at T = 1 one network is still ahead of the pruned chain, and that of the random masks. So rejecting does not
-# make up for a lower accuracy to begin with.
+# With a fifth of the images rejected, the single network is still ahead of the pruned chain at T = 1, and the pruned chain is still ahead of the random masks. So rejecting does not
+# make up for a lower accuracy.
 #
-# ## Recorded: growing noise and rotation
+# ## Growing noise and rotation
+#
+# These figures show the test NLL and the calibration error as the corruption grows. The sparse ensembles are again those at 95%.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot the scores under noise and rotation
 viz.plot_curves(sparsest, [("noise", "nll"), ("noise", "ece")])
 viz.plot_curves(sparsest, [("rotation", "nll"), ("rotation", "ece")])
 
 # %% [markdown]
-# **Under a strong shift, the ranking turns over.** The random masks, worst on clean images, have the best NLL at 30° and under noise of σ = 2. Part of that may be plain
-# timidity: under mild noise their ECE is over twice one network's. It dips at σ = 2, perhaps only because they turn from too timid to too sure there.
+# **Under strong corruption, the ranking turns over.** The random masks are the worst on clean images, but they have the lowest NLL at 30° and under noise of σ = 2. They pay for that under mild noise, where their ECE is over twice that of the single network.
 #
-# Nothing here is safe. At 60° every ensemble has an ECE above 30%; [the next page](predictions.ipynb) shows such images one by one. Here are σ = 2 and 30° at all three sparsities:
+# The last figure shows those two strong corruptions, σ = 2 and 30°, at all three sparsities.
 
-# %%
+# %% tags=["hide-input"]
+# @title Plot strong corruption against sparsity
 shifted = recorded.assign(
     noisy=recorded["noise_nll"].str[3],  # the fourth of the strengths
     noisy_ece=recorded["noise_ece"].str[3],
@@ -193,18 +257,43 @@ shifted = recorded.assign(
 viz.plot_against_sparsity(shifted, ["noisy", "noisy_ece", "turned", "turned_ece"])
 
 # %% [markdown]
-# In NLL, ten random chains (green) beat one pruned chain (blue) at every sparsity. These runs do not tell the kind of mask from the number of chains.
+# In NLL, the ten random chains (green) beat the one pruned chain (blue) at every sparsity. These runs cannot say whether the kind of mask or the number of chains is the cause.
 #
-# ## What we learned
+# ## Summary
 #
 # - To catch ordinary mistakes, one network's confidence is as good as any posterior here.
-# - To catch foreign inputs, use the epistemic part if you have many masks or a dense chain at T = 1. With one cold chain, use the entropy.
-# - At 95%, one pruned chain wins on clean images, and ten random chains under a strong shift.
-# - This is one data set, one kind of foreign image, and an MLP. The [explorer](trade_offs.ipynb) sets these measures
-#   against cost.
+# - To catch out-of-distribution images, use the epistemic part if you have many masks, or a dense chain at T = 1. With a single cold chain, use the total uncertainty.
+# - Disagreement among the samples is a warning sign, but agreement is no guarantee. Good calibration on clean images does not carry over to corrupted ones.
+# - These results are for one data set, one kind of out-of-distribution image, and one small network.
 #
 # ## Exercises
 #
-# 1. Use inverted test images, `test.x.min() + test.x.max() - test.x`, as the foreign set. Does the ranking hold?
-# 2. Measure the ten networks that the chains start from, `[study.sgd("RLM(F)", study.levels[0], draw=i) for i in range(10)]`. Do they find the digits as well as their chains do?
-# 3. Reject by the epistemic part instead of the total. Why is that worse for ordinary errors?
+# **1.** Use inverted test images, with black and white swapped, as the out-of-distribution set. Which part of the uncertainty finds them?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# inverted = test.x.min() + test.x.max() - test.x
+# ten = study.ensemble(study.pool("RLM(F)", 0.83, 10))
+# usual, odd = ten.uncertainty(test.x), ten.uncertainty(inverted)
+# for part in ("aleatoric", "epistemic"):
+#     print(part, auroc(getattr(usual, part), getattr(odd, part)))
+# ```
+#
+# The epistemic part finds them far better. The samples disagree on such images, even where each sample is sure.
+#
+# </details>
+#
+# **2.** Skip the sampling, and average the ten SGD networks that the random chains start from. Do they find the digits as well as their chains do?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# networks = [study.sgd("RLM(F)", 0.83, draw=draw) for draw in range(10)]
+# print(aurocs(study.ensemble(networks)))
+# print(aurocs(study.ensemble(study.pool("RLM(F)", 0.83, 10))))
+# ```
+#
+# They do about as well. Ten networks from different starts already disagree, without any sampling.
+#
+# </details>

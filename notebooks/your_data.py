@@ -11,7 +11,7 @@
 #
 # *Would a sparse posterior serve my problem?*
 #
-# This notebook is a template. Give it a path, and it writes a report like this page and saves a posterior:
+# This notebook is a template, and is no part of [the reproduction's results](../book/introduction.md#does-the-headline-hold). Give it the path of your data, and it writes a report like this page and saves a model:
 #
 # ```bash
 # papermill notebooks/your_data.ipynb report.ipynb \
@@ -19,9 +19,9 @@
 # bdlsparse predict houses.safetensors new_houses.xlsx --out predictions.csv
 # ```
 #
-# Leave out `task` to predict classes. The path may be a table (CSV, Excel or Parquet), an .npz, or a folder of class folders;
-# [the manual](../book/manual/data.md) says how each is read. With no path it uses the Wisconsin breast cancer table that ships
-# with scikit-learn (Wolberg, Street and Mangasarian). If you need no report, [one call or command](../book/manual/fitting.md) fits the same posterior.
+# Leave out `task` to predict classes. The path may be a table (CSV, Excel or Parquet), an .npz file, or a folder with one folder of images for each class.
+# [The manual](../book/manual/data.md) says how each is read. Without a path, the notebook uses the Wisconsin breast cancer table that ships
+# with scikit-learn (Wolberg, Street and Mangasarian). If you need no report, [one command](../book/manual/fitting.md) fits the same kind of model.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -35,11 +35,15 @@ if not any(distributions(name="bdlsparse")):
     source = max(glob("bdlsparse-*.whl"), default=REPOSITORY and f"git+{REPOSITORY}")
     if not source:
         raise RuntimeError(
-            "Set REPOSITORY above, or upload the book's bdlsparse wheel."
+            "This notebook needs the package bdlsparse. Open this chapter in the book, "
+            "and choose .whl in the download menu at the top of the page. Put that "
+            "file beside this notebook, and run this cell again. "
+            "Or set REPOSITORY above to the project's git address."
         )
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", source])
 
 # %%
+import math
 import tempfile
 import warnings
 from functools import partial
@@ -73,8 +77,8 @@ channels = None  # "first" or "last", if the .npz is ambiguous
 image_size = None  # the side to which images are resized
 seed = 0
 effort = 1  # multiplies the length of the chains
-max_kilobytes = None  # the flash that the posterior may take as a C file
-rivals = None  # "linear", "boosting"; by default both, up to 20 million input values
+max_kilobytes = None  # the flash memory that the model may take as a C file
+rivals = None  # the baselines "linear" and "boosting"; both, unless the data are large
 
 # %% [markdown]
 # ## The answer
@@ -87,7 +91,7 @@ answer = display(waiting, display_id=True)
 # %% [markdown]
 # ## The data
 #
-# Unless the data have a test part, a fifth is set aside as one. It only reports.
+# Unless your data come with a test part, a fifth of them is set aside as one. The model never learns from the test part, and every score below is measured on it.
 
 # %% tags=["hide-input"]
 # @title Read the data
@@ -99,6 +103,7 @@ if path is None:
     table.to_csv(path := Path(folder, "breast-cancer.csv"), index=False)
 path = Path(str(path))
 name = Path(path.resolve().name.removesuffix(".gz")).stem
+is_kept = bool(save_to) or not folder
 save_to = Path(str(save_to or Path(folder, f"{name}.safetensors"))).expanduser()
 check_apart("save_to", save_to, path)
 check_replaceable(save_to, "a saved ensemble", partial(holds, "ensemble"))
@@ -116,15 +121,20 @@ with warnings.catch_warnings(record=True, action="always") as notices:
     data = bs.load_data(path, seed=seed, **reading)
 print(data)
 if data.source == "table":
-    print(f"It predicts the column {data.preprocessing.unused[0]!r}.")
+    print(f"The column to predict is {data.preprocessing.unused[0]!r}.")
 if notices:
     messages = pd.DataFrame({"notice": [str(notice.message) for notice in notices]})
-    viz.show_table(messages.drop_duplicates(), "What the reader skipped or changed")
+    viz.show_table(messages.drop_duplicates(), "What was skipped or changed in reading")
+
+y, is_number = data.test.y, data.train.target is not None
+# Enough decimals for three significant digits of a typical deviation from the median.
+typical = float((y - y.median()).abs().double().mean()) if is_number else 0
+digits = max(0, 2 - math.floor(math.log10(typical))) if typical else 3
 
 # %% [markdown]
 # ## The posterior
 #
-# There is nothing to tune: the prior learns its own scales from the data.
+# The model is an ensemble of small sparse networks, which are samples from a posterior. It has nothing to tune, because its prior learns its own scales from the data.
 
 # %%
 limit = max_kilobytes and as_number(max_kilobytes)
@@ -137,19 +147,22 @@ posterior
 # %% [markdown]
 # ## Is it better than something simpler?
 #
-# On a table, a linear model and boosted trees are the ones to beat. Both get the same inputs and the same scale for the target, and tune their main
-# setting on a part of the training rows. For regression, another part gives them *conformal* intervals, which are as wide as the errors on that part call for.
+# The baselines are a linear model and boosted trees. Both get the same inputs as the posterior, and each tunes its main
+# hyperparameter on a part of the training rows. If the label is a number, another part of those rows sets the width of their intervals.
+#
+# The main score is the negative log likelihood (NLL), which rewards a prediction for being both right and honest about its doubt. Lower is better. The column *gap* is a baseline's NLL minus the posterior's, and *±* is its 95% margin.
+# The posterior is clearly better if the gap is larger than that margin.
 
-# %%
-y, is_number = data.test.y, data.train.target is not None
+# %% tags=["hide-input"]
+# @title Fit the baselines, and score every model
 predict = posterior.uncertainty if is_number else posterior.predict
 predictions = {"this posterior": predict(data.test.x)}
 if rivals is None and data.train.x.numel() > 2e7:
-    print("The rivals could take hours here. To run them, set rivals=linear,boosting.")
+    print("The baselines could take hours. To run them, set rivals=linear,boosting.")
     rivals = []
-for rival in as_list(rivals, default=RIVALS):
-    prediction = fit_rival(rival, data, seed=seed)
-    predictions[RIVALS[rival]] = prediction
+for baseline in as_list(rivals, default=RIVALS):
+    prediction = fit_rival(baseline, data, seed=seed)
+    predictions[RIVALS[baseline]] = prediction
 ours = predictions["this posterior"]
 
 
@@ -158,7 +171,7 @@ def scores(prediction: Prediction) -> dict[str, float]:
     margin = stats.t.ppf(0.975, len(y) - 1) * gaps.sem()
     row = {"nll": losses(prediction, y).mean(), "gap": gaps.mean(), "±": margin}
     if is_number:
-        row["rmse"] = bs.rmse(prediction, y)
+        row["rmse"] = f"{bs.rmse(prediction, y):,.{digits}f}"
         return row | {"coverage": bs.coverage(prediction, y)}
     tested = [kind for kind in y.unique() if (y != kind).any()]
     areas = [roc_auc_score(y == kind, prediction[:, kind]) for kind in tested]
@@ -166,41 +179,46 @@ def scores(prediction: Prediction) -> dict[str, float]:
     return row | {"accuracy": bs.accuracy(prediction, y), "ece": bs.ece(prediction, y)}
 
 
-report = pd.DataFrame({name: scores(each) for name, each in predictions.items()}).T
-caption = "On the test cases. A gap in NLL above its ± favours the posterior."
-viz.show_table(report.rename_axis("model"), caption, digits=3)
+report = pd.DataFrame(map(scores, predictions.values()), list(predictions))
+viz.show_table(report.rename_axis("model"), "Scores on the test part", digits=3)
 
 # %% [markdown]
-# The *AUC* is the chance that a case of a class is ranked above one that is not of it, averaged over the classes. Guessing gets 0.5, however rare a class is.
+# The other columns depend on what you predict.
+#
+# - For classes, the *AUC* is the chance that an example of a class gets a higher probability for it than an example of another class does. Guessing scores 0.5. The *ECE* is the mean gap between confidence and accuracy.
+# - For a number, the *RMSE* is the typical error, in the label's own units. The *coverage* is the share of the true values that lie in their 90% intervals.
 #
 # ## Does it know when it is wrong?
 #
-# An average can hide a model that is too timid in one place and too sure in another. So here are the test cases by fifths: of the prediction for a number, and of the confidence for a class.
-# In each, *found* should be near *stated*.
+# An average can hide a model that is too timid in one place and too sure in another. So the table sorts the test examples into fifths: by the model's confidence for classes, and by its prediction for a number.
+# *Stated* is how often the model expects to be right, and *found* is how often it is. The two should be close in every fifth.
 
-# %%
+# %% tags=["hide-input"]
+# @title Compare stated and found in each fifth
 if is_number:
     low, high = ours.interval(0.9)
     sorter, stated, found = ours.mean, 0.9, (low <= y) & (y <= high)
 else:
     sorter = stated = ours.amax(dim=1)
     found = ours.argmax(dim=1) == y
-cases = pd.DataFrame({"at": sorter, "stated": stated, "found": found}).sort_values("at")
-by_fifth = cases.groupby(1 + 5 * pd.RangeIndex(len(y)).to_numpy() // len(y))
-fifths = by_fifth["at"].agg(cases="size", lowest="min", highest="max")
-fifths = fifths.join(by_fifth[["stated", "found"]].mean()).rename_axis("fifth")
-viz.show_table(fifths, "How often the 90% interval, or the class, is right")
+each = pd.DataFrame({"at": sorter, "stated": stated, "found": found}).sort_values("at")
+by_fifth = each.groupby(1 + 5 * pd.RangeIndex(len(y)).to_numpy() // len(y))
+fifths = by_fifth["at"].agg(examples="size", lowest="min", highest="max")
+shares = by_fifth[["stated", "found"]].mean()
+fifths = fifths.join(shares.map("{:.0%}".format)).rename_axis("fifth")
+caption = f"How often the {'90% interval' if is_number else 'predicted class'} is right"
+viz.show_table(fifths, caption, digits)
 
 # %% tags=["remove-input"]
 # @title Write the answer
 top, rest = report.iloc[0], report[1:]
 if is_number:
-    quality = f"Its typical error is {top['rmse']:.4g}, where the targets' own deviation is {y.std():.4g}"
-    trust = f"Its 90% intervals hold {top['coverage']:.0%}, and {fifths['found'].min():.0%} in the worst fifth"
+    quality = f"Its typical error is {top['rmse']}, where the label's own standard deviation is {y.std():,.{digits}f}"
+    trust = f"Its 90% intervals hold {top['coverage']:.0%} of the true values, and {shares['found'].min():.0%} in the worst fifth"
 else:
     base_rate = (y == data.train.y.mode().values).double().mean()
-    quality = f"It is right on {top['accuracy']:.1%}, where always naming the commonest class gets {base_rate:.1%}. Its AUC is {top['AUC']:.3f}"
-    trust = f"Its calibration error is {top['ece']:.1%}"
+    quality = f"It is right on {top['accuracy']:.1%}, where always naming the commonest class gets {base_rate:.1%}"
+    trust = f"On average, its confidence differs from its accuracy by {100 * top['ece']:.1f} percentage points"
 verbs = pd.Series("cannot be told apart from", rest.index)
 verbs[rest["gap"] > rest["±"]] = "beats"
 verbs[rest["gap"] < -rest["±"]] = "**loses to**"
@@ -208,31 +226,55 @@ by_verb = rest.index.to_series().groupby(verbs).agg(" and ".join)
 standing = ", and ".join(f"{verb} {names}" for verb, names in by_verb.items())
 answer.update(
     Markdown(f"""
-1. **Is it any good?** {quality}. That is on {len(y):,} test cases.
+1. **Is it any good?** {quality}. That is on {len(y):,} test examples.
 2. **Can it be trusted?** {trust}.
-3. **Would something simpler do?** {f"In NLL it {standing}." if standing else "No rival was run."}
+3. **Would something simpler do?** {f"On the test part, it {standing}." if standing else "No baseline was run."}
 """)
 )
 
 # %% [markdown]
-# ## Predict from raw input
+# ## Use the saved model
 #
-# The saved file holds the columns, their standardisation and what is predicted. So it takes cases as you have them, and
-# `bdlsparse predict` writes the same table.
+# The saved file remembers your columns and how they were scaled, so it takes new rows just as you have them. `bdlsparse predict` writes a table like the one below.
 
-# %%
+# %% tags=["hide-input"]
+# @title Say where the model is, and predict with it
+if is_kept:
+    print(f"The model is saved in {save_to}")
+else:
+    print("This example's model is not kept. Set path or save_to to keep one.")
 if data.source == "table":
     with warnings.catch_warnings(action="ignore"):  # they are listed above
         answers = bs.Ensemble.load(save_to).predict_file(path, **spelling)
     answers = answers.rename(columns={"low": "90%: from", "high": "to"})
     doubtful = answers.nlargest(5, "epistemic")
-    viz.show_table(doubtful, "The rows on which the samples disagree most", digits=3)
+    viz.show_table(doubtful, "The five rows on which the samples disagree most", digits)
 
 # %% [markdown] tags=["recorded"]
-# This posterior has not seen the test rows. Once you trust it, `bdlsparse fit` learns from them too, and [`bdlsparse export`](../book/manual/deploying.md) makes it a C or ONNX file.
-# Its network is an MLP, which is a poor model of photographs: for those, [sample a model of your own](../book/manual/library.md).
+# | column | meaning |
+# |---|---|
+# | `row` | the row of your file, as a spreadsheet counts it |
+# | `label`, `p(...)` | for classes: the likeliest class, and the probability of each class |
+# | `mean`, `low`, `high` | for a number: the prediction, and the ends of its 90% interval, which the table above heads *from* and *to* |
+# | `aleatoric` | the uncertainty that is in the data. More training rows would not remove it |
+# | `epistemic` | how much the samples disagree. It is high for a row that is unlike the training rows |
+# | `total` | both kinds together. For classes the three are entropies, and for a number they are standard deviations in the label's units |
+#
+# This model has not learnt from the test rows. Once you trust it, `bdlsparse fit` learns from them too, and [`bdlsparse export`](../book/manual/deploying.md) turns it into a C or ONNX file.
+# Its networks are fully connected, which suits photographs poorly. For those, [sample a network of your own](../book/manual/library.md).
 #
 # ## Exercises
 #
-# 1. Set `max_kilobytes` to 64, and then to 16. When does the NLL get worse by more than a change of `seed` moves it?
-# 2. Multiply one column of a few rows by 100, as a change of units would, and predict them. Which uncertainty notices?
+# **1.** Limit the model to 64 kB, and then to 16 kB. How much does its NLL change, compared with a change of seed?
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# for kilobytes, other_seed in [(None, 1), (64, 0), (16, 0)]:
+#     small = fit_posterior(data, max_kilobytes=kilobytes, seed=other_seed)
+#     print(kilobytes, other_seed, bs.nll(small.predict(data.test.x), y))
+# ```
+#
+# On the breast cancer table, the limits change the NLL by little. Its test part is small, so compare any change with the margin *±* above.
+#
+# </details>

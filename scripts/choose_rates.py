@@ -4,8 +4,8 @@
 
 There are three choices: SGD's peak learning rate, and then SGHMC's first one at T = 1 and at T = 1/N. Each is
 a `search` of three trials, which starts at 0.2 for SGD, and at a quarter of the paper's 0.2 for
-SGHMC. Runs have the profile's full length, in one RLM(F) mask at 83%. A chain starts from the network that the
-chosen learning rate of SGD gave, and its ten samples are averaged. The lowest held-out NLL wins.
+SGHMC. Runs have the profile's full length, in one RLM(F) mask at 83%. A chain starts from the network that
+SGD's chosen learning rate gave, and its ten samples are averaged. The lowest held-out NLL wins.
 
 The scores go into the recorded table "rates", and one that is there is not computed again. The test images
 play no part.
@@ -51,7 +51,9 @@ def sgd(profile: Profile, data: Data, lr: float) -> tuple[Study, Run]:
     return study, study.sgd("RLM(F)", 0.83)
 
 
-def sghmc(profile: Profile, data: Data, peak: float, temperature: float | str, lr: float) -> tuple[Study, Run]:
+def sghmc(
+    profile: Profile, data: Data, peak: float, temperature: float | str, lr: float
+) -> tuple[Study, Run]:
     study, start = sgd(replace(profile, sghmc=replace(profile.sghmc, lr=lr), cold_lr=None), data, peak)
     return study, study.sghmc(start, temperature)
 

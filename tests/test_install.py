@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import pytest
 from toys import ROOT, python
 
 from bdlsparse.cli.address import with_address
+from bdlsparse.study import recorded_table
 
 EXAMPLE = """
 import bdlsparse as bs
@@ -89,11 +91,28 @@ def test_an_installed_copy_runs_the_example(tmp_path, project, source):
     assert location.startswith(str(site))
     assert int(recorded) > 0
     assert float(accuracy) > 0.78
-    assert (site / "bdlsparse" / "data" / "FASHION-MNIST-LICENSE").exists()
+    assert (site / "bdlsparse" / "method" / "data" / "FASHION-MNIST-LICENSE").exists()
     assert (site / "bin" / "bdlsparse").exists()
     assert all((tmp_path / name).stat().st_size > 100_000 for name in exports)
     if source == "wheel":
         check_from_a_sheet_to_c(site, tmp_path)
+        check_a_readers_mask_over_three_seeds(site, tmp_path)
+
+
+def check_a_readers_mask_over_three_seeds(site, folder):
+    """The three steps of "Try your own idea", at the smallest profile and with the seeds side by side."""
+    page = (ROOT / "book/manual/own_idea.md").read_text()
+    mask, _, tuning, *_ = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (loop,) = re.findall(r"```bash\n(.*?)```", page, re.DOTALL)
+    (folder / "mine.py").write_text(mask)
+    shutil.copy(ROOT / "notebooks" / "random_masks.ipynb", folder)
+    paths = {"PYTHONPATH": str(site), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    loop = loop.replace("profile paper", "profile smoke").replace("results\ndone", "results &\ndone; wait")
+    run("bash", "-c", loop, cwd=folder, env=os.environ | paths)
+    rows = recorded_table("metrics", folder / "results")
+    assert sorted(rows["seed"]) == [0, 1, 2]
+    assert set(rows[["method", "chains", "level"]].itertuples(index=False)) == {("SNIP", 10, 83)}
+    assert "weight_decay" in python(tuning.replace('"quick"', '"smoke"'), cwd=folder, env=os.environ | paths)
 
 
 MAIN_C = """
@@ -155,12 +174,12 @@ def like_colab(folder):
 def test_a_lone_notebook_installs_the_package_beside_colabs_versions(tmp_path, project):
     interpreter, lone = like_colab(tmp_path / "colab"), tmp_path / "lone"
     (lone / "bdlsparse").mkdir(parents=True)  # as cloning the repository leaves one
-    notebook = nbformat.read(ROOT / "notebooks" / "trade_offs.ipynb", as_version=4)
+    notebook = nbformat.read(ROOT / "notebooks" / "frontier.ipynb", as_version=4)
     install = next(cell for cell in notebook.cells if cell.cell_type == "code")
     unset = subprocess.run(
         [interpreter, "-c", with_address(install.source, "")], cwd=lone, capture_output=True, text=True
     )
-    assert "Set REPOSITORY above" in unset.stderr
+    assert "choose .whl in the download menu" in unset.stderr
 
     def versions():
         frozen = run(interpreter, "-m", "pip", "freeze", cwd=lone).splitlines()

@@ -184,6 +184,6 @@ def _engine(chain: Chain, data: Split) -> Engine:
 
 
 def _with_values(chain: Chain, values: Tensor, passes: float) -> Chain:
-    """`passes` over the training cases, beyond those of `chain`, go into the report."""
+    """`passes` over the training examples, beyond those of `chain`, go into the report."""
     history = np.full((len(values), len(TRACE_COLUMNS)), math.nan)
     return replace(chain, values=values, history=history, kept_at=None, report={"passes": passes})

@@ -24,7 +24,7 @@ Predictor = Callable[[Tensor], Tensor]
 
 CASES_AT_ONCE = 256  # keeps the activations of 50 samples in the last-level cache
 IMAGES_AT_ONCE = 32
-HMC_BATCH = 2000  # faster than 500, or than all of 6,000 cases at once
+HMC_BATCH = 2000  # faster than 500, or than all of 6,000 examples at once
 
 
 def _states(ensemble: Ensemble) -> list[dict[str, Tensor]]:
@@ -185,7 +185,7 @@ def autograd_potential(
 def dataloader_sgd(model: nn.Module, images: np.ndarray, labels: Tensor, epochs: int, workers: int) -> float:
     """SGD as tutorials write it, with torchvision's transforms on each image. Returns the last loss.
 
-    `images` are bytes shaped (cases, 32, 32, 3), as torchvision's CIFAR holds them.
+    `images` are bytes shaped (examples, 32, 32, 3), as torchvision's CIFAR holds them.
     """
     device = next(model.parameters()).device
     loader = torch.utils.data.DataLoader(

@@ -45,7 +45,7 @@ def conformal_margin(scores: np.ndarray, level: float) -> float:
 
 
 def losses(prediction: Prediction, y: Tensor) -> pd.Series:
-    """Each case's NLL."""
+    """Each example's NLL."""
     if isinstance(prediction, Predictive):
         return pd.Series(-prediction.log_density(y).numpy())
     return pd.Series(-prediction[range(len(y)), y].double().clamp(min=1e-38).log().numpy())
@@ -54,14 +54,14 @@ def losses(prediction: Prediction, y: Tensor) -> pd.Series:
 def fit_rival(name: str, data: Data, *, seed: int = 0) -> Prediction:
     """What scikit-learn's "linear" or "boosting" model predicts for `data.test`, on the target's own scale.
 
-    A fifth of the training cases chooses the penalty or the number of trees, and then it learns from all.
+    A fifth of the training examples chooses the penalty or the number of trees, and then it learns from all.
     For regression, another fifth is set aside first. The errors on it, of a model that learnt from the
     rest, give the noise and the conformal intervals.
     """
     from sklearn.base import clone
     from sklearn.exceptions import ConvergenceWarning
 
-    check_choice("rival", name, RIVALS)
+    check_choice("baseline", name, RIVALS)
     target = data.train.target
     learning, calibrating = data.train.hold_out(0.2, seed=seed) if target else (data.train, None)
     rest, held_out = learning.hold_out(0.2, seed=seed)

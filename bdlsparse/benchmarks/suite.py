@@ -35,7 +35,7 @@ Predictors = Mapping[Candidate, Callable[[Tensor], object]]
 
 
 def brief_ensemble(model: nn.Module, train: Split, mask: Mask, samples: int, chains: int = 1) -> Ensemble:
-    """Samples' values do not affect the time, so they come from a few cases and tiny steps."""
+    """Samples' values do not affect the time, so they come from a few examples and tiny steps."""
     few = train.select(torch.arange(8))
     brief = partial(sample_sghmc, model, few, mask=mask, burn_in=0, samples=samples, lr=1e-4, progress=False)
     return Ensemble([brief(seed=seed) for seed in range(chains)])
@@ -177,7 +177,7 @@ def race_resnet_epochs(images: Split, device: str, *, epochs: int, rounds: int, 
 
 
 def race_scaling(ensemble: Ensemble, x: Tensor, cores: int, rounds: int) -> pd.DataFrame:
-    """A random chain at 89% against a tenth of the cases, a tenth of the samples, and more cores."""
+    """A random chain at 89% against a tenth of the examples, a tenth of the samples, and more cores."""
 
     def on_all_cores() -> None:
         torch.set_num_threads(cores)

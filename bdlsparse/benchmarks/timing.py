@@ -66,15 +66,17 @@ def race(
     )
 
 
-def offer_timings(study: Study, races: Iterable[pd.DataFrame], settings: str) -> pd.DataFrame:
-    """The races' rows as one table, with their origin. They are also offered to `bdlsparse record`."""
+def offer_timings(
+    study: Study, races: Iterable[pd.DataFrame], settings: str, folder: str | None = None
+) -> pd.DataFrame:
+    """The rows from several calls of `race` as one table, with their origin. It also passes them to `offer`."""
     timings = pd.concat(races, ignore_index=True).assign(
         dataset=study.dataset, profile=study.profile.name, seed=study.seed, train_cases=len(study.data.train),
         settings=settings, version=code_version(),
     )  # fmt: skip
     timings["hardware"] = timings.get("hardware", pd.Series(None, timings.index, str)).fillna(hardware())
     for name, rows in timings.groupby(timings["work"].map(_TABLES).fillna("timings")):
-        offer(name, rows.dropna(axis="columns", how="all"))
+        offer(name, rows.dropna(axis="columns", how="all"), folder)
     return timings
 
 

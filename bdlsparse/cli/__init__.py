@@ -93,7 +93,7 @@ def _parser() -> argparse.ArgumentParser:
         "cache": (".commands", [cache], "Say where the cache is and what it holds, or add networks to it."),
         "book": (".book", [notebooks], "Execute every chapter, and build the book into _build/html."),
         "fit": (FOR_TABLES, [], "Learn a posterior from every row of a table, and save it."),
-        "predict": (FOR_TABLES, [], "Write the label, probabilities and uncertainty of each raw case."),
+        "predict": (FOR_TABLES, [], "Write the label, probabilities and uncertainty of each raw example."),
         "export": (FOR_TABLES, [], "Write a saved ensemble as one file that predicts without Python."),
     }
     added = {}
@@ -143,7 +143,7 @@ def _parser() -> argparse.ArgumentParser:
     fit("--seed", type=int, default=0, help="(0)")
     predict = added["predict"].add_argument
     predict("ensemble", type=Path, help="a file from Ensemble.save")
-    predict("input", type=Path, help="raw cases of the kind that it was trained on")
+    predict("input", type=Path, help="raw examples of the kind that it was trained on")
     predict(
         "--out", type=Path, help="a .csv, .tsv, .xlsx or .parquet to write (default: CSV on standard output)"
     )

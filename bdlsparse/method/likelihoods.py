@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from .data.split import Split, check_labels
 from .data.target import Target
 
-# A Gamma prior on the noise's precision. It is worth two cases whose squared error is its rate.
+# A Gamma prior on the noise's precision. It is worth two examples whose squared error is its rate.
 NOISE_SHAPE, NOISE_RATE = 1.0, 1e-4
 # Far from the data a predicted log σ runs away, and a few samples would swamp the rest. It is held to this.
 LOG_NOISE_RANGE = (-20.0, 1.5)
@@ -98,15 +98,15 @@ class Gaussian(_Regression):
 class Heteroscedastic(_Regression):
     """The standardised target is the first output, plus normal noise whose log σ is the second.
 
-    Where values tie, σ would fall to zero. So `floor` is added to each case's half squared error. And from
-    ten σ on, the loss grows only as a logarithm, so that one wild case cannot throw a run off.
+    Where values tie, σ would fall to zero. So `floor` is added to each example's half squared error. And from
+    ten σ on, the loss grows only as a logarithm, so that one wild example cannot throw a run off.
     """
 
     floor: float
 
     @classmethod
     def of(cls, target: Target, y: Tensor, noise_rate: float) -> "Heteroscedastic":
-        """The floor is a case's share of the prior, and what rounding the standardised `y` has cost."""
+        """The floor is an example's share of the prior, and what rounding the standardised `y` has cost."""
         return cls(target, noise_rate / len(y) + rounding_step(y) ** 2 / 24)
 
     def loss(self, outputs: Tensor, y: Tensor) -> Tensor:

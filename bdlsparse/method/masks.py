@@ -117,7 +117,7 @@ def random_layerwise_mask(
     if isinstance(sparsity, Mapping):
         if sparsity.keys() != sizes.keys():
             raise ValueError(f"Give one sparsity for each of {list(sizes)}, not for {list(sparsity)}.")
-        # A pruned mask may have emptied a layer, and its rates must still be usable.
+        # A pruned mask may have emptied a layer, and its sparsities must still be usable.
         counts = {name: 0 if sparsity[name] == 1 else _kept(sizes[name], sparsity[name]) for name in sizes}
     else:
         counts = _apportion(_kept(sum(sizes.values()), sparsity), sizes)
@@ -172,7 +172,7 @@ def magnitude_mask(model: nn.Module, fraction: float, *, mask: Mapping[str, Tens
     magnitudes = torch.cat([parameters[name].detach().abs().flatten().cpu() for name in current])
     if not magnitudes[active].isfinite().all():
         raise ValueError(
-            "Some weights are NaN or infinite, so they cannot be ranked. Train with a lower rate."
+            "Some weights are NaN or infinite, so they cannot be ranked. Train with a lower learning rate."
         )
     ranking = magnitudes.masked_fill(~active, -1).argsort(descending=True, stable=True)
     flat = torch.zeros_like(active)

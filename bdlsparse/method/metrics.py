@@ -1,4 +1,4 @@
-"""The measures of a prediction. Each takes probabilities shaped (cases, classes) and labels."""
+"""The measures of a prediction. Each takes probabilities shaped (examples, classes) and labels."""
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from .data.tensors import as_tensor
 
 
 def accuracy(probs: Tensor, labels: Tensor) -> float:
-    """The fraction of cases whose most probable class is right.
+    """The fraction of examples whose most probable class is right.
 
     >>> bs.accuracy(torch.tensor([[0.9, 0.1], [0.6, 0.4]]), torch.tensor([0, 1]))
     0.5
@@ -53,7 +53,7 @@ def ece(probs: Tensor, labels: Tensor, *, bins: int = 15) -> float:
 
 
 def reliability(probs: Tensor, labels: Tensor, *, bins: int = 15) -> tuple[Tensor, Tensor, Tensor]:
-    """For each of ECE's bins that is not empty: its cases, their mean confidence, and their accuracy."""
+    """For each of ECE's bins that is not empty: its examples, their mean confidence, and their accuracy."""
     check_count("bins", bins)
     probs, labels = _checked(probs, labels)
     confidence, predicted = probs.max(dim=1)
@@ -73,7 +73,9 @@ def _checked(probs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     probs = as_tensor(probs).cpu()
     labels = as_tensor(labels).cpu()
     if probs.ndim != 2:
-        raise ValueError(f"Expected probabilities shaped (cases, classes), got shape {tuple(probs.shape)}.")
+        raise ValueError(
+            f"Expected probabilities shaped (examples, classes), got shape {tuple(probs.shape)}."
+        )
     check_labels(labels, len(probs), classes=probs.shape[1])
     if not probs.is_floating_point():
         probs = probs.double()

@@ -101,13 +101,20 @@ def _small_loss_at_83(e: Evidence) -> Checks:
         yield Check(f"points lost by {method} at 83%", _points_lost(e, method, 83), (-inf, 3))
 
 
-@_claim("At 95% sparsity, a pruned chain loses under 4 points of accuracy.", DATASETS[:2], caveat=partial(_unequal_training, level=95))
+@_claim(
+    "At 95% sparsity, a pruned chain loses under 4 points of accuracy.",
+    DATASETS[:2],
+    caveat=partial(_unequal_training, level=95),
+)
 def _small_loss_at_95(e: Evidence) -> Checks:
     for method in PRUNED:
         yield Check(f"points lost by {method} at 95%", _points_lost(e, method, 95), (-inf, 4))
 
 
-@_claim("Pruning costs more accuracy on CIFAR-100 than on CIFAR-10. At 83%, IPR loses more than IP.", ("cifar100",))
+@_claim(
+    "Pruning costs more accuracy on CIFAR-100 than on CIFAR-10. At 83%, IPR loses more than IP.",
+    ("cifar100",),
+)
 def _cifar100_loses_more(e: Evidence) -> Checks:
     for method in PRUNED:
         extra = _points_lost(e, method, 95) - _points_lost(e.on("cifar10"), method, 95)

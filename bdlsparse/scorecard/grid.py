@@ -21,7 +21,7 @@ def at_usual_step(grid: pd.DataFrame) -> pd.DataFrame:
 
 
 def gap(random: pd.DataFrame, pruned: pd.DataFrame, measure: str = "nll") -> Interval:
-    """Random minus pruned, paired by seed and test case."""
+    """Random minus pruned, paired by seed and test example."""
     return (Quantity.of(random, measure) - Quantity.of(pruned, measure)).interval()
 
 

@@ -28,7 +28,7 @@ def headline() -> pd.DataFrame:
     rows = []
     for dataset, level, setting in product(DATASETS, SPARSITIES, SETTINGS):
         table = tuned if setting == "tuned" else find_rows(metrics, T=setting)
-        table = find_rows(table, dataset=dataset, profile="paper", inference="SGHMC", level=level)
+        table = find_rows(table, dataset=dataset, profile="paper", inference="SGHMC", level=level, samples=50)
         random = find_rows(table, method="RLM(F)", chains=10)
         pruned = find_rows(table, method="IPR", chains=1)
         row = {"dataset": dataset, "level": level, "setting": setting, "verdict": "not run"}

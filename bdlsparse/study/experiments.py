@@ -1,6 +1,6 @@
 """The ensembles that the paper's experiments compare. Pass each function's list to `Study.evaluate`.
 
-They run at the study's `sparsities` and `temperatures`. Experiment 3 looks at the single chains among them.
+They run at the study's `sparsities` and `temperatures`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,6 +25,14 @@ def many_chains(study: Study, methods: Methods, chain_counts: Iterable[int]) -> 
         study.pool(method, sparsity, chains, temperature)
         for (method, sparsity), chains in product(_masks(study, methods), chain_counts)
         for temperature in study.temperatures
+    )
+
+
+def repeated_chains(study: Study, methods: Methods, repeats: int) -> Ensembles:
+    """Experiment 3: in each mask, so many chains that start from the same network."""
+    return distinct(
+        [study.sghmc(study.sgd(method, sparsity), temperature, repeat=repeat) for repeat in range(repeats)]
+        for (method, sparsity), temperature in product(_masks(study, methods), study.temperatures)
     )
 
 

@@ -47,7 +47,7 @@ def traces(study: Study, runs: Iterable[Run]) -> pd.DataFrame:
 
 
 def mixing(study: Study, pools: Pools) -> pd.DataFrame:
-    """ESS and R-hat of chains in one mask: of weights, and of each test case's probability of its class."""
+    """ESS and R-hat of chains in one mask: of weights, and of each test image's probability of its class."""
     return pd.DataFrame(_mixing(study, runs) for runs in pools if not any(map(study.diverged, runs)))
 
 
@@ -117,7 +117,7 @@ def reference(study: Study, chains: Sequence[Chain], method: str, images: Tensor
 
 
 def uncertainty(study: Study, pools: Pools, corrupted: Corrupted) -> pd.DataFrame:
-    """The two parts of the uncertainty, the accuracy on the surest cases, and scores under corruption."""
+    """The two parts of the uncertainty, the accuracy on the surest examples, and scores under corruption."""
     rows, test = [], study.data.test
     for runs in pools:
         ensemble = study.ensemble(runs)

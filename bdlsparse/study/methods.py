@@ -64,7 +64,9 @@ def _pruned(
     return prune(model, parent.trained, fraction, rewind_to=parent.initial if rewind else None)
 
 
-def _with_parents_layer_sparsities(model: nn.Module, train: Split, sparsity: float, seed: int, parent: Parent) -> Mask:
+def _with_parents_layer_sparsities(
+    model: nn.Module, train: Split, sparsity: float, seed: int, parent: Parent
+) -> Mask:
     return masks.random_layerwise_mask(model, masks.layer_sparsities(parent.trained.mask), seed=seed)
 
 
@@ -95,8 +97,12 @@ _ALL = (
     MaskMethod("Full", lambda *_: {}),
     MaskMethod("IP", _pruned, after=_last_round_of("IP"), prunes=True),
     MaskMethod("IPR", partial(_pruned, rewind=True), after=_last_round_of("IPR"), prunes=True),
-    MaskMethod("RLM(IP)", _with_parents_layer_sparsities, after=lambda study, rounds, _: study.sgd("IP", rounds)),
-    MaskMethod("RLM(IPR)", _with_parents_layer_sparsities, after=lambda study, rounds, _: study.sgd("IPR", rounds)),
+    MaskMethod(
+        "RLM(IP)", _with_parents_layer_sparsities, after=lambda study, rounds, _: study.sgd("IP", rounds)
+    ),
+    MaskMethod(
+        "RLM(IPR)", _with_parents_layer_sparsities, after=lambda study, rounds, _: study.sgd("IPR", rounds)
+    ),
     MaskMethod("RLM(F)", _drawn_by(masks.random_layerwise_mask)),
     MaskMethod("RGM", _drawn_by(masks.random_global_mask)),
     # The rest are not in the paper.

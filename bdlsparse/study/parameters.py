@@ -64,7 +64,7 @@ def as_sparsities(value: Any, default: Iterable[float] = ()) -> list[float]:
 
 
 def as_temperature(value: Any, num_data: int) -> float:
-    """A temperature from a number, or from text such as "1/N" or "10/N", with N the training cases."""
+    """A temperature from a number, or from text such as "1/N" or "10/N", with N the training examples."""
     text = str(value).replace(" ", "")
     if text.upper().endswith("/N"):
         return as_number(text[:-2], "The temperature's numerator") / num_data

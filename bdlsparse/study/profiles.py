@@ -137,7 +137,7 @@ _RESNET = Profile(
     SGHMCSettings(lr=0.2, friction=0.5, prior_precision=5.0, schedule="cosine"),
 )
 _FEW_IMAGES = _shortened(_RESNET, "reduced", epochs=16, burn_in=3, samples=10, cases=(2_500, 2_000))
-# Smaller batches give the few epochs more steps. The rates were chosen on other training images.
+# Smaller batches give the few epochs more steps. The learning rates were chosen on other training images.
 _REDUCED = replace(
     _FEW_IMAGES,
     sgd=replace(_FEW_IMAGES.sgd, lr=0.03, batch_size=32),
@@ -147,7 +147,7 @@ _REDUCED = replace(
     chain_counts=(1, 5),
     repeats=1,
 )
-# scripts/choose_rates.py picks the rates on held-out training images.
+# scripts/choose_rates.py picks the learning rates on held-out training images.
 _SHORT = replace(
     _RESNET,
     name="short",

@@ -151,7 +151,7 @@ class Run:
     def key(self) -> str:
         settings = stated(self.settings)
         if self.can_go_on:
-            # At a constant rate a shorter chain is the start of a longer one, so they share a file.
+            # At a constant learning rate a shorter chain is the start of a longer one, so they share a file.
             settings.pop("samples", None)
         start = [self.stage, self.method, self.rounds, self.fraction, self.parent and self.parent.key]
         if self.settings.name not in _ALWAYS_STATED or self.code:

@@ -15,7 +15,7 @@ JACKKNIFE_BLOCKS = 20
 
 
 def best_exponent(probabilities: Tensor, labels: Tensor) -> float:
-    """Temperature scaling (Guo et al., 2017): the exponent that gives these cases the lowest NLL."""
+    """Temperature scaling (Guo et al., 2017): the exponent that gives these examples the lowest NLL."""
     from scipy.optimize import minimize_scalar
 
     probabilities = _in_full_precision(probabilities)
@@ -30,7 +30,7 @@ def _in_full_precision(probabilities: Tensor) -> Tensor:
 def held_out_scores(
     held_out: tuple[Tensor, Tensor], test: tuple[Tensor, Tensor]
 ) -> dict[str, float | list[float]]:
-    """From each part's probabilities and labels: the held-out NLL, and the test NLL once recalibrated."""
+    """From each part's probabilities and labels: the held-out NLL, and the temperature-scaled test NLL."""
     exponent = best_exponent(*held_out)
     after = score(sharpened(_in_full_precision(test[0]), exponent), test[1])
     return {

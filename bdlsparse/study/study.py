@@ -61,7 +61,7 @@ class Study(Planner):
             scheduler it is the workers' device, and this process uses only its CPU.
         precision: "float32" or, for ResNet20, "bfloat16" activations; weights and noise stay float32.
         data: your own `Data`, of the data set's shape, instead of the profile's.
-        hold_out: the share of the training cases to keep from training, as `held_out`, the same for every
+        hold_out: the share of the training examples to keep from training, as `held_out`, the same for every
             seed. Rows then also have the `held_out_nll`, to choose by, and the test set's `recalibrated_nll`.
         lr, prior_precision: those of every chain, in place of the profile's.
         temperatures, sparsities: those that a chapter runs; by default the profile's. They become lists, and
@@ -133,7 +133,7 @@ class Study(Planner):
     def __repr__(self) -> str:
         return (
             f"Study({self.dataset}, {self.profile.name} profile, seed {self.seed}: "
-            f"{len(self.data.train):,} training and {len(self.data.test):,} test cases)"
+            f"{len(self.data.train):,} training and {len(self.data.test):,} test examples)"
         )
 
     def compute(self, runs: Iterable[Pooled]) -> None:

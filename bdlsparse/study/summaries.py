@@ -25,7 +25,7 @@ def summary(
 
     Args:
         by: the columns that make a group. Within one, each seed may have only one row.
-        minus: rows to subtract from those of their group, paired by seed and test case.
+        minus: rows to subtract from those of their group, paired by seed and test example.
     """
     keys = [by] if isinstance(by, str) else list(by)
     if not isinstance(measure, str):

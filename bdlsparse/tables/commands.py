@@ -58,7 +58,7 @@ def fit(options: Namespace) -> bool:
     elif data.source == "table":
         aim += f" of {data.preprocessing.unused[0]!r}"  # type: ignore[union-attr]
     plan = plan_for(data, options.max_kilobytes, options.effort)
-    print(f"Learning {aim}, from {len(data.train):,} cases.\n{plan}.", flush=True)
+    print(f"Learning {aim}, from {len(data.train):,} examples.\n{plan}.", flush=True)
     with _plain_notices():
         posterior = fit_posterior(
             data,
@@ -80,7 +80,7 @@ def _within_bounds(data: Data, bounds: tuple[float | None, float | None]) -> Dat
 
 
 def predict(options: Namespace) -> bool:
-    """Write the prediction and its uncertainty for each case of a table, array or folder of images."""
+    """Write the prediction and its uncertainty for each example of a table, array or folder of images."""
     out = options.out
     if out:
         with _as_usage():

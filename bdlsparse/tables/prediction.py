@@ -1,4 +1,4 @@
-"""An ensemble's answers for raw cases: those that are still in the units of the original data."""
+"""An ensemble's answers for raw examples: those that are still in the units of the original data."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -35,7 +35,7 @@ def inputs_of(ensemble: Ensemble) -> TableInputs | ArrayInputs:
 
 
 class RawPredictor:
-    """It works through the cases in pieces that fit in memory."""
+    """It works through the examples in pieces that fit in memory."""
 
     def __init__(self, ensemble: Ensemble) -> None:
         inputs = inputs_of(ensemble)

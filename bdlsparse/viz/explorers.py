@@ -11,7 +11,7 @@ from ..method.data.formats import FMNIST_CLASSES
 from ..method.data.split import Split
 from ..method.posterior.ensemble import Ensemble
 from ..method.posterior.predictive import Predictive
-from ..scorecard.grid import SIDES, MEASURES, cells_of, chosen_cells, recorded_grid
+from ..scorecard.grid import MEASURES, SIDES, cells_of, chosen_cells, recorded_grid
 from ..study import on_record
 from ..study.labels import as_series
 from .style import dataset_labels, source_of, temperature_labels
@@ -96,9 +96,7 @@ class GridExplorer(Explorer):
             for rows in (cells_of(table), chosen_cells(table))
         )
         if cells.empty:
-            raise ValueError(
-                f"The table needs rows of both {' and '.join(SIDES)} at the same settings."
-            )
+            raise ValueError(f"The table needs rows of both {' and '.join(SIDES)} at the same settings.")
         data = {
             "cells": as_rows(cells.sort_values("temperature").drop(columns=["temperature", "sparsity"])),
             "chosen": as_rows(chosen[["method", "level", "T", "prior_precision"]]),

@@ -69,7 +69,7 @@ def _series(table: pd.DataFrame, looks: Looks) -> Iterator[tuple[str, pd.DataFra
             is_alone = chains == 1 and peers["chains"].max() > 1
             dashes = dashes_of.get((inference, variant)) or _DASHES.get(inference, ":" if is_alone else "-")
             style = {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.4}
-            # A single sparsity has no line, whose dashes would tell SGD from a chain, and one chain from many.
+            # A lone point has no line, whose dashes would tell SGD from a chain, and one chain from many.
             style |= {"markerfacecolor": "white", "markeredgecolor": colour} if inference in _DASHES else {}
             style |= {"marker": "x", "markeredgecolor": colour} if dashes == ":" else {}
             label = f"{method}-{inference}"

@@ -34,7 +34,8 @@ def _cell(row: pd.Series) -> str:
     if row["verdict"] == "not run":
         return "not tested"
     random, pruned = (
-        f"{row[f'{side}_nll']:.3f} in {row[f'{side}_bytes'] / 1e6:.1f}\N{NBSP}MB" for side in ("random", "pruned")
+        f"{row[f'{side}_nll']:.3f} in {row[f'{side}_bytes'] / 1e6:.1f}\N{NBSP}MB"
+        for side in ("random", "pruned")
     )
     return f"{row['verdict']}: {random} against {pruned}"
 

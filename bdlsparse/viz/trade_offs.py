@@ -83,7 +83,7 @@ def _recorded() -> list[pd.DataFrame]:
     """The paper's ensembles with their uncertainty, and the tuned ones."""
     results = on_record("metrics", having=SPARSE_CHAIN).query("T in ['1', '1/N', 'SGD', 'SGD-long']")
     uncertainty = on_record("uncertainty")[[*IDENTITY["metrics"], *_MORE_METRICS]]
-    tuned = on_record("frontier").query("inference in ['OPT', 'SGHMC']")
+    tuned = on_record("frontier").query("train_cases == train_cases.max() and inference in ['OPT', 'SGHMC']")
     return [results.merge(uncertainty, how="left"), tuned]
 
 

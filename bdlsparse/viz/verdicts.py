@@ -117,7 +117,9 @@ def show_tally(checks: pd.DataFrame) -> None:
     run = checks[checks["claim_verdict"] != "not run"]
     for dataset, rows in run.groupby("dataset"):
         verdicts = rows.pivot_table("claim_verdict", ["claim", "profile"], "temperature", aggfunc="first")
-        outcomes = verdicts.apply(_outcome, axis=1).sort_values(key=lambda each: each.map(_rank), kind="stable")
+        outcomes = verdicts.apply(_outcome, axis=1).sort_values(
+            key=lambda each: each.map(_rank), kind="stable"
+        )
         claims = [
             Links({f"{claim}. {_SAYS[claim]}": f"evidence-{_place(dataset, claim, profile)}"})
             for claim, profile in outcomes.index

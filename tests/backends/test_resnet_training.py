@@ -48,7 +48,7 @@ def with_the_gates_of(engine, model, x):
     return model.head(maps.mean(dim=(2, 3)))
 
 
-@pytest.mark.filterwarnings("ignore::bdlsparse.masks.EmptyLayerWarning")
+@pytest.mark.filterwarnings("ignore::bdlsparse.EmptyLayerWarning")
 @settings(max_examples=8, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 99), size=st.integers(2, 19), sparsity=st.sampled_from(SPARSITIES))
 def test_loss_gradient_and_statistics_are_those_of_autograd(seed, size, sparsity):
@@ -105,7 +105,7 @@ def test_the_kernels_also_pass_with_the_16_narrower_registers_of_avx2(tmp_path):
         "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
-    code = "import sys, pytest, bdlsparse.backends.simd.vectors as v; print(v.LANES); sys.exit(pytest.main())"
+    code = "import sys, pytest, bdlsparse.method.backends.simd.vectors as v; print(v.LANES); sys.exit(pytest.main())"
     printed = python(code, __file__, "-k", "those_of_autograd", env=os.environ | target, cwd=ROOT)
     assert printed.startswith("8\n")
     assert "1 passed" in printed

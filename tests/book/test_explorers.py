@@ -19,15 +19,15 @@ from bdlsparse.study import on_record
 from bdlsparse.study.lookup import SPARSE_CHAIN
 from bdlsparse.viz.style import dataset_labels
 
-CHAPTERS = ["masks", "mixing", "temperature", "regression", "predictions"]
+CHAPTERS = ["masks", "mixing", "temperature", "regression", "uncertainty"]
 PAGES = ["book/introduction", *(f"notebooks/{name}" for name in CHAPTERS)]
 
 
 @pytest.fixture
 def explorer_on(page, built):
-    def visit(name, unfolded=True):
+    def visit(name, unfolded=True, place=0):
         page.goto(f"{built.as_uri()}/{name}.html")
-        explorer = page.locator("[data-explorer]:not(:has(.playground))").first
+        explorer = page.locator("[data-explorer]:not(:has(.playground))").nth(place)
         explorer.locator("svg").first.wait_for()
         for fold in explorer.locator("summary").all() if unfolded else []:
             fold.click()
@@ -109,10 +109,11 @@ def test_it_fits_a_phone_and_is_light_on_the_dark_theme(explorer_on, page, name)
 
 def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
     explorer, run = (
-        explorer_on("notebooks/trade_offs"),
+        explorer_on("notebooks/frontier", place=1),
         ["method", "inference", "rounds", "chains", "T", "samples"],
     )
     results = on_record("metrics", dataset="fmnist")
+    choose(explorer, "dataset", "Fashion-MNIST, tuned")
     expect(explorer.locator(".code")).to_contain_text("bs.iterative_pruning")
     choose(explorer, "dataset", "Fashion-MNIST")
     results = results[results["T"].isin(["1", "1/N", "SGD"])]
@@ -127,7 +128,7 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
     expect(explorer.locator(".answer")).to_contain_text(
         re.compile(rf"{re.escape(method)}-{inference}.*NLL {affordable['nll'].min():.3f}")
     )
-    expect(explorer.locator(".code")).to_contain_text(f'study.sgd("{method}", rounds={rounds},')
+    expect(explorer.locator(".code")).to_contain_text(f'study.sgd("{method}", {1 - 0.8**rounds:.4g},')
     explorer.get_by_role("button", name="Copy the code").click()
     assert explorer.evaluate("getSelection().toString()").endswith("study.ensemble(runs)")
     explorer.locator("[data-trait=max_megabytes] input").fill("2")
@@ -139,13 +140,15 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
 
     explorer.get_by_role("button", name="Reset").click()
     choose(explorer, "dataset", "Fashion-MNIST")
-    choose(explorer, "metric", "finding foreign images")
+    choose(explorer, "metric", "finding out-of-distribution images")
     measured = on_record("uncertainty")
     aurocs = measured.groupby(run[:-1])["foreign_auroc"].mean()
     assert len(marks(explorer)) == len(aurocs)
     for trait in ("max_megabytes", "max_milliseconds"):
         explorer.locator(f"[data-trait={trait}] input").fill("")
-    expect(explorer.locator(".answer")).to_contain_text(f"finding foreign images {aurocs.max():.3f}")
+    expect(explorer.locator(".answer")).to_contain_text(
+        f"finding out-of-distribution images {aurocs.max():.3f}"
+    )
     expect(explorer.locator(".answer")).to_contain_text(
         f"Only {len(aurocs)} of the {len(means)} have this score"
     )
@@ -154,9 +157,9 @@ def test_trade_offs_show_the_records_and_the_best_within_a_budget(explorer_on):
 def test_another_data_set_brings_its_own_temperature_and_burn_in(explorer_on):
     results = on_record("metrics", having=SPARSE_CHAIN)
     results = results[results["dataset"] == max(set(results["dataset"]) - {"fmnist"})]
-    explorer, label = explorer_on("notebooks/trade_offs"), dataset_labels(results).iloc[0]
+    explorer, label = explorer_on("notebooks/frontier", place=1), dataset_labels(results).iloc[0]
     choose(explorer, "dataset", "Fashion-MNIST")
-    choose(explorer, "metric", "finding foreign images")
+    choose(explorer, "metric", "finding out-of-distribution images")
     choose(explorer, "dataset", label)
     assert len(marks(explorer)) == results.groupby(["method", "inference", "rounds", "chains", "T"]).ngroups
     expect(explorer.locator("option", has_text="Brier")).to_be_disabled()
@@ -199,17 +202,17 @@ def named_by(explorer, trait):
 
 
 DRAWN_IN_WORDS = {
-    "trade_offs": ["dataset", "temperature"],
+    "frontier": ["dataset", "temperature"],
     "masks": ["random_method"],
     "mixing": ["dataset", "method", "sparsity", "temperature"],
     "temperature": ["metric"],
-    "predictions": ["image", "strength", "ensemble"],
+    "uncertainty": ["image", "strength", "ensemble"],
 }
 
 
 @pytest.mark.parametrize("chapter", DRAWN_IN_WORDS)
 def test_wherever_the_controls_are_moved_the_figure_is_what_they_say(explorer_on, chapter):
-    explorer, dice = explorer_on(f"notebooks/{chapter}"), random.Random(0)
+    explorer, dice = explorer_on(f"notebooks/{chapter}", place=int(chapter == "frontier")), random.Random(0)
     move = """(input, share) => {
         const open = [...input.options ?? []].filter((option) => !option.disabled);
         if (open.length) input.selectedIndex = open[Math.floor(share * open.length)].index;
@@ -225,10 +228,20 @@ def test_wherever_the_controls_are_moved_the_figure_is_what_they_say(explorer_on
             assert {"dense": "Full, T"}.get(said, said.split(" (")[0]) in drawn
 
 
+def test_dense_models_obey_the_filters(explorer_on):
+    explorer = explorer_on("book/introduction")
+    explorer.locator("[data-trait=max_megabytes] input").fill("")
+    for count in ("3", "10"):
+        explorer.locator("[data-trait=chains]").get_by_label(count, exact=True).uncheck()
+    assert not any(re.search(r"\d (chains|networks)", mark) for mark in marks(explorer))
+    explorer.get_by_label("Full", exact=True).uncheck()
+    assert not any(mark.startswith("Full") for mark in marks(explorer))
+
+
 def test_a_budget_that_nothing_fits_names_the_limit(explorer_on):
-    explorer = explorer_on("notebooks/trade_offs")
+    explorer = explorer_on("notebooks/frontier", place=1)
     explorer.locator("[data-trait=max_milliseconds] input").fill("1e-9")
-    expect(explorer.locator(".answer")).to_contain_text("ms a case, which is under More controls")
+    expect(explorer.locator(".answer")).to_contain_text("ms an image, which is under More controls")
     explorer.locator("[data-trait=max_megabytes] input").fill("0.001")
     expect(explorer.locator(".answer")).to_contain_text("Nothing fits in 0.001 MB. The smallest takes")
 
@@ -271,9 +284,10 @@ def test_chains_show_the_records_and_the_packages_autocorrelation(explorer_on):
 
 
 def test_predictions_show_the_records(explorer_on):
-    explorer = explorer_on("notebooks/predictions")
+    explorer = explorer_on("notebooks/uncertainty")
     choose(explorer, "image", "Trouser")
     choose(explorer, "corruption", "noise")
+    explorer.locator("[data-trait=strength] input").fill("1")
     row = (
         on_record("predictions")
         .query("method == 'Full' and temperature == 1 and corruption == 'noise' and strength == 1")
@@ -342,6 +356,10 @@ display(explorer, heard, viz.TrainingForm(Study("fmnist", "smoke"), explorer))""
             explorer = page.locator(".bdl-explorer")
             choose(explorer, "metric", "ECE")
             page.get_by_text("Python heard ece").wait_for()
+            explorer.locator("[data-trait=metric] select").press("ArrowUp")
+            page.get_by_text("Python heard nll").wait_for()
+            page.keyboard.press("r")
+            assert page.locator(".jp-RawCell").count() == 0
             page.get_by_role("button", name="Train and add").click()
             explorer.locator("svg", has_text="Fashion-MNIST (smoke)").wait_for()
             assert marks(explorer)[0].startswith("RLM(F)-SGHMC at 83.2%")

@@ -64,12 +64,28 @@ def test_a_search_for_single_letters_marks_only_words(page, served):
     assert {text.lower() for text in marked} == {"temperature"}
 
 
-@pytest.mark.parametrize("query", ["cold", "T+%3D+1%2FN"])
+@pytest.mark.parametrize("query", ["cold", "T+%3D+1%2FN", "T%3D1%2FN", "learning+rate"])
 def test_a_search_for_a_term_finds_the_glossary_first(page, served, query):
     page.goto(f"{served}/search.html?q={query}")
     expect(page.locator("#search-results li a").first).to_have_text("Glossary")
     page.locator(".context").nth(2).wait_for()
     assert not any(".pdf" in snippet for snippet in page.locator(".context").all_text_contents())
+
+
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [
+        ("Figure+6", "Five chains"),
+        ("fig+11", "With and without"),
+        ("Table+4", "Prediction time"),
+        ("install", "Install"),
+    ],
+)
+def test_a_search_finds_its_heading_first_with_prose_as_the_snippet(page, served, query, first):
+    page.goto(f"{served}/search.html?q={query}")
+    expect(page.locator("#search-results li a").first).to_contain_text(first)
+    page.locator(".context").first.wait_for()
+    assert not re.search(r"\\\w|@title", " ".join(page.locator(".context").all_text_contents()))
 
 
 def test_a_citation_leads_to_its_entry(page, built):
@@ -103,7 +119,9 @@ def test_a_term_leads_to_the_glossary_once_and_a_claim_to_its_evidence(page, ser
     page.locator("a[href$='#term-NLL']").click()
     expect(page.locator(":target")).to_contain_text("NLL")
     page.goto(f"{served}/notebooks/scorecard.html")
-    page.locator("a[href='#verdict-fmnist-8']").first.click()
+    page.get_by_role("link", name="8. The headline").click()
+    expect(page.locator(":target")).to_contain_text("8. ")
+    page.goto(f"{served}/notebooks/scorecard.html#verdict-fmnist-8")
     heading = page.locator("tr:has(:target) td.fails").evaluate(
         "(td) => getComputedStyle(td, '::before').content"
     )

@@ -17,8 +17,8 @@ from bdlsparse.viz.widget import joined
 SAMPLED = """([data, state, rounds]) => {
     const posterior = posteriorOf(data, state, []);
     for (let taken = 0; taken < rounds * state.chains; ) taken += posterior.advance();
-    const { mean, nll, bytes } = posterior.summary();
-    return { map: [...mean.slice(0, CELLS ** 2)], nll, bytes };
+    const { mean, nll, sureFarAway, bytes } = posterior.summary();
+    return { map: [...mean.slice(0, CELLS ** 2)], nll, sureFarAway, bytes };
 }"""
 
 
@@ -95,6 +95,7 @@ def test_each_preset_shows_what_it_says(sampled):
     several, one, too_sparse = (sampled(**preset["settings"]) for preset in playground.PRESETS)
     unsure = [sum(0.1 < p < 0.9 for p in each["map"]) / len(each["map"]) for each in (several, one)]
     assert unsure[1] < 0.1 < 0.2 < unsure[0]
+    assert one["sureFarAway"] > several["sureFarAway"] + 0.15
     assert max(several["nll"], one["nll"]) < 0.25 < 0.4 < too_sparse["nll"]
 
 
@@ -113,7 +114,7 @@ def test_no_corner_of_the_controls_diverges(sampled):
 
 def test_it_waits_under_reduced_motion_and_takes_a_point(shown, page):
     score = shown()
-    expect(score).to_have_text("Press Run to sample.")
+    expect(score).to_contain_text("Press Run to sample.")
     page.get_by_role("button", name="Run").click()
     expect(score).to_contain_text("30 networks")
     page.get_by_role("button", name="Pause").click()
@@ -126,6 +127,17 @@ def test_it_waits_under_reduced_motion_and_takes_a_point(shown, page):
     )
     page.get_by_role("button", name="Reset").click()
     expect(points).to_have_count(80)
+
+
+def test_one_network_finishes_and_the_sliders_lead_back_to_several_masks(shown, page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    score = shown()
+    page.get_by_role("button", name="One network").click()
+    expect(page.get_by_role("button", name="Finished")).to_be_disabled()
+    page.locator("[data-trait=sparsity] input").fill(str(playground.SPARSITIES.index(80)))
+    page.locator("[data-trait=chains] input").fill("5")
+    expect(page.get_by_role("button", name="Several masks")).to_have_attribute("aria-pressed", "true")
+    expect(score).to_be_in_viewport(ratio=1)
 
 
 def test_it_starts_by_itself_and_rests_out_of_sight(shown, page):

@@ -2,20 +2,24 @@
 
 import ast
 import base64
+import doctest
+import importlib
 import io
 import json
 import re
+import runpy
 import sys
 import tomllib
 from types import SimpleNamespace
 
 import jupytext
 import pytest
+import torch
 import yaml
-from bdlsparse.viz.pages import mend_buttons
 from PIL import Image
 from toys import ROOT
 
+import bdlsparse
 from bdlsparse.cli.address import repository_address, with_address, with_launch_buttons
 from bdlsparse.cli.book import FOLDING_TAGS
 
@@ -77,7 +81,7 @@ def test_a_chapter_imports_only_what_the_package_installs(path):
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in NOTEBOOKS if path.stem not in ("budget", "your_data")],
+    [path for path in NOTEBOOKS if path.stem != "your_data"],
     ids=lambda path: path.stem,
 )
 def test_a_chapter_imports_only_what_the_reference_lists(path, built):
@@ -92,7 +96,7 @@ def test_every_notebook_starts_with_the_same_install_cell():
     assert 'REPOSITORY = "file:///a\\"b"' in with_address(first, 'file:///a"b')
 
 
-@pytest.mark.parametrize("page", ["README.md", "book/manual/library.md"])
+@pytest.mark.parametrize("page", ["README.md", "book/manual/quickstart.md", "book/manual/library.md"])
 def test_the_examples_in_the_prose_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
@@ -111,6 +115,22 @@ def test_the_estimators_example_runs(tmp_path, monkeypatch):
     exec(example, names := {})
     assert 0.83 < names["y_new"].between(*names["intervals"].T).mean() < 0.97
     assert (tmp_path / "progression.c").exists()
+
+
+def test_the_docstrings_examples_run():
+    paths = [path for path in (ROOT / "bdlsparse").rglob("*.py") if ">>> " in path.read_text()]
+    names = [
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__") for path in paths
+    ]
+    assumed = {"bs": bdlsparse, "torch": torch}
+    found = [
+        test
+        for name in names
+        for test in doctest.DocTestFinder().find(importlib.import_module(name), extraglobs=assumed)
+    ]
+    outcomes = [doctest.DocTestRunner().run(test) for test in found if test.examples]
+    assert len(outcomes) >= 20
+    assert not any(outcome.failed for outcome in outcomes)
 
 
 @pytest.mark.parametrize(
@@ -141,5 +161,6 @@ def test_only_a_notebook_offers_colab_and_the_wheel(tmp_path, suffix, labels):
         {"label": "download-buttons", "buttons": [{"label": "source"}]},
     ]
     context = {"header_buttons": groups, "page_source_suffix": suffix, "pathto": lambda path, _: path}
+    mend_buttons = runpy.run_path(ROOT / "book" / "extension.py")["mend_buttons"]
     mend_buttons(SimpleNamespace(srcdir=tmp_path), "page", "", context, None)
     assert [button["label"] for group in groups for button in group["buttons"]] == labels

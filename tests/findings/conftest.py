@@ -26,15 +26,18 @@ def means():
 
 @pytest.fixture
 def live(monkeypatch):
-    """A chapter's variables, from running its cells until `name` is among them."""
+    """A chapter's variables, from running its cells until `name` is among them, or its live part ends."""
     monkeypatch.setattr(plt, "show", lambda: plt.close("all"))
 
     def until(chapter, name, **parameters):
         variables = {}
         for cell in jupytext.read(ROOT / "notebooks" / f"{chapter}.py").cells:
-            if cell.cell_type == "code" and name not in variables:
+            tags = cell.metadata.get("tags", [])
+            if name in variables or "recorded" in tags:
+                break
+            if cell.cell_type == "code":
                 exec(cell.source, variables)
-                if "parameters" in cell.metadata.get("tags", []):
+                if "parameters" in tags:
                     variables |= parameters
         plt.close("all")
         return variables

@@ -1,4 +1,4 @@
-"""The chapters on HMC, uncertainty, predictions, trade-offs, regression and the template."""
+"""The chapters on HMC, uncertainty and regression."""
 
 from itertools import product
 
@@ -12,7 +12,7 @@ PRUNED, TEN = ("IPR", 1, 95, "1"), ("RLM(F)", 10, 95, "1")
 
 
 def test_more_starts_beat_a_better_sampler():
-    recorded = on_record("posterior").set_index(["method", "chains", "inference"]).sort_index()
+    recorded = on_record("posterior").groupby(["method", "chains", "inference"]).mean(numeric_only=True)
     for method in ("IPR", "RLM(F)"):
         one, ten = (recorded.loc[method, size] for size in (1, 10))
         distance = one["total_variation"]
@@ -25,7 +25,7 @@ def test_more_starts_beat_a_better_sampler():
     assert ten["nll"]["cold SGHMC"] < ten["nll"]["MCLMC"]
 
 
-def test_the_pools_agree_where_single_chains_do_not():
+def test_the_two_sets_agree_where_single_chains_do_not():
     pools = on_record("reference")
     assert set(pools[["train_cases", "chains", "prior_precision"]].itertuples(index=False)) == {
         (6_000, 64, 60)
@@ -35,7 +35,7 @@ def test_the_pools_agree_where_single_chains_do_not():
     assert pools["between_pools"].max() < 0.02
 
 
-def test_disagreement_finds_foreign_images_but_not_errors(means):
+def test_disagreement_finds_digits_but_not_errors(means):
     recorded = on_record("uncertainty")
     errors, entropy, disagreement = means(recorded, "error_auroc", "foreign_auroc", "foreign_epistemic_auroc")
     assert errors.max() < errors[NETWORK] + 0.01
@@ -82,9 +82,12 @@ def test_all_are_overconfident_at_60_degrees():
     assert (recorded.query("corruption == 'rotation' and strength == 3")["ece"] > 0.3).all()
 
 
-def test_one_dense_network_wins_2_megabytes(fmnist, means, live):
-    assert means(fmnist.query("bytes < 2e6"), "nll")[0].idxmin() == NETWORK
-    assert live("trade_offs", "changes")["changes"] == ["ece"]
+def test_the_coats_bars_grow_at_the_first_step():
+    rows = on_record("predictions").query("corruption == 'rotation' and T == '1'")
+    widest = rows.apply(
+        lambda row: (torch.tensor(row["high"]) - torch.tensor(row["low"]))[40:50].max(), axis=1
+    )
+    assert widest[rows["strength"] == 0].max() < 0.15 < 0.5 < widest[rows["strength"] == 1].min()
 
 
 def test_the_band_shows_growing_noise_and_doubt_in_the_gap(live):

@@ -387,7 +387,7 @@ def test_what_cannot_be_exported_is_refused_and_the_old_file_stays(
 
 def test_a_column_that_float32_rounds_coarsely_is_named(tmp_path):
     _, data = table(tmp_path, offset=1.7e9)
-    with pytest.warns(bs.data.DataWarning, match="say .*coarsely"):
+    with pytest.warns(bs.DataWarning, match="say .*coarsely"):
         posterior_of(data, bs.MLP([5, 3], seed=0)).export(tmp_path / "p.c")
 
 

@@ -14,7 +14,7 @@ from toys import FIXTURES, ROOT, tiny_study
 import bdlsparse as bs
 from bdlsparse import viz
 from bdlsparse.samplers import SGHMCSettings, SGLDSettings
-from bdlsparse.study import MaskMethod, get_profile, offer, records
+from bdlsparse.study import MaskMethod, Study, experiments, get_profile, offer, on_record, records, summary
 from bdlsparse.study.execution import scheduling
 
 
@@ -38,25 +38,64 @@ def legends(monkeypatch):
 
 
 def test_the_manuals_page_runs_in_worker_processes(tmp_path, monkeypatch, legends):
+    """test_install.py runs its loop over papermill, for which a study stands in here."""
     small = replace(get_profile("smoke"), name="paper")
     monkeypatch.setattr("bdlsparse.study.study.get_profile", lambda *_: small)
     monkeypatch.setenv("BDLSPARSE_HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     page, names = (ROOT / "book/manual/own_idea.md").read_text(), {"__name__": "__main__"}
-    first, *others = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    mask, figure, _, *others = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "mine.py").write_text(mask)
     with monkeypatch.context() as patch:
         patch.setattr(scheduling, "WORTH_A_PROCESS_SECONDS", 0)
-        patch.setattr("bdlsparse.study.study.default_workers", lambda _: 2)
-        exec(first, names)
-    for block in others:
+        study = Study("fmnist", "paper", sparsities=0.83, workers=2)
+        offer("metrics", study.evaluate(experiments.many_chains(study, ["mine:SNIP"], [10])), "results")
+    for block in (figure, *others):
         exec(block, names)
     headline, variants = legends
     assert {"SNIP-SGHMC ×10", "IPR-SGHMC", "RLM(F)-SGHMC ×10"} <= {*headline}
     assert headline["SNIP-SGHMC ×10"][0] not in viz.COLOURS.values()
     assert len({str(look) for look in variants.values()}) == 3
-    assert names["results"]["sparsity"].tolist() == pytest.approx([0.832] * 2, abs=1e-3)
+    assert names["results"]["sparsity"].tolist() == pytest.approx([0.832], abs=1e-3)
     assert [names[table]["inference"][0] for table in ("annealed", "late")] == ["annealed", "late samples"]
     with pytest.raises(ValueError, match="no other scale compares"):
         viz.plot_headline(names["results"].assign(profile="quick"))
+
+
+def test_a_readers_method_in_one_mask_is_in_the_legend_of_distances(legends):
+    recorded = on_record("posterior").query("inference in ['SGD', 'HMC']")
+    own = recorded.query("method == 'RLM(F)'").head(1).assign(inference="mine")
+    viz.plot_distances(pd.concat([recorded, own], ignore_index=True))
+    assert set(*legends) == {"SGD", "HMC", "mine"}
+
+
+def test_rows_survive_a_csv_file(tmp_path, legends):
+    def saved_and_read(rows):
+        rows.to_csv(tmp_path / "rows.csv", index=False)
+        return pd.read_csv(tmp_path / "rows.csv")
+
+    rows = on_record("metrics", dataset="fmnist").query("method == 'IPR' and inference == 'OPT'")
+    pd.testing.assert_frame_equal(summary(saved_and_read(rows), "nll"), summary(rows, "nll"))
+    traces = on_record("traces", dataset="fmnist").query("level == 83 and method == 'IPR'")
+    assert viz.ChainExplorer(saved_and_read(traces)).data["rows"] == viz.ChainExplorer(traces).data["rows"]
+    viz.plot_traces(saved_and_read(traces))
+    assert set(*legends) == {"IPR-SGHMC"}
+
+
+def test_a_sparse_parameter_of_ones_own_stays_sparse_when_it_is_sampled(subset):
+    class Linear(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.matrix = torch.nn.Parameter(torch.zeros(784, 10))
+
+        def forward(self, x):
+            return x.flatten(1) @ self.matrix
+
+    model, keep = Linear(), torch.arange(7_840).view(784, 10) % 19 == 0
+    bs.train_sgd(model, subset.train, mask={"matrix": keep}, epochs=1, seed=0)
+    chain = bs.sample_sghmc(model, subset.train, burn_in=0, samples=1, seed=0)
+    assert chain.state_dict()["matrix"].ne(0).equal(keep)
 
 
 def test_a_users_copy_of_our_method_gives_the_same_kind_of_run_and_is_cached(tmp_path, epochs_run):
@@ -157,6 +196,9 @@ def test_every_sampler_and_setting_has_a_name_of_its_own(tmp_path):
         (lambda s: s.sghmc(s.sgd(), prior=3), "Unknown setting 'prior'"),
         (lambda s: s.sample(s.sgd(), SGLDSettings()), "a class of sampler"),
         (lambda s: s.sgd(MaskMethod("IPR", print), 1), "another name"),
+        (lambda s: s.sgd("nowhere:SNIP", 0.5), "Define SNIP in the module nowhere"),
+        (lambda s: s.sgd("math:pi", 0.5), "is no MaskMethod"),
+        (lambda s: s.sgd("IPR", 83), "pass the fraction 0.83"),
         (lambda s: s.sgd(MaskMethod(print, "name"), 1), "a name and a function"),
         (lambda s: s.chain(s.sgd(MaskMethod("none", lambda *_: None), 1)), "none gave no mask"),
         (lambda s: s.chain(s.sgd(MaskMethod("odd", lambda *_: {"w": torch.ones(1)}), 1)), "names 'w'"),

@@ -24,7 +24,7 @@ sys.path.insert(0, {str(ROOT / "tests")!r})
 from toys import tiny_study
 
 from bdlsparse.study.execution.pools import default_workers
-from bdlsparse.training.trajectory import Trajectory
+from bdlsparse.method.training.trajectory import Trajectory
 cache, workers, epochs = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 advance = Trajectory.advance
 Trajectory.advance = lambda run: (print("epoch", flush=True), advance(run))

@@ -1,5 +1,6 @@
 """The results that ship with the package, and the README's figures from them."""
 
+import runpy
 from itertools import product
 
 import pytest
@@ -7,7 +8,7 @@ from toys import ROOT
 
 import bdlsparse as bs
 from bdlsparse.data import uci
-from bdlsparse.scorecard.grid import CONTESTANTS, at_usual_step, recorded_grid
+from bdlsparse.method.data.published import DEBIAN_FMNIST
 from bdlsparse.study import get_profile, on_record
 from bdlsparse.study.lookup import at_temperature, find_rows
 from bdlsparse.study.records import IDENTITY, recorded_table
@@ -134,42 +135,21 @@ def test_every_row_says_where_it_came_from(name):
     assert not table["version"].str.contains("edited").any()
 
 
-@pytest.mark.skipif(
-    not bs.data.published.DEBIAN_FMNIST.exists(), reason="the full Fashion-MNIST is not installed"
-)
+@pytest.mark.skipif(not DEBIAN_FMNIST.exists(), reason="the full Fashion-MNIST is not installed")
 @pytest.mark.filterwarnings("error:A worker stopped")
 def test_todays_code_reproduces_a_recorded_row(tmp_path):
     wanted = "dataset == 'fmnist' and method == 'RGM' and rounds == 14 and chains == 1 and temperature == 1"
     assert recompute(on_record("metrics").query(wanted).iloc[0], None, tmp_path)["agrees"].all()
 
 
-def test_the_readme_quotes_the_records():
-    readme = " ".join((ROOT / "README.md").read_text().split())
-
-    def quoted(*groups):
-        return " | ".join(
-            f"{rows['nll'].mean():.3f} in {rows['bytes'].mean() / 1e6:.1f} MB" for rows in groups
-        )
-
-    cells = at_usual_step(recorded_grid("fmnist")).query("rounds == 8 and seed < 5")
-    for temperature in (1, "1/N"):
-        random, pruned = (
-            find_rows(cells, method=method, prior_precision=60, T=temperature) for method in CONTESTANTS
-        )
-        assert len(random) == len(pruned) == 5
-        assert quoted(random, pruned) in readme
-    tuned = on_record("frontier").query("train_cases == 54_000")
-    tuned = dict(list(tuned.groupby(["inference", "level", "method", "chains"])))
-    for level in (83, 95):
-        random, pruned, ten_pruned = (
-            tuned["SGHMC", level, *ensemble] for ensemble in [("RLM(F)", 10), ("IPR", 1), ("IPR", 10)]
-        )
-        assert quoted(random, pruned, ten_pruned) in readme
-        assert ten_pruned["train_epochs"].mean() > 2 * random["train_epochs"].mean()
-    sparsest = tuned["OPT", 98, "IPR", 10]
-    assert f"{quoted(sparsest)} after {sparsest['train_epochs'].mean():,.0f} epochs" in readme
-    assert sparsest["train_epochs"].mean() == 5 * tuned["OPT", 0, "Full", 10]["train_epochs"].mean()
-    assert (
-        quoted(recorded_table("race", variants=True).query("dataset == 'fmnist' and variant == 'dense'"))
-        in readme
+@pytest.mark.skipif(not DEBIAN_FMNIST.exists(), reason="the full Fashion-MNIST is not installed")
+def test_todays_code_reproduces_a_tuned_row(tmp_path):
+    wanted = (
+        "train_cases == 54_000 and method == 'ER' and level == 98 and chains == 1 and inference == 'SGHMC'"
     )
+    assert recompute(on_record("frontier").query(wanted).iloc[0], None, tmp_path)["agrees"].all()
+
+
+def test_the_readme_has_the_headline_table_of_the_records():
+    table = runpy.run_path(ROOT / "scripts" / "draw_headline.py")["table_in_markdown"]()
+    assert table in (ROOT / "README.md").read_text(encoding="utf-8"), "run `make notebooks`"

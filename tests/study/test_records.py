@@ -6,6 +6,7 @@ from toys import FIXTURES, tiny_study
 
 import bdlsparse as bs
 from bdlsparse.study import offer, records
+from bdlsparse.study.configuration import configuration_of
 
 
 def test_offers_are_added_to_what_is_there_and_replace_only_on_request(tmp_path, monkeypatch):
@@ -36,9 +37,17 @@ def test_format_1_still_opens_and_a_newer_one_is_refused(tmp_path):
     assert table["temperature"].isna().tolist() == [True, False]
     assert len(table["nll_jackknife"][0]) == 20
     path = shutil.copytree(FIXTURES / "records-1", tmp_path / "newer") / "metrics.csv"
-    path.write_text(path.read_text().replace(",1,fmnist", ",3,fmnist"))
-    with pytest.raises(bs.FileFormatError, match="metrics.csv has format version 3"):
+    path.write_text(path.read_text().replace(",1,fmnist", ",4,fmnist"))
+    with pytest.raises(bs.FileFormatError, match="metrics.csv has format version 4"):
         bs.recorded_results(path.parent)
+
+
+@pytest.mark.parametrize(("version", "table"), [(2, "metrics"), (3, "frontier")])
+def test_a_stored_row_says_how_it_was_trained(version, table):
+    row = records.recorded_table(table, FIXTURES / f"records-{version}", variants=True).iloc[0]
+    (members,) = configuration_of(row).members
+    assert (members.method, len(members.draws), members.sampler) == (row["method"], row["chains"], "SGHMC")
+    assert members.chain["prior_precision"] == row["prior_precision"]
 
 
 def test_numbers_that_a_spreadsheet_rewrote_are_refused(tmp_path):

@@ -22,7 +22,7 @@ TIMES = ["train_seconds", "wall_seconds", "predict_seconds"]
 
 def record(folder, cache, minutes="inf"):
     places = ["--records", folder / "records", "--networks", folder / "networks", "-p", "cache_dir", cache]
-    chosen = ["-p", "methods", "IPR,RLM(F)", "-p", "levels", "4", "-p", "workers", "1"]
+    chosen = ["-p", "methods", "IPR,RLM(F)", "-p", "sparsities", "0.83", "-p", "workers", "1"]
     return main(["record", "--minutes", minutes, *map(str, places), *chosen])
 
 
@@ -150,7 +150,7 @@ def test_the_headline_comes_first_and_nothing_twice(tmp_path):
         (["--minutes", "0"], "above 0"),
         (["--minutes", "1", "mixing"], "name no chapter"),
         (["--minutes", "1", "-p", "method", "IP"], "Did you mean 'methods'"),
-        (["--minutes", "1", "-p", "levels", "83"], "in rounds of pruning"),
+        (["--minutes", "1", "-p", "sparsities", "83"], "such as 0.83"),
     ],
 )
 def test_bad_arguments_exit_2(arguments, message, capsys):

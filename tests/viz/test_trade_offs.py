@@ -6,7 +6,9 @@ import pytest
 
 import bdlsparse as bs
 from bdlsparse import viz
+from bdlsparse.benchmarks.tuned import tune
 from bdlsparse.study import Study, get_profile
+from bdlsparse.study.verification import recompute
 
 OWN = pd.DataFrame(
     {"method": "mine", "sparsity": 0.9, "accuracy": [0.8, 0.9], "nll": 0.5, "ece": 0.1, "bytes": 2e6}
@@ -36,7 +38,7 @@ def test_a_table_that_cannot_be_drawn_is_refused(table, message):
 
 def test_the_form_adds_a_posterior_whose_shown_code_reproduces_it():
     explorer = viz.TradeOffExplorer(OWN)
-    form = viz.TrainingForm(Study("fmnist", "smoke"), explorer)
+    form = viz.TrainingForm(Study("fmnist", "smoke", seed=3), explorer)
     form.method.value, form.chains.value, form.temperature.value = "RGM", 2, "1/N"
     form.button.click()
     assert (explorer.dataset, explorer.temperature, explorer.chains) == (
@@ -48,6 +50,32 @@ def test_the_form_adds_a_posterior_whose_shown_code_reproduces_it():
     exec(row["code"], names)
     test = names["study"].data.test
     assert bs.nll(names["posterior"].predict(test.x), test.y) == pytest.approx(row["nll"])
+    assert form.progress.value == form.progress.max == 4
+
+    form.temperature.value = "1"
+    form.button.click()
+    assert explorer.temperature == "all temperatures"
+
+
+@pytest.mark.parametrize("method", ["Full", "Narrow", "RLM(F)", "ER", "SET", "IPR"])
+def test_the_code_of_a_tuned_row_trains_with_its_hyperparameters(method, monkeypatch):
+    tuned = tune(method, 0.83, "SGHMC", members=2, profile="smoke", trials=1)
+    ((study, ensemble),), row = tuned.ensembles.items(), tuned.rows.iloc[0]
+    monkeypatch.setattr(bs, "load_data", lambda _: study.data)
+    exec(viz.TradeOffExplorer(tuned.rows).data["rows"][0]["code"], names := {})
+    assert (names["sgd"]["lr"], names["sgd"]["weight_decay"]) == (row["sgd_lr"], row["weight_decay"])
+    assert ("rewire" in names["sgd"]) == (method == "SET")
+    pruning = names.get("pruning", {"rounds": 0, "epochs": 0})
+    epochs = pruning["rounds"] * pruning["epochs"] + names["sgd"]["epochs"] + len(names["member"].trace)
+    assert 2 * epochs == row["train_epochs"]
+    assert names["member"].trace["lr"].tolist() == ensemble.chains[0].trace["lr"].tolist()
+    assert names["posterior"].nbytes == pytest.approx(ensemble.nbytes, rel=0.01)
+
+
+def test_verify_trains_a_tuned_row_again(tmp_path):
+    row = tune("IPR", 0.83, "SGHMC", members=2, profile="smoke", seeds=[1], images=200).rows.iloc[0]
+    found = recompute(row, None, tmp_path)
+    assert found["recomputed"].tolist() == pytest.approx(found["recorded"].tolist())
 
 
 def test_every_recorded_row_has_code_and_that_of_a_pool_asks_for_its_runs():

@@ -61,7 +61,7 @@ class ExactEngine(Engine, Protocol):
     """What a task that `is_exact` gets."""
 
     def loss_and_gradient(self, values: np.ndarray) -> tuple[float, np.ndarray]:
-        """The mean loss of all cases at these active values, and its gradient. It spoils the state."""
+        """The mean loss of all examples at these active values, and its gradient. It spoils the state."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Task:
     support: Support  # the largest
     density: float
     device: torch.device
-    inputs: Sequence[Tensor] = ()  # only their dtype and the shape of a case matter
+    inputs: Sequence[Tensor] = ()  # only their dtype and the shape of an example matter
     batch_size: int | None = None
     augments: bool = False
     is_exact: bool = False  # gradients are of the model in evaluation mode
@@ -102,7 +102,9 @@ def choose_backend(requested: str, task: Task) -> Backend:
         # The kernels train on one core, where PyTorch's convolutions use all of its threads.
         fallback, limit = "fused", 2 * MAX_DENSITY / torch.get_num_threads()
     elif task.batch_size:
-        limit *= min(1, max(task.batch_size, 32) / 64)  # a batch below the tile of 64 cases leaves lanes idle
+        limit *= min(
+            1, max(task.batch_size, 32) / 64
+        )  # a batch below the tile of 64 examples leaves lanes idle
     if obstacle := _obstacle("sparse", task):
         return Backend(fallback, obstacle)
     is_tiny = task.support.size <= (TINY if task.batch_size else TINY_IN_PREDICTION)
@@ -165,7 +167,7 @@ def _kernels_obstacle(task: Task) -> str | None:
             misfits + [x for x in task.inputs if x.ndim > 2 and not flattens],
         )
     for x in misfits + [x for x in task.inputs if x.dtype != torch.float32]:
-        return f"the kernels need floating-point cases of {expected}, not {x.dtype} {tuple(x.shape)}"
+        return f"the kernels need floating-point examples of {expected}, not {x.dtype} {tuple(x.shape)}"
     return None
 
 

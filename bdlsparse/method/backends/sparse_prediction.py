@@ -85,7 +85,7 @@ class SparsePredictor:
         return self._predictions(outputs)
 
     def _predictions(self, outputs: np.ndarray) -> Tensor:
-        """From outputs shaped (samples, outputs, cases), to (samples, cases, outputs)."""
+        """From outputs shaped (samples, outputs, examples), to (samples, examples, outputs)."""
         if not all_finite(outputs):
             raise ValueError(OVERFLOW_MESSAGE)
         return likelihood_of(self.chains[0].target).predict(torch.from_numpy(outputs)).transpose(1, 2)

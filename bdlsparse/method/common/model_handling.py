@@ -90,7 +90,7 @@ def call_with(model: nn.Module, state: Mapping[str, Tensor], x: Tensor) -> Any:
 
 
 def probe_outputs(model: nn.Module, state: Mapping[str, Tensor], x: Tensor, *, one: bool = False) -> Tensor:
-    """What `model` makes of a few cases with the tensors of `state`: logits, or else `one` prediction."""
+    """What `model` makes of a few examples with the tensors of `state`: logits, or else `one` prediction."""
 
     def output(tensors: Mapping[str, Tensor]) -> Any:
         return call_with(model, tensors, x.clone())
@@ -105,13 +105,13 @@ def probe_outputs(model: nn.Module, state: Mapping[str, Tensor], x: Tensor, *, o
     if one:
         if given not in ((len(x), 1), (len(x), 2)):
             raise ValueError(
-                f"The task is regression, so the model must return a tensor shaped (cases, 1), but gave "
+                f"The task is regression, so the model must return a tensor shaped (examples, 1), but gave "
                 f"{given}. Give it one output, as in MLP([..., 1]), or two for noise that varies."
             )
         return logits
     if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != len(x):
         raise ValueError(
-            f"The model must return one tensor of logits, shaped (cases, classes), but gave {given}. "
+            f"The model must return one tensor of logits, shaped (examples, classes), but gave {given}. "
             "Wrap it in a module that picks them out."
         )
     if logits.shape[1] < 2:

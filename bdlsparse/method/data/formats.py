@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-Labelled = tuple[np.ndarray, np.ndarray]  # cases, and the name of each one's class
+Labelled = tuple[np.ndarray, np.ndarray]  # examples, and the name of each one's class
 
 FMNIST_CLASSES = (
     "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot",

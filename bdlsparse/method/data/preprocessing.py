@@ -21,7 +21,7 @@ class Preprocessing(Protocol):
 
     @property
     def shape(self) -> Sequence[int]:
-        """That of one case's inputs."""
+        """That of one example's inputs."""
 
     @property
     def moments(self) -> list[tuple[float, float]]:
@@ -45,7 +45,7 @@ def build_preprocessing(description: dict[str, Any]) -> Preprocessing:
 
 
 def warn_if_raw(preprocessing: Preprocessing, x: Tensor) -> None:
-    """Warn if the first cases are far likelier as raw values than as standardised ones."""
+    """Warn if the first examples are far likelier as raw values than as standardised ones."""
     if not len(x) or math.prod(x.shape[1:]) != math.prod(preprocessing.shape):
         return
     pairs = preprocessing.moments
@@ -59,8 +59,8 @@ def warn_if_raw(preprocessing: Preprocessing, x: Tensor) -> None:
     is_from_to_tensor = values.size > 500 and 0 <= values.min() < values.max() <= 1  # torchvision's ToTensor
     if is_raw or (is_from_to_tensor and isinstance(preprocessing, ArrayInputs)):
         warnings.warn(
-            "These inputs look raw, but the model takes them standardised, as in data.test.x. For raw cases, "
-            "use predict_raw, or predict_file.",
+            "These inputs look raw, but the model takes them standardised, as in data.test.x. For raw "
+            "inputs, use predict_raw, or predict_file.",
             DataWarning,
             stacklevel=4,
         )

@@ -16,16 +16,16 @@ CROP_PADDING = 4
 
 
 def check_labels(labels: Tensor, cases: int, classes: int | None = None) -> None:
-    """Refuse labels that are not one class index for each case."""
+    """Refuse labels that are not one class index for each example."""
     if labels.shape != (cases,):
-        raise ValueError(f"Expected one label for each of {cases} cases, got shape {tuple(labels.shape)}.")
+        raise ValueError(f"Expected one label for each of {cases} examples, got shape {tuple(labels.shape)}.")
     if labels.is_floating_point():
         raise ValueError(
             f"Labels must be whole class indices, not {labels.dtype}. Convert them with .long(). To predict "
             "a number, give the model one output, or load the data with task='regression'."
         )
     if cases == 0:
-        raise ValueError("There are no cases. Pass at least one.")
+        raise ValueError("There are no examples. Pass at least one.")
     lowest, highest = (int(bound) for bound in labels.long().aminmax())
     if lowest < 0 or (classes is not None and highest >= classes):
         allowed = "start at 0" if classes is None else f"lie in 0..{classes - 1} for {classes} classes"
@@ -34,7 +34,7 @@ def check_labels(labels: Tensor, cases: int, classes: int | None = None) -> None
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Split:
-    """Inputs `x` and class indices `y`, with the cases along the first axis.
+    """Inputs `x` and class indices `y`, with the examples along the first axis.
 
     `crop_fill` turns on the paper's augmentation of training batches: a random flip, and a random crop
     after padding by 4 pixels with this value for each channel. With a `target`, the task is regression, and
@@ -52,7 +52,7 @@ class Split:
             check_labels(y, len(x))
         if self.crop_fill is not None and (x.ndim != 4 or x.shape[1] != len(self.crop_fill)):
             raise ValueError(
-                f"crop_fill needs images shaped (cases, {len(self.crop_fill)}, height, width), "
+                f"crop_fill needs images shaped (examples, {len(self.crop_fill)}, height, width), "
                 f"got {tuple(x.shape)}."
             )
         object.__setattr__(self, "x", x)
@@ -62,10 +62,10 @@ class Split:
         return len(self.y)
 
     def __repr__(self) -> str:
-        return f"Split({len(self):,} cases of shape {tuple(self.x.shape[1:])})"
+        return f"Split({len(self):,} examples of shape {tuple(self.x.shape[1:])})"
 
     def batch(self, cases: Tensor) -> tuple[Tensor, Tensor]:
-        """The given cases as a training batch, augmented if this split asks for it."""
+        """The given examples as a training batch, augmented if this split asks for it."""
         x = self.x.index_select(0, cases)
         return (x if self.crop_fill is None else flip_and_crop(x, self.crop_fill)), self.y[cases]
 
@@ -73,7 +73,7 @@ class Split:
         """A random subset in which the classes are as even as the data allow."""
         check_count("cases", cases)
         if cases > len(self):
-            raise ValueError(f"Asked for {cases:,} cases, but there are only {len(self):,}.")
+            raise ValueError(f"Asked for {cases:,} examples, but there are only {len(self):,}.")
         with seeded(seed, "subset"):
             shuffled, rank_in_class = _shuffled_ranks(self._strata)
         return self.select(shuffled[rank_in_class.argsort(stable=True)[:cases]].sort().values)
@@ -84,7 +84,7 @@ class Split:
         return self.select(~held), replace(self.select(held), crop_fill=None)
 
     def select(self, cases: Tensor) -> "Split":
-        """The cases at these indices, or where this is true."""
+        """The examples at these indices, or where this is true."""
         return replace(self, x=self.x[cases], y=self.y[cases])
 
     @property
@@ -93,7 +93,7 @@ class Split:
 
 
 def _shuffled_ranks(labels: Tensor) -> tuple[Tensor, Tensor]:
-    """A random order of the cases and, along it, how many of the same class came before."""
+    """A random order of the examples and, along it, how many of the same class came before."""
     shuffled = torch.randperm(len(labels))
     labels = labels.cpu()[shuffled]
     rank_in_class = torch.empty_like(labels)
@@ -104,7 +104,7 @@ def _shuffled_ranks(labels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def stratified_choice(labels: Tensor, fraction: float, seed: int) -> Tensor:
-    """True for `fraction` of each class: at least one case, unless that would leave the class none."""
+    """True for `fraction` of each class: at least one example, unless that would leave the class none."""
     check_number("The fraction to hold out", fraction, positive=True, at_most=1)
     with seeded(seed, "hold out"):
         shuffled, rank_in_class = _shuffled_ranks(labels)
@@ -113,7 +113,7 @@ def stratified_choice(labels: Tensor, fraction: float, seed: int) -> Tensor:
     chosen = torch.empty(len(labels), dtype=torch.bool)
     chosen[shuffled] = rank_in_class < quotas[labels.cpu()[shuffled]]
     if not chosen.any():
-        raise ValueError("Every class has a single case, so none can be held out. Add cases.")
+        raise ValueError("Every class has a single example, so none can be held out. Add examples.")
     return chosen
 
 
@@ -135,7 +135,7 @@ class Data:
     def __repr__(self) -> str:
         labels = f"target {self.train.target.name!r}" if self.train.target else f"{len(self.classes)} classes"
         return (
-            f"Data({self.name}: {len(self.train):,} training and {len(self.test):,} test cases "
+            f"Data({self.name}: {len(self.train):,} training and {len(self.test):,} test examples "
             f"of shape {tuple(self.train.x.shape[1:])}, {labels})"
         )
 

@@ -139,7 +139,7 @@ def _skewness(y: Tensor) -> float:
 
 def as_numbers(y: Tensor, cases: int) -> Tensor:
     if y.shape not in ((cases,), (cases, 1)) or not cases:
-        raise ValueError(f"Expected one number for each of {cases} cases, got shape {tuple(y.shape)}.")
+        raise ValueError(f"Expected one number for each of {cases} examples, got shape {tuple(y.shape)}.")
     y = y.flatten() if y.is_floating_point() else y.flatten().double()
     check_finite(y)
     return y

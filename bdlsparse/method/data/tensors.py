@@ -18,7 +18,7 @@ def as_tensor(values: Any) -> Tensor:
 
 
 def check_finite(x: Tensor) -> None:
-    """Refuse inputs with NaN or infinity, naming the first such case."""
+    """Refuse inputs with NaN or infinity, naming the first such example."""
     # The sum needs no temporary and is finite whenever all is well; only then look closer.
     if x.is_floating_point() and not x.sum().isfinite():
         bad = (~x.reshape(len(x), -1).isfinite().all(dim=1)).nonzero()

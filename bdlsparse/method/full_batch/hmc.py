@@ -34,7 +34,7 @@ class HMCSettings(FullBatchSettings):
 
     name = "HMC"
     lr: float = 1e-3
-    batch_size: int = 512  # the cases that a gradient takes at a time
+    batch_size: int = 512  # the examples that a gradient takes at a time
     warmup: int = 100
     samples: int = 200
     max_steps: int = 1000

@@ -46,7 +46,7 @@ class MCLMCSettings(FullBatchSettings):
 
     name = "MCLMC"
     lr: float = 0.01
-    batch_size: int = 4096  # the cases that a gradient takes at a time
+    batch_size: int = 4096  # the examples that a gradient takes at a time
     warmup: int = 5_000
     samples: int = 50
     thin: int = 100
@@ -91,8 +91,11 @@ def sample_mclmc(
 ) -> Chain:
     """Sample by microcanonical Langevin Monte Carlo from the weights of `model`, which is not changed.
 
-    Each step is a pass over all the data, so it suits up to some ten thousand cases. It has no rate to tune.
-    As in `sample_hmc`, dropout is off, BatchNorm keeps its statistics, and nothing is augmented.
+    Each step is a pass over all the data, so it suits up to some ten thousand examples. It finds its own
+    step size. As in `sample_hmc`, dropout is off, BatchNorm keeps its statistics, and nothing is augmented.
+
+    It is simpler than BlackJAX's in three ways. It integrates by the leapfrog, and not by McLachlan's method.
+    It does not tune `length`. And its step size keeps adapting slowly after warm-up.
 
     Args:
         warmup: the steps in which the step size adapts quickly. Afterwards it only follows slowly.

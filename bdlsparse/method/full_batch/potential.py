@@ -1,4 +1,4 @@
-"""The posterior as a potential over the active parameters, for the samplers that take all cases at once."""
+"""The posterior as a potential over the active parameters, for the full-batch samplers."""
 
 import math
 from dataclasses import dataclass

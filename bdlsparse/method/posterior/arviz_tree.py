@@ -30,7 +30,7 @@ def as_tree(chains: Sequence[Chain], predictions: Tensor | None, classes: Sequen
             variables[name] = [*labels, f"{name} active"], values[..., place]
     if not variables:
         raise ValueError(
-            "Chains in different masks share no weights. Pass some cases, to compare predictions."
+            "Chains in different masks share no weights. Pass some examples, to compare predictions."
         )
     draws = xarray.Dataset(variables, coordinates)
     # ArviZ selects along every dimension by label.

@@ -38,8 +38,8 @@ class Diagnosis:
     Chains in different masks sample different posteriors, so only those in one mask are compared.
 
     Attributes:
-        rhat: the median over cases and masks of the rank-normalised split R-hat; NaN if it cannot be had.
-        ess: the median over cases of the bulk ESS, summed over the masks.
+        rhat: the median over examples and masks of the rank-normalised split R-hat; NaN if it cannot be had.
+        ess: the median over examples of the bulk ESS, summed over the masks.
         problems: each with what to try. Empty if none was found.
     """
 

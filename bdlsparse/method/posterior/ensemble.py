@@ -114,9 +114,9 @@ class Ensemble:
         return sum(tensor.nbytes for tensor in tensors)
 
     def predict(self, x: Tensor, *, backend: str = "auto") -> Tensor:
-        """The mean of the samples' class probabilities, shaped (cases, classes), on the device of `x`.
+        """The mean of the samples' class probabilities, shaped (examples, classes), on the device of `x`.
 
-        For regression it is the mean of their predictions, shaped (cases,).
+        For regression it is the mean of their predictions, shaped (examples,).
         `backend` is "sparse" for the compiled kernels, "torch" for plain PyTorch, or "auto" for the faster.
         Either uses `torch.get_num_threads()` cores.
         """
@@ -127,15 +127,15 @@ class Ensemble:
         return torch.cat([self.predictive(self.outputs(part, backend)).mean for part in parts])
 
     def predict_samples(self, x: Tensor, *, backend: str = "auto") -> Tensor:
-        """Each sample's class probabilities, shaped (samples, cases, classes), chain after chain.
+        """Each sample's class probabilities, shaped (samples, examples, classes), chain after chain.
 
-        For regression, each one's prediction, shaped (samples, cases).
+        For regression, each one's prediction, shaped (samples, examples).
         """
         outputs = self.outputs(self._as_inputs(x), backend)
         return self.predictive(outputs).means if self.target else outputs.contiguous()
 
     def uncertainty(self, x: Tensor, *, backend: str = "auto") -> Uncertainty | Predictive:
-        """The prediction, with each case's total, aleatoric and epistemic uncertainty.
+        """The prediction, with each example's total, aleatoric and epistemic uncertainty.
 
         That is an `Uncertainty` for classes, and for regression a `Predictive`, which also gives intervals.
 
@@ -152,7 +152,7 @@ class Ensemble:
         return decompose(self._path(x, backend)[1].each_sample(x), self.chains[0].exponent)
 
     def predict_raw(self, x: Any, *, level: float = 0.9) -> pd.DataFrame:
-        """A row of answers for each case of a DataFrame or an array, in the units of the original data.
+        """A row of answers for each example of a DataFrame or an array, in the units of the original data.
 
         A DataFrame's columns are matched by name, and its index is kept. The answers are the `label`, the
         uncertainties and each class's probability; for regression the `mean`, the `low` and `high` ends of an
@@ -170,9 +170,9 @@ class Ensemble:
         encoding: str | None = None,
         level: float = 0.9,
     ) -> pd.DataFrame:
-        """What `predict_raw` gives, for the raw cases at `path`.
+        """What `predict_raw` gives, for the raw examples at `path`.
 
-        The cases are of the kind that it was trained on: a table, or else an .npz, an .npy, an image or a
+        The examples are of the kind that it was trained on: a table, or else an .npz, an .npy, an image or a
         folder of images. `decimal` and `encoding` are those of `load_data`.
         """
         from ...tables.prediction import RawPredictor
@@ -180,19 +180,19 @@ class Ensemble:
         return RawPredictor(self).answers_for_file(Path(path).expanduser(), decimal, encoding, level)
 
     def diagnose(self, x: Tensor) -> Diagnosis:
-        """Whether the chains have mixed, judged by their predictions for up to 200 cases spread over `x`.
+        """Whether the chains have mixed, judged by their predictions for up to 200 examples spread over `x`.
 
         Print it for what is wrong and what to try.
         """
         x = self._as_inputs(x)
         if not len(x):
-            raise ValueError("There are no cases to judge by. Pass some, such as data.test.x.")
+            raise ValueError("There are no examples to judge by. Pass some, such as data.test.x.")
         return diagnose(self.chains, self.predict_samples(x[:: -(-len(x) // MOST_CASES)]).cpu())
 
     def to_arviz(self, x: Tensor | None = None) -> Any:
         """The samples for ArviZ's plots: an `InferenceData` or, from ArviZ 1.0 on, a `DataTree`.
 
-        Its `posterior` has each one's `prediction` for the cases `x` and, if the chains share one mask, the
+        Its `posterior` has each one's `prediction` for the inputs `x` and, if the chains share one mask, the
         active values of each parameter.
         """
         return as_tree(self.chains, None if x is None else self.predict_samples(x).cpu(), self.classes)
@@ -264,7 +264,7 @@ class Ensemble:
         return sharpened(self._path(x, backend)[1](x), self.chains[0].exponent)
 
     def outputs(self, x: Tensor, backend: str = "auto") -> Tensor:
-        """Each sample's probabilities or, for regression, outputs, shaped (samples, cases, outputs).
+        """Each sample's probabilities or, for regression, outputs, shaped (samples, examples, outputs).
 
         :meta private:
         """
@@ -289,7 +289,7 @@ class Ensemble:
         if not isinstance(x, Tensor) or x.requires_grad:
             x = as_tensor(x)
         if x.ndim == 0:
-            raise ValueError("Expected inputs with the cases along the first axis, not a single number.")
+            raise ValueError("Expected inputs with the examples along the first axis, not a single number.")
         if self.preprocessing:
             warn_if_raw(self.preprocessing, x)
         return x.to(self._dtype) if x.dtype != self._dtype and x.is_floating_point() else x

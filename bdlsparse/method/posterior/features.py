@@ -48,11 +48,11 @@ class Features:
         return {name: getattr(self, name) for name in self.TENSORS}
 
     def __call__(self, x: Tensor) -> Tensor:
-        """The features of cases, shaped (cases, features)."""
+        """The features of examples, shaped (examples, features)."""
         if x.ndim < 2 or math.prod(x.shape[1:]) != self.inputs:
             raise ValueError(
-                f"The model takes {self.inputs} values for each case, but the inputs are shaped "
-                f"{tuple(x.shape)}. Pass them as data.test.x has them, or raw cases to predict_raw."
+                f"The model takes {self.inputs} values for each example, but the inputs are shaped "
+                f"{tuple(x.shape)}. Pass them as data.test.x has them, or raw examples to predict_raw."
             )
         check_finite(x)  # the limits would hide an infinity
         sources, lows, highs, centres, gains = (each.to(x.device) for each in self.tensors().values())

@@ -1,4 +1,4 @@
-"""What an ensemble says of a number: for each case, a mixture of its samples' Gaussians."""
+"""What an ensemble says of a number: for each example, a mixture of its samples' Gaussians."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _VALUES_AT_ONCE = 2**16
 
 
 class Components(NamedTuple):
-    """Gaussians on the target's scale, shaped (components, cases). A case's weights add up to 1."""
+    """Gaussians on the target's scale, shaped (components, examples). An example's weights add up to 1."""
 
     weights: Tensor
     centres: Tensor
@@ -39,9 +39,9 @@ class Predictive:
     centre and log σ, and the deviations are a log-normal's with the mixture's variance of the logarithm.
 
     Attributes:
-        means: what each sample predicts, shaped (samples, cases); on the log scale, its geometric mean.
+        means: what each sample predicts, shaped (samples, examples); on the log scale, its geometric mean.
         noise: the deviation of the data around that, or of their logarithms. There is one for each sample
-            or, if the network predicts it, for each sample and case.
+            or, if the network predicts it, for each sample and example.
         target: its scale and bounds.
     """
 
@@ -52,7 +52,7 @@ class Predictive:
 
     @classmethod
     def of(cls, outputs: Tensor, noise: Tensor | None, target: Target) -> "Predictive":
-        """From each sample's outputs, shaped (samples, cases, outputs).
+        """From each sample's outputs, shaped (samples, examples, outputs).
 
         :meta private:
         """
@@ -74,7 +74,7 @@ class Predictive:
         return self.means.shape[1]
 
     def __repr__(self) -> str:
-        return f"Predictive({len(self):,} cases, {len(self.means)} samples)"
+        return f"Predictive({len(self):,} examples, {len(self.means)} samples)"
 
     @property
     def mean(self) -> Tensor:
@@ -107,7 +107,7 @@ class Predictive:
         return low, high
 
     def quantiles(self, shares: Sequence[float]) -> Tensor:
-        """The values below which these shares of the probability lie, shaped (cases, shares)."""
+        """The values below which these shares of the probability lie, shaped (examples, shares)."""
         if np.ndim(shares) != 1 or not len(shares) or not all(0 < share < 1 for share in shares):
             raise ValueError(
                 f"Expected a list of shares between 0 and 1, as in [0.05, 0.95], not {shares!r}."
@@ -118,7 +118,7 @@ class Predictive:
         return self._in_own_units(torch.stack(columns, dim=1)).clamp(*self.target.bounds)
 
     def log_density(self, y: Tensor) -> Tensor:
-        """How likely it finds each case's true value."""
+        """How likely it finds each example's true value."""
         y = self._checked(y)
         values = y if self.target.shift is None else (y + self.target.shift).log()
         weights, centres, noise = self._components
@@ -181,13 +181,13 @@ class Predictive:
         y = as_tensor(y).to(self.means)
         if y.shape not in ((len(self),), (len(self), 1)) or not len(y) or not y.isfinite().all():
             raise ValueError(
-                f"Expected one finite number for each of {len(self):,} cases, got shape {tuple(y.shape)}."
+                f"Expected one finite number for each of {len(self):,} examples, got shape {tuple(y.shape)}."
             )
         return y.flatten()
 
 
 class _Mixtures(NamedTuple):
-    """Each sample's Gaussians for the standardised target, shaped (samples, components, cases)."""
+    """Each sample's Gaussians for the standardised target, shaped (samples, components, examples)."""
 
     weights: Tensor
     centres: Tensor
@@ -213,7 +213,7 @@ def _quantile(components: Components, share: float) -> Tensor:
     found = (weights * own_quantiles).sum(dim=0)
     sharpness = math.sqrt(0.5) / noise
     heights = weights * sharpness / math.sqrt(math.pi)
-    places = torch.arange(len(found), device=found.device)  # of the cases that are still open
+    places = torch.arange(len(found), device=found.device)  # of the examples that are still open
     for _ in range(_MOST_STEPS):
         point = found[places]
         distances = (centres - point).mul_(sharpness)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 class Uncertainty(NamedTuple):
-    """An ensemble's prediction and, for each case, three entropies in nats.
+    """An ensemble's prediction and, for each example, three entropies in nats.
 
     - `probs`: the mean of the samples' probabilities, as `Ensemble.predict` gives it.
     - `total`: the entropy of that mean.

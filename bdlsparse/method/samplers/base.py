@@ -47,7 +47,7 @@ class Settings:
         raise NotImplementedError
 
     def update(self, lr: float, num_data: int) -> Update:
-        """One step at the rate `lr`, with `num_data` training cases."""
+        """One step at the learning rate `lr`, with `num_data` training examples."""
         raise NotImplementedError(f"{type(self).__name__} needs a method update(self, lr, num_data).")
 
     def updates(self, epoch: int, steps: int, num_data: int) -> list[Update]:

@@ -43,5 +43,5 @@ def prior_precision_for(
 
 
 def noise_prior_for(cases: int) -> float:
-    """A network can pass through a few cases exactly. It must not conclude that there is no noise."""
+    """A network can pass through a few examples exactly. It must not conclude that there is no noise."""
     return max(PAPERS["noise_prior"], 20 / cases)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-ONE_CYCLE_RISE = 0.25  # the share of the run over which the rate climbs
+ONE_CYCLE_RISE = 0.25  # the share of the run over which the learning rate climbs
 ONE_CYCLE_START = 0.04
 
 

@@ -10,7 +10,7 @@ from .update import Update
 
 @dataclass(frozen=True, kw_only=True)
 class SGHMCSettings(Sampler):
-    """With rate ℓ, friction η, N training cases, prior precision λ, temperature T and mask m, a step is::
+    """For learning rate ℓ, friction η, N examples, prior precision λ, temperature T and mask m, a step is::
 
         r ← (1 − η) r − ℓ (∇ mean loss + λ θ / N) + ε √(2 η ℓ T / N),    ε ~ N(0, I)
         θ ← m ⊙ (θ + r)

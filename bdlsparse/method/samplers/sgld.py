@@ -13,7 +13,7 @@ class SGLDSettings(Sampler):
 
         θ ← m ⊙ (θ − ℓ (∇ mean loss + λ θ / N) + ε √(2 ℓ T / N)),    ε ~ N(0, I)
 
-    As ℓ falls, it has the same stationary distribution. To move as far as SGHMC, it needs the rate ℓ / η.
+    As ℓ falls, it has the same stationary distribution. To move as far as SGHMC, it needs ℓ / η for ℓ.
     """
 
     name = "SGLD"

@@ -21,13 +21,13 @@ class Update(NamedTuple):
     move: float
 
     def for_noise(self, deviation: float) -> "Update":
-        """The step for the loss divided by deviation², at a rate multiplied by it: as stable as this one."""
+        """The step for the loss divided by deviation², with the learning rate times it. It is as stable."""
         if deviation == 1:
             return self
         return Update(self.carry, self.push, self.decay * deviation**2, self.noise * deviation, self.move)
 
     def slowed(self, deviation: float) -> "Update":
-        """The step for the same loss, at a rate multiplied by deviation²."""
+        """The step for the same loss, at a learning rate multiplied by deviation²."""
         return self._replace(push=self.push * deviation**2, noise=self.noise * deviation)
 
     def apply(

@@ -53,9 +53,10 @@ def train_sgd(
         mask: the weights to keep. The others become exactly zero, unless they are frozen.
         epochs: by default 60, or as many as give 1,200 steps.
         lr: by default 0.01. If that diverges, the run starts again at a third of it, down to 0.0001.
-        schedule: "step" lowers the rate at `milestones`. "one-cycle", for few epochs, changes it with every
-            batch: in straight lines from `lr` / 25 up to `lr` after a quarter of the run, and down to zero.
-        milestones: the epochs after which the rate falls tenfold; by default the thirds of the run.
+        schedule: "step" lowers the learning rate at `milestones`. "one-cycle", for few epochs, changes it
+            with every batch: in straight lines from `lr` / 25 up to `lr` after a quarter of the run, and down
+            to zero.
+        milestones: the epochs after which the learning rate falls tenfold; by default the thirds of the run.
         rewire: `rewire(mask, weights, gradients, epoch, epochs)` may return a new mask between epochs, as a
             `Regrowth` does. `gradients()` are dense, from one batch.
         seed: fixes the batches, augmentation and dropout, and leaves the global random state alone.
@@ -133,15 +134,15 @@ def sample_sghmc(
         burn_in: by default 50 epochs, or a multiple of that with 1,500 steps or more.
         prior_precision: by default it follows how many active weights feed a unit, and is at most 60.
             A classifier with BatchNorm gets 1.
-        schedule: "constant"; "cosine", for a rate that falls to zero over the run; or "cyclical" (Zhang et
-            al., 2020), where it does so, batch by batch, in each of `cycles`. The cycles share `burn_in` and
-            `samples` evenly, and their burn-in has no noise.
+        schedule: "constant"; "cosine", for a learning rate that falls to zero over the run; or "cyclical"
+            (Zhang et al., 2020), where it does so, batch by batch, in each of `cycles`. The cycles share
+            `burn_in` and `samples` evenly, and their burn-in has no noise.
         thin: the epochs from one sample to the next, so that a run has `burn_in + samples × thin`. By
             default they have 30 steps or more, but are at most a fiftieth of `burn_in`.
-        batch_norm: "fitted" computes each sample's statistics for its own weights, on 1,536 training cases.
+        batch_norm: "fitted" computes each sample's statistics for its own weights, on 1,536 examples.
             "running" keeps the chain's running average, which lags behind them.
-        noise_prior: for regression, the prior on the noise is worth two cases with this squared error, in
-            units of the target's variance. By default it is 20 / cases.
+        noise_prior: for regression, the prior on the noise is worth two examples with this squared error, in
+            units of the target's variance. By default it is 20 / examples.
         monitor: data on which to trace the iNLL after each epoch. It does not affect the chain.
 
     The other arguments are those of `SGHMC` and `train_sgd`.
@@ -196,13 +197,13 @@ def sample(
 
 
 def _run(start: Callable[[Settings], Trajectory], settings: Settings, progress: bool) -> Chain:
-    """A rate that was left open is the first of `RATES` at which the run does not diverge."""
+    """A learning rate that was left open is the first of `RATES` at which the run does not diverge."""
     rates = RATES if settings.lr is OPEN else [settings.lr]
     return at_first_stable(rates, lambda lr: _reporting(start(settings.filled(lr=lr)), progress))
 
 
 def at_first_stable(rates: Sequence[float], run: Callable[[float], Chain]) -> Chain:
-    """Only a divergence at the last rate is raised."""
+    """Only a divergence at the last learning rate is raised."""
     for lr in rates[:-1]:
         with suppress(DivergenceError):
             return run(lr)

@@ -28,7 +28,7 @@ Cases = Split | tuple[Tensor, Tensor] | Dataset | DataLoader
 
 
 def as_split(data: Cases, model: nn.Module) -> Split:
-    """The usable cases. Labels with fractions, for a model with one output, are numbers to predict."""
+    """The usable examples. Labels with fractions, for a model with one output, are numbers to predict."""
     split = _every_case(data, model)
     is_usable = usable_cases(split)
     return split if is_usable.all() else split.select(is_usable)
@@ -79,7 +79,7 @@ def _every_case(data: Cases, model: nn.Module) -> Split:
 
 
 def prepared(data: Split, model: nn.Module) -> tuple[Split, int]:
-    """The cases on the model's device, in its type, with a target standardised; and the model's outputs."""
+    """The data on the model's device, in its type, with a target standardised; and the model's outputs."""
     like = first_parameter(model)
     likelihood = likelihood_of(data)
     x = data.x.to(like.dtype) if data.x.is_floating_point() else data.x
@@ -111,22 +111,26 @@ def _gathered(source: Dataset | DataLoader) -> tuple[Tensor, Tensor]:
     with seeded(0, "one pass"):
         for batch in loader:
             if not (isinstance(batch, tuple | list) and [isinstance(b, Tensor) for b in batch] == [True] * 2):
-                raise TypeError("Each case of a Dataset must be a pair: a tensor of inputs, and a number.")
+                raise TypeError("Each example of a Dataset must be a pair: a tensor of inputs, and a number.")
             batches.append(batch)
             values += batch[0].numel()
-            check_size(type(dataset).__name__, values, "Pass fewer cases, or use bs.SGHMC in your own loop.")
+            check_size(
+                type(dataset).__name__, values, "Pass fewer examples, or use bs.SGHMC in your own loop."
+            )
         if not batches:
-            raise ValueError("There are no cases. Pass at least one.")
+            raise ValueError("There are no examples. Pass at least one.")
         if not isinstance(dataset, IterableDataset) and _is_random(dataset):
             warnings.warn(
-                "The Dataset is read once, so each case keeps one draw of its random transform. For fresh "
+                "The Dataset is read once, so each example keeps one draw of its random transform. For fresh "
                 "ones in every epoch, use bs.SGHMC in your own loop.",
                 DataWarning,
                 stacklevel=5,
             )
     x, y = (torch.cat(part) for part in zip(*batches, strict=True))
     if not isinstance(dataset, IterableDataset) and len(x) < len(loader.sampler):  # type: ignore[arg-type]
-        raise ValueError("The DataLoader is read once, and would lose its last cases. Set drop_last=False.")
+        raise ValueError(
+            "The DataLoader is read once, and would lose its last examples. Set drop_last=False."
+        )
     return x, y
 
 

@@ -46,7 +46,7 @@ class DivergenceError(RuntimeError):
 def batch_sizes(cases: int, size: int, model: nn.Module) -> list[int]:
     sizes = [len(batch) for batch in torch.arange(cases).split(int(size))]
     if sizes[-1] == 1 and any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in model.modules()):
-        sizes[-2:] = [sum(sizes[-2:])]  # one case has no batch statistics
+        sizes[-2:] = [sum(sizes[-2:])]  # one example has no batch statistics
     return sizes
 
 
@@ -163,7 +163,7 @@ class Trajectory:
                 self._note([settings.rate(epoch), loss, self._inll(), kinetic, seconds], values)
 
     def _statistics_of(self, values: Tensor) -> dict[str, Tensor]:
-        """BatchNorm's, on the same cases for every sample; none where a sample keeps the running ones."""
+        """BatchNorm's, on the same examples for every sample; none where a sample keeps the running ones."""
         if not self.fits_statistics:
             return {}
         with seeded(self.seed, "statistics", device=self.device):

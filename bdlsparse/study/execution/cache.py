@@ -129,7 +129,7 @@ class Cache:
     def read_data(self, key: str) -> Data:
         def read(path: Path) -> Data:
             with tensor_files.open_tensors(path, "data") as (file, header):
-                # NumPy's copy gets huge pages, which makes gathering random cases faster.
+                # NumPy's copy gets huge pages, which makes gathering random examples faster.
                 x, y, x_test, y_test = (
                     torch.from_numpy(file.get_tensor(name).copy())
                     for name in ("x_train", "y_train", "x_test", "y_test")

@@ -126,7 +126,7 @@ def _prediction_cost(runs: Iterable[Run]) -> float:
 
 
 def _longest_line_first(costs: Mapping[Any, float]) -> dict[Job, float]:
-    """Order jobs by the work that waits on them, so that no series of pruning rounds runs alone at the end."""
+    """Order jobs by the work that waits on them, so that no rounds of pruning run alone at the end."""
     behind: dict[str, float] = {}
     urgency = dict(costs)
     for job in reversed(list(costs)):

@@ -1,4 +1,4 @@
-"""The part of a C file that leads from a raw case to the inputs of the network."""
+"""The part of a C file that leads from a raw example to the inputs of the network."""
 
 from pathlib import Path
 from string import Template
@@ -39,7 +39,7 @@ def standardising_code(raw: RawInputs | None, prefix: str) -> InputCode:
     if isinstance(raw, RawArray):
         channel = f"i / {raw_size(raw) // raw.shape[0]}"
         value = f"(x[i] - {prefix}_means[{channel}]) / {prefix}_deviations[{channel}]"
-        meaning = f"one raw case of shape {raw.shape}, with the last axis running fastest."
+        meaning = f"one raw example of shape {raw.shape}, with the last axis running fastest."
         return InputCode(meaning, filled("array.c", **names, value=value), moments)
     return InputCode(_OF_A_TABLE.format(**names), _table_functions(raw, names), moments | _table_arrays(raw))
 

@@ -1,4 +1,4 @@
-"""The part of an ONNX graph that leads from raw cases to the inputs of the network."""
+"""The part of an ONNX graph that leads from raw examples to the inputs of the network."""
 
 import numpy as np
 from numpy import float32

@@ -44,7 +44,7 @@ def as_onnx(
     expected: Tensor,
     level: float,
 ) -> bytes:
-    """`x` holds three cases, and `expected` what the first sample of each chain gives for them."""
+    """`x` holds three examples, and `expected` what the first sample of each chain gives for them."""
     tensors = [*(chain.values for chain in chains), *chains[0].frozen.values()]
     if sum(4 * tensor.numel() for tensor in tensors) > LARGEST_BYTES:
         raise ValueError("An ONNX file holds 2 GB at most. Export fewer samples, such as chain[::5].")
@@ -95,7 +95,7 @@ def as_onnx(
 
 
 def _export_network(chain: Chain, x: Tensor) -> onnx.ModelProto:
-    """A graph from the cases, the dense parameters and the buffers to the logits."""
+    """A graph from the examples, the dense parameters and the buffers to the logits."""
     model = clone(chain.architecture, weights=False).eval().float()
     aliases = dict(model.state_dict(keep_vars=True))
     stored = chain.support.scatter(chain.values[0]) | dict(sorted(chain.frozen.items()))
@@ -180,5 +180,5 @@ def _check(model: onnx.ModelProto, x: Tensor, expected: Tensor) -> None:
     if not np.allclose(first.reshape(expected.shape), expected.numpy(), rtol=0, atol=TOLERANCE):
         raise ValueError(
             "What PyTorch exported does not predict as the model does. Its forward pass must be in float32, "
-            "draw no random numbers, and treat each case alike however many there are."
+            "draw no random numbers, and treat each example alike however many there are."
         )

@@ -78,7 +78,7 @@ def summarise_number(
 
 
 def _gaussians(graph: Graph, outputs: str, target: Target, noise: Tensor | None) -> tuple[str, str, str]:
-    """Their weights, centres and deviations, which broadcast to (samples, cases, components)."""
+    """Their weights, centres and deviations, which broadcast to (samples, examples, components)."""
     components = 1 if target.noise_floor is None else COMPONENTS
 
     def part(index: int) -> str:

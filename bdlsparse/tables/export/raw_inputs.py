@@ -18,7 +18,7 @@ _COARSE = 1e4  # at this many deviations from zero, float32's steps are a thousa
 
 
 class RawArray(NamedTuple):
-    """An input is `(raw - mean) / deviation`, with one of each for every index of a case's first axis."""
+    """An input is `(raw - mean) / deviation`, with one of each for every index of an example's first axis."""
 
     shape: tuple[int, ...]
     means: np.ndarray

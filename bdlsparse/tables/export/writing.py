@@ -67,7 +67,7 @@ def _three_cases(ensemble: "Ensemble", example: Tensor | None) -> Tensor:
     if example is not None:
         x = as_tensor(example).cpu()
         if x.ndim == 0 or not len(x):
-            raise ValueError("example needs at least one case, along its first axis. Pass data.test.x.")
+            raise ValueError("example needs at least one input, along its first axis. Pass data.test.x.")
         x = x[torch.arange(3) % len(x)]
         return x.to(dtype) if x.is_floating_point() else x
     if ensemble.preprocessing:

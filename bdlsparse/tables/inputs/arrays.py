@@ -19,7 +19,7 @@ _BYTE, _DEEP = 255, 1000  # pixels above the second have more than 8 bits
 
 
 class ArrayReader:
-    """It checks that new cases are like those of training, and standardises them as `inputs` does."""
+    """It checks that new examples are like those of training, and standardises them as `inputs` does."""
 
     def __init__(self, inputs: ArrayInputs) -> None:
         self.inputs, self.shape = inputs, inputs.shape
@@ -27,7 +27,7 @@ class ArrayReader:
     def read(
         self, path: Path, decimal: str | None, encoding: str | None, rows: int
     ) -> tuple[pd.Index, Iterator[Piece]]:
-        """The names of new cases, and their inputs in pieces: from an .npz or .npy, an image, or a folder."""
+        """The names of new examples, and their inputs in pieces. The path is an array, image or folder."""
         takes_files = len(self.shape) == 3 and self.shape[0] in (1, 3)
         if path.suffix.lower() in (".npz", ".npy"):
             x = self._read_array(path)
@@ -80,7 +80,7 @@ class ArrayReader:
         arrays, others = archives.read_arrays(path, ("x", "x_test", "arr_0"))
         if not arrays:
             raise ValueError(
-                f"{path} has no array named x or x_test, only {some(others)}. Save the cases as x."
+                f"{path} has no array named x or x_test, only {some(others)}. Save the examples as x."
             )
         return self._as_cases(path, *next(iter(arrays.items())))
 
@@ -88,7 +88,7 @@ class ArrayReader:
         cases = archives.as_cases(path, key, x, "first" if x.shape[1:] == tuple(self.shape) else "last")
         if cases.shape[1:] != tuple(self.shape):
             raise ValueError(
-                f"{path}: {key} has shape {x.shape}, but the model was trained on cases of shape "
-                f"{tuple(self.shape)}. Put the cases along the first axis, and shape them alike."
+                f"{path}: {key} has shape {x.shape}, but the model was trained on examples of shape "
+                f"{tuple(self.shape)}. Put the examples along the first axis, and shape them alike."
             )
         return cases

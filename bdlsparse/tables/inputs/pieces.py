@@ -1,4 +1,4 @@
-"""New cases as a network's inputs, and what stands in for the values that they lack."""
+"""New examples as a network's inputs, and what stands in for the values that they lack."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,9 +11,9 @@ _SOME_ROWS = np.random.default_rng(0).random(4_096)  # as shares of a column's l
 
 
 class Piece(NamedTuple):
-    """Some cases. Where one has a value that training never saw, `x` has a neutral one.
+    """Some examples. Where one has a value that training never saw, `x` has a neutral one.
 
-    `with_stand_in(number)` gives the cases at `unknown_rows` with that stand-in instead.
+    `with_stand_in(number)` gives the examples at `unknown_rows` with that stand-in instead.
     """
 
     x: Tensor
@@ -25,7 +25,7 @@ def stand_ins_for(values: np.ndarray, seed: int) -> np.ndarray:
     """Evenly spaced quantiles of a column's training values, which may hold NaN.
 
     They come in the order that the column has in some fixed rows. So if several columns are missing in a
-    case, their stand-ins rise and fall together as the columns do.
+    example, their stand-ins rise and fall together as the columns do.
     """
     rows = (_SOME_ROWS * len(values)).astype(int)
     known = values[rows] if len(values) > len(rows) else values

@@ -98,8 +98,8 @@ class TableInputs:
         cells = np.asarray(raw, dtype=object if isinstance(raw, list | tuple) else None)
         if cells.ndim != 2:
             raise ValueError(
-                f"Expected a DataFrame, or an array shaped (cases, columns), not the shape {cells.shape}. "
-                "For one case, pass a table of one row, such as frame.iloc[[0]]."
+                f"Expected a DataFrame, or an array shaped (examples, columns), not the shape {cells.shape}. "
+                "For one example, pass a table of one row, such as frame.iloc[[0]]."
             )
         table = self._by_place(read_table(pd.DataFrame(cells)))
         return table.rows.rename("row"), self._new(table, rows)

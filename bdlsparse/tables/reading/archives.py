@@ -34,7 +34,7 @@ def read_arrays(path: Path, wanted: Sequence[str]) -> tuple[dict[str, np.ndarray
                 values = sum(_declared_values(archive.open(members[k]), k) for k in wanted if k in members)
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
         raise _damaged(path, error) from error
-    check_size(path, values, "Save fewer or smaller cases.")
+    check_size(path, values, "Save fewer or smaller examples.")
     try:
         stored = np.load(path, allow_pickle=False)
         if isinstance(stored, np.ndarray):
@@ -89,7 +89,7 @@ def labelled_arrays(
     if parts[0][0].shape[1:] != parts[-1][0].shape[1:]:
         shapes = " and ".join(str(x.shape[1:]) for x, _ in parts)
         raise ValueError(
-            f"{path}: the cases of x_train and x_test have the shapes {shapes}. Make them alike."
+            f"{path}: the examples of x_train and x_test have the shapes {shapes}. Make them alike."
         )
     return parts[0], parts[1] if len(parts) > 1 else None, names
 
@@ -98,14 +98,14 @@ def as_cases(path: Path, key: str, x: np.ndarray, channels: str | None) -> np.nd
     """Rows of features, or images with their channels first."""
     if x.dtype.kind not in "biuf" or not 2 <= x.ndim <= 4 or x.size == 0:
         raise ValueError(
-            f"{path}: {key} is {x.dtype} of shape {x.shape}. It must be numbers, shaped (cases, features) or "
-            "as images."
+            f"{path}: {key} is {x.dtype} of shape {x.shape}. It must be numbers, shaped (examples, features) "
+            "or as images."
         )
     if x.dtype.kind == "f":
         sound = (np.abs(x.reshape(len(x), -1)).max(axis=1).astype(float)) <= np.finfo(np.float32).max
         if not sound.all():
             raise ValueError(
-                f"{path}: {key}[{sound.argmin()}] holds NaN or infinity. Fill in or remove the case."
+                f"{path}: {key}[{sound.argmin()}] holds NaN or infinity. Fill in or remove the example."
             )
     if x.ndim < 4:
         return x if x.ndim == 2 else x[:, None]
@@ -131,10 +131,12 @@ def _numbers(path: Path, key: str, y: np.ndarray, cases: int) -> np.ndarray:
     if y.dtype.kind not in "biuf" or y.shape not in ((cases,), (cases, 1)):
         raise ValueError(
             f"{path}: {key} is {y.dtype} of shape {y.shape}, but regression needs one number for each of "
-            f"{cases} cases."
+            f"{cases} examples."
         )
     if not (sound := np.isfinite(y.ravel())).all():
-        raise ValueError(f"{path}: {key}[{sound.argmin()}] is NaN or infinity. Fill in or remove the case.")
+        raise ValueError(
+            f"{path}: {key}[{sound.argmin()}] is NaN or infinity. Fill in or remove the example."
+        )
     values = y.ravel().astype(float)
     report_far(path, key, values, pd.RangeIndex(cases), usual_range(values))
     return values
@@ -146,7 +148,7 @@ def _labels(path: Path, key: str, y: np.ndarray, cases: int, names: list[str] | 
         y = y.argmax(axis=1)  # one-hot
     if y.shape not in ((cases,), (cases, 1)):
         raise ValueError(
-            f"{path}: {key} has shape {y.shape}, but must hold one label for each of {cases} cases."
+            f"{path}: {key} has shape {y.shape}, but must hold one label for each of {cases} examples."
         )
     y = y.ravel()
     if not numbers:

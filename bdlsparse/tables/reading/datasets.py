@@ -26,7 +26,7 @@ from .stray_rows import check_rows, without_totals
 from .table_sources import read_table
 from .tables import Table
 
-# As the test fraction, it lets every case train. The test part is then the training part, so never score it.
+# As the test fraction, it lets all the data train. The test part is then the training part: never score it.
 NO_TEST_PART: Any = object()
 
 
@@ -127,11 +127,11 @@ def _indices(labels: np.ndarray, classes: tuple[str, ...]) -> Tensor:
 
 
 def _held_out(path: Path, strata: Tensor | int, fraction: float, seed: int) -> Tensor:
-    """`strata` are the cases' classes or, for regression, their number."""
+    """`strata` are the examples' classes or, for regression, their number."""
     if isinstance(strata, int):
         if strata < 3:
             raise ValueError(
-                f"{path} has {strata} cases, too few to train on some and test on others. Add more."
+                f"{path} has {strata} examples, too few to train on some and test on others. Add more."
             )
         strata = torch.zeros(strata, dtype=torch.long)
     if fraction is NO_TEST_PART:
@@ -161,10 +161,10 @@ def _parts(
     if unseen := sorted({*test[1]} - {*classes}):
         raise ValueError(
             f"{path}: the class {some(unseen)} is only in the test part, so it cannot be learnt. Add "
-            "training cases of it, or remove it."
+            "training examples of it, or remove it."
         )
     if untested := sorted({*classes} - {*test[1]}):
-        notify(path, f"the test part has no case of the class {some(untested)}.")
+        notify(path, f"the test part has no example of the class {some(untested)}.")
     return train, test
 
 

@@ -124,7 +124,7 @@ def _table(file: _File, decimal: str | None, known: tuple[str, ...], header: boo
         texts |= file.texts(names.name, usecols=odd).items()
     columns = dict(sorted((columns | {place: Readings(cells) for place, cells in texts.items()}).items()))
     is_case = ~reduce(np.logical_and, (column.missing for column in columns.values()))
-    if doubtful := set(body.index[~is_case] - 1):  # a row of NA is a case, and an empty row is none
+    if doubtful := set(body.index[~is_case] - 1):  # a row of NA is an example, and an empty row is none
         spelt = _as_text(file.texts(skiprows=lambda row: row not in doubtful))
         is_case[~is_case] = (spelt != "").any(axis=1)
         columns = {place: column.select(is_case) for place, column in columns.items()}
@@ -174,7 +174,7 @@ def _rows(stream: io.BytesIO, separator: str) -> Iterator[list[str]]:
 def _separator(path: Path, content: bytes) -> str:
     """The one that splits the most rows into equally many cells."""
     if not content or content.isspace():
-        raise ValueError(f"{path} is empty. It needs a row of column names, and a row for each case.")
+        raise ValueError(f"{path} is empty. It needs a row of column names, and a row for each example.")
     if _R_HEADER.match(content):
         return " "
 

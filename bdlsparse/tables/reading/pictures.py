@@ -118,7 +118,7 @@ def decode(
     *,
     resizing: Literal["asked", "report", "refuse"] = "report",
 ) -> np.ndarray:
-    """Pixels from 0 to 255, shaped (cases, *shape): upright, on white where transparent, and resized.
+    """Pixels from 0 to 255, shaped (examples, *shape): upright, on white where transparent, and resized.
 
     They are bytes, unless an image has 16 bits: a sensor may use only the lowest of those.
     """

@@ -1,4 +1,4 @@
-"""Rows of a table that are no cases: totals, a second header, and a footnote."""
+"""Rows of a table that are no examples: totals, a second header, and a footnote."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -39,7 +39,7 @@ def without_totals(table: Table) -> Table:
 
 
 def _sums_among(table: Table, suspects: np.ndarray) -> np.ndarray:
-    """Those that equal the sum of the group above, of the group below, or of all cases."""
+    """Those that equal the sum of the group above, of the group below, or of all examples."""
     sums_some, sums_several = np.zeros((2, len(suspects)), bool)
     for name, column in table.readings.items():
         if column.mostly_numeric:
@@ -74,7 +74,7 @@ def check_rows(table: Table, label: str) -> None:
     for row in rows[-_LAST_ROWS:]:
         named = [name for name, column in texts.items() if _SUMMARY.fullmatch(column.cells.iloc[row])]
         if any(_is_alone(table, name, row) for name in named) or _sums_the_rest(table, label, row):
-            problem = "is in a row of totals. Delete the row or, if it is a case, move it up."
+            problem = "is in a row of totals. Delete the row or, if it holds data, move it up."
             raise table.error(next(iter(named), label), rows == row, problem)
     if not any(column.missing[0] for column in table.readings.values()):
         check_edge_row(table, 0, list(table.readings), known=lambda name: not _is_alone(table, name, 0))
@@ -87,10 +87,10 @@ def check_edge_row(table: Table, row: int, names: Sequence[str], known: Callable
     if len(table.rows) == 1 or any(columns[name].numeric[row] or known(name) for name in filled):
         return
     if row == 0:
-        problem = "is in a row like a second header. Delete the row or, if it is a case, move it down."
+        problem = "is in a row like a second header. Delete the row or, if it holds data, move it down."
         suspects = filled or [name for name, column in columns.items() if column.cells.iloc[0] in _NO_UNIT]
     else:
-        problem = "is in a row like a footnote. Delete the row or, if it is a case, move it up."
+        problem = "is in a row like a footnote. Delete the row or, if it holds data, move it up."
         suspects = filled if len(filled) == 1 and len(names) > 2 else []
     if suspects:
         raise table.error(suspects[0], table.rows == table.rows[row], problem)

@@ -96,7 +96,7 @@ def _of_frame(
     indices: tuple[str, ...] = (),
 ) -> Table:
     if frame.empty:
-        raise ValueError(f"{path} has no rows of data. It needs a row for each case.")
+        raise ValueError(f"{path} has no rows of data. It needs a row for each example.")
     if frame.columns.nlevels > 1:
         raise ValueError(f"{path} has several levels of column names. Give each column one name.")
     names = pd.Series(map(text_of, frame.columns), name="of names", dtype=object)

@@ -114,7 +114,7 @@ def header_of(path: Path, cells: pd.DataFrame, known: tuple[str, ...], header: b
     wide = filled.index[2 * filled > filled.max()]  # a title fills at most half of the columns
     if len(wide) == 0 or (header and wide[0] == cells.index[-1]):
         raise ValueError(
-            f"{path} has no rows of data. It needs a row of column names, and a row for each case."
+            f"{path} has no rows of data. It needs a row of column names, and a row for each example."
         )
     if not header:
         return pd.Series(dtype=object, name=0)

@@ -46,7 +46,7 @@ class MLPPredictor:
         widths = [len(layer_rows) for layer_rows in rows]
         self.network = np.stack([np.cumsum([0, *widths[:-1]]), widths], axis=1), np.concatenate(rows), columns
         self.classes, self.workspace_size = widths[-1], prediction_kernels.workspace_size(max(widths))
-        # A tile of samples costs about three single-sample tiles for each case, and a pair less than one.
+        # A tile of samples costs about three single-sample tiles for each example, and a pair less than one.
         self.is_pair = len(chain) <= PAIR
         self.few_cases = len(chain) if self.is_pair else len(chain) // (3 * math.ceil(len(chain) / TILE))
         inputs = chain.support.shapes[layers[0].weight][1]
@@ -54,7 +54,7 @@ class MLPPredictor:
 
     @cached_property
     def by_sample(self) -> tuple[np.ndarray, ...]:
-        """The network again, for a few cases: its values in the order of use, with the samples innermost."""
+        """The network again, for a few examples: its values in order of use, with the samples innermost."""
         layers, rows, columns = self.network
         starts, ends, biases = rows.T
         has_bias = biases >= 0
@@ -74,7 +74,7 @@ class MLPPredictor:
         prediction_kernels.predict_tiles(*self.network, self.samples, tiles, work, totals)
 
     def fill_outputs(self, x: np.ndarray, samples: slice, outputs: np.ndarray) -> None:
-        """Those of some `samples`, into an array shaped (samples, outputs, cases)."""
+        """Those of some `samples`, into an array shaped (samples, outputs, examples)."""
         work = aligned_zeros(self.workspace_size + x.shape[1] * TILE)
         prediction_kernels.each_output(*self.network, self.samples[samples], x, work, outputs)
 

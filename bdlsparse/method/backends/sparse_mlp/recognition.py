@@ -25,7 +25,7 @@ class Layer(NamedTuple):
 
 class Layers(NamedTuple):
     layers: list[Layer]
-    flattens: bool  # whether the model accepts inputs with more than one axis a case
+    flattens: bool  # whether the model accepts inputs with more than one axis an example
 
 
 def recognise_mlp(model: nn.Module, *, training: bool) -> Layers | None:

@@ -95,7 +95,7 @@ class ResNetPasses:
         self.pooled = space.zeros(len(self.live) * source.channels)
 
     def forward(self, x: Tensor, training: bool) -> Tensor:
-        """The pooled features, as case × channel."""
+        """The pooled features, as example × channel."""
         cases = len(x)
         self.live[:] = np.arange(len(self.live)) < cases
         for group, images in zip(self.images, x.split(LANES), strict=False):
