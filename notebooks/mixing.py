@@ -298,7 +298,7 @@ viz.show_verdicts(judge(claims=(12, 13), datasets=CIFAR, profile="short"))
 # print(bs.ess(weights).nanmedian(), bs.ess(weights[:, ::2]).nanmedian())
 # ```
 #
-# Much less than half is lost. Neighbouring samples are so alike that the dropped ones added little.
+# None is lost, within the noise of the estimate, which may even rise. Neighbouring samples are so alike that the dropped ones added nothing.
 #
 # </details>
 #

@@ -182,7 +182,7 @@ viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR, profile="short"))
 #
 # ## Exercises
 #
-# **1.** Go beyond the paper's sparsities, to 98% and 99.5%. Where does the accuracy give way?
+# **1.** Go beyond the paper's sparsities, to 98% and 99.5%. How much accuracy is lost?
 #
 # <details><summary>Solution</summary>
 #
@@ -191,7 +191,7 @@ viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR, profile="short"))
 # print(study.evaluate(sparser)[["sparsity", "accuracy", "nll"]])
 # ```
 #
-# At the `quick` profile, the accuracy falls a little at 98%, and much further at 99.5%, where only about a thousand weights are left.
+# At the `quick` profile, surprisingly little. Even at 99.5%, with about a thousand weights left, the accuracy falls by only about a point. But the sparser networks have also trained for more rounds.
 #
 # </details>
 #
@@ -205,6 +205,6 @@ viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR, profile="short"))
 # print(study.evaluate(shorter)[["samples", "nll"]])
 # ```
 #
-# The second sample brings more than any later one. Each further sample adds less, while the memory grows in proportion.
+# At the `quick` profile, the second sample brings about a fifth of the gain. The later samples bring less each, on average, while the memory grows in proportion to their number.
 #
 # </details>

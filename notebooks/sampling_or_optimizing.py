@@ -144,7 +144,7 @@ offer("metrics", results, results_dir)  # saves the rows, if results_dir is set
 viz.plot_against_sparsity(results)
 
 # %% [markdown]
-# This figure comes from the runs that you have just made. Dashed lines are again SGD networks, and solid lines are chains. The default profile, `quick`, trains so briefly that a chain can gain simply by training for longer. Exercise 1 measures that.
+# This figure comes from the runs that you have just made. Dashed lines are again SGD networks, and solid lines are chains. The default profile, `quick`, trains so briefly that a chain can gain simply by training for longer. Exercise 1 shows how to control for that.
 
 # %% [markdown] tags=["recorded"]
 # ## ResNet20 on CIFAR
@@ -211,7 +211,7 @@ viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR, profile="short"))
 #
 # ## Exercises
 #
-# **1.** Give the dense SGD network as many epochs as its chain had. Does the chain still win?
+# **1.** Give the dense SGD network as many epochs as it and its chain have together. How does that longer run compare with the chain?
 #
 # <details><summary>Solution</summary>
 #
@@ -221,7 +221,7 @@ viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR, profile="short"))
 # print(rows[["inference", "train_epochs", "nll"]])
 # ```
 #
-# `study.control` describes the longer run, which the table calls OPT-long. Compare the chain with that row, and not with the first one: the longer run lowers the NLL without any sampling.
+# `study.control` describes the longer run, which the table calls OPT-long. That row is the fair baseline for a chain. At the `quick` profile it is slightly better than the shorter run, and the dense chain at T = 1 is worse than both.
 #
 # </details>
 #

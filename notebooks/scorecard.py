@@ -182,7 +182,7 @@ viz.show_evidence(pd.concat([cifar, shortened]))
 # print(lenient[changed].groupby(["claim", "temperature"])["claim_verdict"].first())
 # ```
 #
-# The table lists the verdicts that rest on our margin, with their new values. The headline at T = 1 is not among the claims that now hold.
+# Claim 12 now holds. The headline at T = 1 changes from *fails* to *inconclusive*: the random masks are clearly worse there, but not clearly by more than 5%.
 #
 # </details>
 #

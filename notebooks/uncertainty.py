@@ -280,7 +280,7 @@ viz.plot_against_sparsity(shifted, ["noisy", "noisy_ece", "turned", "turned_ece"
 #     print(part, auroc(getattr(usual, part), getattr(odd, part)))
 # ```
 #
-# The epistemic part finds them far better. The samples disagree on such images, even where each sample is sure.
+# Both parts find them almost perfectly. Inverted images are much easier to spot than digits, so a result on one out-of-distribution set says little about another.
 #
 # </details>
 #

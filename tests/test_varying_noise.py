@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from bdlsparse.method.samplers.mclmc import MCLMCSettings
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 from toys import numbers
 
 import bdlsparse as bs
-from bdlsparse.method.full_batch.mclmc import MicrocanonicalRun
+from bdlsparse.method.full_batch.mclmc import MCLMCSettings, MicrocanonicalRun
 from bdlsparse.method.likelihoods import Heteroscedastic
 
 

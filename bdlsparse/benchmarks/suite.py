@@ -18,11 +18,10 @@ from torch import Tensor, nn
 
 from ..method.data.split import Split
 from ..method.full_batch.hmc import sample_hmc
-from ..method.full_batch.mclmc import MicrocanonicalRun, Particle
+from ..method.full_batch.mclmc import MCLMCSettings, MicrocanonicalRun, Particle
 from ..method.masks import Mask
 from ..method.models import MLP, MLP200, ResNet20
 from ..method.posterior.ensemble import Ensemble
-from ..method.samplers.mclmc import MCLMCSettings
 from ..method.training import sample_sghmc, train_sgd
 from ..study import Study, hardware
 from . import baselines, exported

@@ -69,7 +69,7 @@ def race(
 def offer_timings(
     study: Study, races: Iterable[pd.DataFrame], settings: str, folder: str | None = None
 ) -> pd.DataFrame:
-    """The rows from several calls of `race` as one table, with their origin. It also passes them to `offer`."""
+    """Rows from `race` as one table, with their origin. It also passes them to `offer`."""
     timings = pd.concat(races, ignore_index=True).assign(
         dataset=study.dataset, profile=study.profile.name, seed=study.seed, train_cases=len(study.data.train),
         settings=settings, version=code_version(),

@@ -105,7 +105,8 @@ def test_the_kernels_also_pass_with_the_16_narrower_registers_of_avx2(tmp_path):
         "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
-    code = "import sys, pytest, bdlsparse.method.backends.simd.vectors as v; print(v.LANES); sys.exit(pytest.main())"
+    code = "import sys, pytest, bdlsparse.method.backends.simd.vectors as v; "
+    code += "print(v.LANES); sys.exit(pytest.main())"
     printed = python(code, __file__, "-k", "those_of_autograd", env=os.environ | target, cwd=ROOT)
     assert printed.startswith("8\n")
     assert "1 passed" in printed

@@ -2,13 +2,12 @@
 
 import pytest
 import torch
-from bdlsparse.method.samplers.hmc import HMCSettings
 from toys import cases, chain_of, mlp
 
 import bdlsparse as bs
 from bdlsparse.benchmarks import baselines, timing
 from bdlsparse.method.common.seeding import seeded
-from bdlsparse.method.full_batch.hmc import HamiltonianRun
+from bdlsparse.method.full_batch.hmc import HamiltonianRun, HMCSettings
 
 
 @pytest.mark.parametrize(

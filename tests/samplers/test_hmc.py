@@ -2,13 +2,12 @@
 
 import pytest
 import torch
-from bdlsparse.method.samplers.hmc import HMCSettings
 from torch import nn
 from torch.nn.functional import cross_entropy
 from toys import cases, mlp
 
 import bdlsparse as bs
-from bdlsparse.method.full_batch.hmc import HamiltonianRun
+from bdlsparse.method.full_batch.hmc import HamiltonianRun, HMCSettings
 
 DATA = cases(70)
 BRIEF = {"warmup": 0, "samples": 3, "step_size": 0.02, "seed": 0}
