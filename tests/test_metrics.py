@@ -53,7 +53,7 @@ def test_one_hot_predictions():
         ([[math.nan, 1.0]], [0], "sum to 1"),
         ([[0.5, 0.5]], [2], "0..1"),
         ([[0.5, 0.5]], [0, 1], "one label for each"),
-        ([0.5, 0.5], [0], "cases, classes"),
+        ([0.5, 0.5], [0], "examples, classes"),
     ],
 )
 def test_bad_input_is_refused(probs, labels, message):

@@ -173,7 +173,7 @@ def test_a_loop_of_ones_own_gives_its_noise():
         (lambda: bs.train_sgd(bs.MLP([12, 1]), (cases().x, torch.ones(50))), "always 1"),
         (lambda: bs.Ensemble([chain_of(bs.MLP([12, 1]), data=numbers(seed=s)) for s in (0, 1)]), "one Split"),
         (lambda: bs.coverage(torch.zeros(3), torch.zeros(3)), "posterior.uncertainty"),
-        (lambda: bs.rmse(torch.zeros(3), torch.zeros(4)), "each of 3 cases"),
+        (lambda: bs.rmse(torch.zeros(3), torch.zeros(4)), "each of 3 examples"),
     ],
 )
 def test_a_mistake_is_named(mistake, message):

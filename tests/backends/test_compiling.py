@@ -15,7 +15,9 @@ print(out.all(), sum(fill_normal.stats.cache_hits.values()), fill_normal.py_func
 def test_an_install_that_cannot_be_written_to_caches_elsewhere_or_still_works(tmp_path):
     kernels = tmp_path / "simd"
     shutil.copytree(
-        ROOT / "bdlsparse" / "backends" / "simd", kernels, ignore=shutil.ignore_patterns("__pycache__")
+        ROOT / "bdlsparse" / "method" / "backends" / "simd",
+        kernels,
+        ignore=shutil.ignore_patterns("__pycache__"),
     )
     (kernels / "__pycache__").touch()  # a file in the folder's place stops root too, unlike permissions
 

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from toys import chain_of
 
 import bdlsparse as bs
+from bdlsparse.tables.inputs.arrays import ArrayReader
 from bdlsparse.tables.reading import pictures
 
 pytestmark = pytest.mark.filterwarnings("error::bdlsparse.DataWarning")
@@ -32,7 +33,7 @@ SHOP = pd.DataFrame(
 
 def inputs_for(data, cases):
     """The network's inputs for a DataFrame or a file."""
-    reader = data.preprocessing
+    reader = data.preprocessing if data.source == "table" else ArrayReader(data.preprocessing)
     _, pieces = (
         reader.take(cases, 2) if isinstance(cases, pd.DataFrame) else reader.read(cases, None, None, 2)
     )

@@ -87,7 +87,7 @@ def test_the_command_learns_from_every_row_and_replaces_only_a_posterior(tmp_pat
     monkeypatch.chdir(tmp_path)
     command = ["fit", "houses.xlsx", "--task", "regression", "--effort", "0.05"]
     assert main(command) == 0
-    assert "'price', on the log scale, from 60 cases" in capsys.readouterr().out
+    assert "'price', on the log scale, from 60 examples" in capsys.readouterr().out
     assert len(bs.Ensemble.load("houses.safetensors").predict_file("houses.xlsx")) == 60
     assert main([*command, "--out", "houses.xlsx"]) == 2
     assert len(pd.read_excel("houses.xlsx")) == 60

@@ -112,7 +112,7 @@ def intervals_in_c(path, x, level):
     return [low[:, 0], high[:, 0]]
 
 
-@pytest.mark.filterwarnings("ignore::bdlsparse.data.DataWarning")
+@pytest.mark.filterwarnings("ignore::bdlsparse.DataWarning")
 @pytest.mark.parametrize(("outputs", "kind"), [(1, "counts"), (2, "counts"), (2, "shares")])
 def test_intervals_agree_on_either_scale_with_dates_and_missing_values(exported, outputs, kind):
     (path, run), random = exported, np.random.default_rng(0)
@@ -135,7 +135,7 @@ def test_intervals_agree_on_either_scale_with_dates_and_missing_values(exported,
     assert expected["low"].min() >= 0
 
 
-@pytest.mark.filterwarnings("ignore::bdlsparse.data.DataWarning")
+@pytest.mark.filterwarnings("ignore::bdlsparse.DataWarning")
 @pytest.mark.parametrize("kind", ["classes", "log-normal", "mostly zeros"])
 def test_a_fitted_table_agrees_with_many_categories_and_unknown_values(exported, kind):
     (path, run), random = exported, np.random.default_rng(0)
@@ -220,7 +220,7 @@ def test_any_mlp_in_c_agrees_with_python(tmp_path_factory, widths, chains, bias)
     assert_same(run_c(path, data.x[:4], widths[-1]), ensemble.uncertainty(data.x[:4], backend="torch"))
 
 
-@pytest.mark.filterwarnings("ignore::bdlsparse.data.DataWarning")
+@pytest.mark.filterwarnings("ignore::bdlsparse.DataWarning")
 def test_a_tables_raw_numbers_go_in_and_its_names_stay_text(exported, tmp_path):
     (path, run), (frame, data) = exported, table(tmp_path)
     ensemble = posterior_of(data, bs.MLP([5, 8, 3], seed=0))

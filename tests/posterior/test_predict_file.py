@@ -89,7 +89,10 @@ def test_images_are_predicted_from_folders_files_and_arrays_alike(tmp_path):
     np.save(tmp_path / "first.npy", images.transpose(0, 3, 1, 2))
     for name, rows in {"last.npz": table, "first.npy": table, "images/a/000.png": table[:1]}.items():
         np.testing.assert_allclose(posterior.predict_file(tmp_path / name)["p(a)"], rows["p(a)"], atol=1e-6)
-    for wrong, message in ((images / 255, "Scale them alike"), (images[:, :5], "trained on cases of shape")):
+    for wrong, message in (
+        (images / 255, "Scale them alike"),
+        (images[:, :5], "trained on examples of shape"),
+    ):
         np.save(tmp_path / "wrong.npy", wrong)
         with pytest.raises(ValueError, match=message):
             posterior.predict_file(tmp_path / "wrong.npy")
