@@ -12,7 +12,7 @@
 # *The paper gives every mask the same hyperparameters. If you tune each one, what is the best use of your memory?*
 #
 # On Fashion-MNIST, the best use is several very sparse networks, each pruned into a mask of its own. Sampling them adds little. This chapter also fills the last column of [the headline table](../book/introduction.md#does-the-headline-hold):
-# @HEADLINE
+# when both sides are tuned and get the same samples and epochs, the paper's headline holds at 83% and at 95% sparsity.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -103,7 +103,13 @@ caption = (
 viz.show_table(table.rename_axis("budget (MB)"), caption, digits=3, source=models)
 
 # %% [markdown]
-# @RECOMMEND
+# **Our recommendation is to spend memory on more networks, and to make each one very sparse.** Ten pruned networks at 98% sparsity clearly beat the dense network, in under half of its memory. They need no sampling.
+#
+# That recommendation has three limits:
+#
+# - **It costs training.** The ten pruned networks train for 1,200 epochs in all, and the dense network for 60. We did not give dense networks as many epochs. If you cannot afford pruning, ten SET networks at 95% also beat the dense network, in 480 epochs.
+# - **It needs enough members.** In 0.1 MB, three pruned networks only come close to the dense network, and a single one is clearly worse.
+# - **It is for this small network.** In ResNet20 on CIFAR-10, an untuned ensemble of SET networks [lost to one dense network](#other-ways-to-spend-the-memory).
 #
 # *The ten-minute path ends here.*
 #
@@ -124,7 +130,9 @@ caption = "The random masks' test NLL, minus the pruned mask's. Below zero, they
 viz.show_table(gaps, caption, digits=3, source=equal)
 
 # %% [markdown]
-# @EQUAL
+# **With both sides tuned, the random masks win at both sparsities.** Their lead is clear at 83%, and small at 95%.
+#
+# Take the lead at 95% with care, because our search may not have found the pruned chain's best hyperparameters. [The survey below](#does-the-mask-matter) has a shorter pruned chain that scores better than this one. The random masks match that chain too, but they do not clearly beat it.
 #
 # ## Run it yourself
 #
@@ -208,7 +216,7 @@ table = summary(ten, ["train_epochs", "MB", "nll"], by=["level", "method"])
 viz.show_table(table, "Ten SGD networks in each kind of mask", source=ten)
 
 # %% [markdown]
-# **Ten members beat one, in every mask.** No sparse network by itself beats the dense network.
+# **Ten members beat one, in every mask.** No sparse network by itself beats a single dense network.
 #
 # **The mask hardly matters at 83% sparsity, and matters a great deal at 95%.** There, IPR is best, followed by SET, ER and RLM(F).
 #
@@ -257,7 +265,8 @@ caption = "One dense network under each method. OPT is SGD alone"
 viz.show_table(table.astype({"epochs": int}), caption, digits=1, source=alone)
 
 # %% [markdown]
-# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** Ten dense networks gain more than twice as much as any of them. @OTHERS
+# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** Ten dense networks gain more than twice as much as any of them.
+# None of them matches the dense baseline at the top of this page, which is SGD alone with 60 epochs and a better search. These methods have not had that longer training.
 #
 # We draw no conclusion about subspace inference, which the paper names as future work. `tune` can run it, but we have not recorded a fair search for it.
 #

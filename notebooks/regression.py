@@ -216,8 +216,6 @@ viz.BandExplorer(wave, posteriors)
 # The band is the 90% interval, and its width has two sources. The *aleatoric* uncertainty is the noise $\sigma$, which more data would not remove. The *epistemic* uncertainty is how far the
 # samples disagree. It is small among the data, and large in the gap. Choose *single samples* to see that.
 #
-# @BAND
-#
 # ### Real tables
 #
 # This runs our estimator against scikit-learn's boosted trees. By default it uses scikit-learn's diabetes table (Efron, Hastie, Johnstone and Tibshirani), because the benchmarks' tables do not ship with this book.
@@ -320,7 +318,7 @@ viz.show_table(ratios, "How many times faster a step is than with PyTorch's grad
 #     print(len(chains), bs.Ensemble(chains).uncertainty(middle).epistemic)
 # ```
 #
-# @ONECHAIN
+# With one chain it is clearly smaller. A single chain explores only one of the ways to bridge the gap, so it understates the doubt.
 #
 # </details>
 #

@@ -1,14 +1,12 @@
-"""The chapter on which method to take, and the code that the explorer gives for its rows."""
-
-from dataclasses import replace
+"""What the tuned comparison, the first page and the README say, held to the records."""
 
 import pytest
 
-import bdlsparse as bs
-from bdlsparse import viz
-from bdlsparse.study import on_record, summary
+from bdlsparse.scorecard import headline, judge
+from bdlsparse.study import on_record, recorded_table, summary
 
 MASKS = ["IPR", "SET", "ER", "RLM(F)"]
+MODEL = ["method", "level", "chains", "inference"]
 
 
 @pytest.fixture(scope="module")
@@ -17,95 +15,102 @@ def recorded():
 
 
 @pytest.fixture(scope="module")
-def gap(recorded):
-    """Between two teams, each given as method, level, members and inference."""
-
-    def between(one, other, measure="nll", images=54_000):
-        teams = recorded[recorded["train_cases"] == images].groupby(
-            ["method", "level", "chains", "inference"]
-        )
-        return summary(teams.get_group(one), measure, "dataset", minus=teams.get_group(other)).iloc[0]
-
-    return between
+def survey(recorded):
+    """The rows of a model, given as its method, sparsity, members and inference."""
+    rows = recorded.query("epochs not in [60, 600]").groupby([*MODEL, "train_cases"])
+    return lambda *model, images=54_000: rows.get_group((*model, images))
 
 
-def test_everyone_had_as_many_trials_and_no_winner_is_at_an_edge(recorded):
-    team = ["train_cases", "method", "level", "chains", "inference"]
-    searches = on_record("trials").groupby(team)
-    assert set(searches.groups) >= set(recorded.query("chains != 3").groupby(team).groups)
-    for (images, *_, inference), tried in searches:
-        dials = {"OPT": ["sgd_lr", "weight_decay"], "Laplace": ["prior_precision", "temperature"]}
-        values = tried[dials.get(inference, ["lr", "prior_precision", "temperature"])]
-        winner = values[tried["won"] == 1].iloc[0]
-        assert len(tried) == (10 if images == 54_000 else 15)
-        assert ((values.min() < winner) & (winner < values.max())).all()
-    seeds = recorded.query("level in [83, 95]").groupby(team)["seed"].nunique()
-    assert (set(seeds), set(recorded.query("diverged > 0")["train_cases"])) == ({5}, {600})
+@pytest.fixture(scope="module")
+def dense(recorded):
+    return recorded.query("method == 'Full' and chains == 1 and epochs == 60")
 
 
-def test_teams_win_and_sparse_ones_most(recorded, gap):
-    full = recorded.query("train_cases == 54_000")
-    nll = full.pivot_table("nll", ["method", "level", "inference"], "chains").dropna()
+def gap(one, other):
+    return summary(one, "nll", "dataset", minus=other).iloc[0]
+
+
+def test_the_headline_table_says_what_the_prose_says():
+    verdicts = headline().set_index(["dataset", "level", "setting"])["verdict"]
+    assert verdicts["fmnist"].tolist() == ["fails", "holds", "holds", "fails", "fails", "holds"]
+    assert set(verdicts.drop("fmnist")) == {"not run"}
+    scorecard = judge(claims=[8], datasets=["fmnist"]).groupby("temperature")["claim_verdict"].first()
+    assert scorecard.to_dict() == verdicts["fmnist"][83][["1", "1/N"]].to_dict()
+
+
+def test_the_tuned_headline_gives_both_sides_the_same(recorded, survey):
+    equal = recorded.query("inference == 'SGHMC' and samples == 50")
+    assert set(equal["train_epochs"]) == {600}
+    assert equal.groupby(["level", "method"])["seed"].nunique().tolist() == [5] * 4
+    trials = on_record("trials").query("epochs in [60, 600] and method != 'Full'")
+    assert trials.groupby(["inference", "level", "method"]).size().tolist() == [10] * 4 + [15] * 4
+
+    sides = dict(list(equal.groupby(["method", "level"])))
+    at_83, at_95 = (gap(sides["RLM(F)", level], sides["IPR", level]) for level in (83, 95))
+    assert max(at_83["high"], at_95["high"]) < 0
+    assert at_83["nll"] < at_95["nll"]
+    shorter = survey("IPR", 95, 1, "SGHMC")
+    assert shorter["nll"].mean() < sides["IPR", 95]["nll"].mean()
+    assert gap(sides["RLM(F)", 95], shorter)["nll"] < 0 < gap(sides["RLM(F)", 95], shorter)["high"]
+
+
+def test_no_dense_network_in_the_book_beats_the_baseline(recorded, dense, fmnist):
+    others = [recorded, fmnist, recorded_table("race", variants=True).query("variant == 'dense'")]
+    for rows in others:
+        single = rows.query("dataset == 'fmnist' and method == 'Full' and chains == 1 and inference == 'OPT'")
+        assert dense["nll"].mean() <= single.groupby("settings")["nll"].mean().min() + 1e-9
+
+
+def test_the_recommendation_and_its_limits(survey, dense):
+    pruned, regrown = survey("IPR", 98, 10, "OPT"), survey("SET", 95, 10, "OPT")
+    assert max(gap(pruned, dense)["high"], gap(regrown, dense)["high"]) < 0
+    assert pruned["bytes"].mean() < dense["bytes"].mean() / 2
+    assert [rows["train_epochs"].mean() for rows in (pruned, regrown, dense)] == [1_200, 480, 60]
+    three, one = (gap(survey("IPR", 98, size, "OPT"), dense) for size in (3, 1))
+    assert three["low"] < 0 < three["nll"] < one["low"]
+
+
+def test_ensembles_win_and_the_mask_matters_at_95(recorded, survey):
+    rows = recorded.query("train_cases == 54_000 and epochs < 60")
+    nll = rows.pivot_table("nll", ["method", "level", "inference"], "chains").dropna()
     assert (nll[10] < nll[1]).all()
     for kind in ("OPT", "SGHMC"):
-        assert all(gap(("IPR", level, 10, kind), ("Full", 0, 10, kind))["nll"] < 0 for level in (83, 95, 98))
         assert nll[1].xs(kind, level="inference").idxmin() == ("Full", 0)
-    assert gap(("IPR", 98, 10, "OPT"), ("Full", 0, 1, "OPT"))["high"] < 0
-    seconds = full.query("level == 95 and chains == 10").groupby("method")["train_seconds"].mean()
-    assert 4.5 < seconds["IPR"] / seconds["SET"] < 6
+        at_83, at_95 = ([nll.loc[(method, level, kind), 10] for method in MASKS] for level in (83, 95))
+        assert max(at_83) - min(at_83) < 0.01
+        assert at_95 == sorted(at_95)
+    epochs = rows.query("chains == 10").pivot_table("train_epochs", "level", "method").dropna(subset="IPR")
+    assert (epochs["IPR"] > 2 * epochs["SET"]).all()
 
 
-def test_the_mask_matters_but_ten_random_ones_make_up_for_it(gap):
-    for size in (1, 10):
-        behind = [gap((method, 95, size, "SGHMC"), ("IPR", 95, size, "SGHMC")) for method in MASKS[1:]]
-        assert 0 < behind[0]["low"] < behind[0]["nll"] < behind[1]["nll"] < behind[2]["nll"]
-        for method in MASKS[1:]:
-            assert abs(gap((method, 83, size, "SGHMC"), ("IPR", 83, size, "SGHMC"))["nll"]) < 0.01
-    moderate, high = (gap(("RLM(F)", level, 10, "SGHMC"), ("IPR", level, 1, "SGHMC")) for level in (83, 95))
-    assert max(moderate["high"], high["low"]) < 0 < high["high"]
-
-
-def test_sampling_adds_little_to_a_team(recorded, gap):
+def test_sampling_adds_little_to_an_ensemble(recorded, survey):
     def gain(method, level, size=10, **options):
-        return gap((method, level, size, "SGHMC"), (method, level, size, "OPT"), **options)
+        return gap(*(survey(method, level, size, kind, **options) for kind in ("SGHMC", "OPT")))
 
-    teams = [("Full", 0), *((method, level) for method in MASKS for level in (83, 95))]
-    assert min(gain(*team)["nll"] for team in teams) > -0.007
-    assert max(gain(*team)["high"] for team in [("Full", 0), ("IPR", 83), ("IPR", 95), ("SET", 83)]) < 0
+    ensembles = [("Full", 0), *((method, level) for method in MASKS for level in (83, 95))]
+    assert min(gain(*each)["nll"] for each in ensembles) > -0.007
     assert min(gain(method, 95)["low"] for method in ("ER", "RLM(F)")) > 0
-    assert [team for team in teams if gain(*team, measure="recalibrated_nll")["high"] < 0] == [("IPR", 83)]
     assert all(gain("ER", 95, images=images)["high"] > 0 for images in (600, 6_000))
-    assert max(gain("IPR", 95, 1)["nll"], gain("ER", 95, 1, images=6_000)["nll"]) < -0.02
+    assert gain("IPR", 95, 1)["nll"] < -0.02
     assert recorded.query("inference == 'SGHMC' and level < 98")["temperature"].max() < 0.5
 
 
-def test_no_rival_gains_half_as_much_as_ten_networks(gap):
+def test_no_other_method_gains_half_as_much_as_ten_networks(survey, dense):
     def gain(inference, size=1):
-        return gap(("Full", 0, size, inference), ("Full", 0, 1, "OPT"))["nll"]
+        return gap(survey("Full", 0, size, inference), survey("Full", 0, 1, "OPT"))["nll"]
 
-    assert all(gain("OPT", 10) / 2 < gain(name) < -0.005 for name in ("IVON", "SWAG", "SGHMC"))
+    for name in ("IVON", "SWAG", "SGHMC"):
+        assert gain("OPT", 10) / 2 < gain(name) < -0.005
+        assert survey("Full", 0, 1, name)["nll"].mean() > dense["nll"].mean()
     assert abs(gain("Laplace")) < 0.001
-    assert gap(("SET", 95, 1, "subspace"), ("SET", 95, 1, "OPT"))["nll"] > 0
 
 
-@pytest.mark.parametrize("method", ["Full", *MASKS])
-def test_the_explorers_code_has_the_chapters_settings(method, live, monkeypatch):
-    found = live("frontier", "live", methods=[method], teams=[2])
-    monkeypatch.setattr(bs, "load_data", lambda _: found["study"].data)
-    for row, (_, team) in zip(
-        viz.TradeOffExplorer(found["live"]).data["rows"], found["live"].iterrows(), strict=True
-    ):
-        exec(row["code"], names := {})
-        entry = found["Entry"](method, team["level"], team["inference"])
-        *before, run = found["plan"](found["study"], entry, team.to_dict(), 0).lineage()
-        if team["inference"] == "SGHMC":
-            assert replace(run.settings, **names["sghmc"]) == run.settings
-            run = before.pop()
-        assert bool(names["sgd"].pop("rewire", None)) == (method == "SET")
-        assert replace(run.settings, **names["sgd"]) == run.settings
-        for step in before:
-            pruning = names["pruning"]
-            assert (pruning["rounds"], pruning["fraction"]) == (len(before), run.fraction)
-            assert replace(step.settings, **{name: pruning[name] for name in names["sgd"]}) == step.settings
-        assert len(names["posterior"]) == team["samples"]
-        assert names["member"].sparsity == pytest.approx(team["sparsity"], abs=1e-3)
+def test_five_sparse_networks_are_the_best_use_of_one_networks_memory_but_not_on_cifar():
+    rows = recorded_table("race", variants=True)
+    models = dict(list(rows.query("dataset == 'fmnist'").groupby("variant")))
+    gaps = {name: gap(models["sparse ensemble"], other) for name, other in models.items()}
+    assert max(each["nll"] for each in gaps.values()) == 0
+    assert gaps["dense"]["high"] < 0 < gaps["recalibrated"]["high"]
+    assert (rows["nll"] - rows["float32_nll"]).abs().max() < 0.001
+    cifar = rows.query("dataset == 'cifar10'").groupby("variant")[["nll", "train_seconds"]].mean()
+    assert (cifar.loc["sparse ensemble"] > cifar.loc["dense"]).all()

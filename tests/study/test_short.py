@@ -85,7 +85,7 @@ def test_with_a_scheduler_the_workers_gpu_counts_and_not_the_clients(tmp_path, m
     assert (study.device, study.sgd().setup.device) == ("cpu", "cuda" if workers_have_one else "cpu")
 
 
-def test_verify_takes_the_device_of_the_row(tmp_path, monkeypatch):
+def test_verify_takes_the_device_of_the_row(tmp_path, monkeypatch, subset):
     row = bs.recorded_results().query("dataset == 'cifar10'").iloc[0].copy()
     assert [device_of(name) for name in (hardware(), "Tesla T4", "NVIDIA H100 80GB HBM3")] == [
         "cpu",
@@ -97,6 +97,7 @@ def test_verify_takes_the_device_of_the_row(tmp_path, monkeypatch):
         raise InterruptedError(device)
 
     monkeypatch.setattr(verification, "Study", stop)
+    monkeypatch.setattr("bdlsparse.study.Profile.load", lambda *_: replace(subset, train=subset.test))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     with pytest.raises(InterruptedError, match="cpu"):
         verification.recompute(row, None, tmp_path)

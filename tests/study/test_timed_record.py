@@ -43,10 +43,10 @@ def unbroken(tmp_path_factory):
     return tables(folder)
 
 
-# IPR takes 12 epochs of SGD and a chain of 11. Then each of ten random masks takes 2 and 2.
+# IPR takes 12 epochs of SGD and a chain of 11. Then ten random masks take 2 of SGD each, and their chains 2.
 FIRST_NETWORK = 1
 PRUNED_CHAIN = 12 + 5
-RANDOM_CHAINS = 12 + 11 + 6 * 4 + 3  # six chains are finished, and the seventh is not
+RANDOM_CHAINS = 12 + 11 + 10 * 2 + 6 * 2 + 1  # six chains are finished, and the seventh is not
 ALL_EPOCHS = 12 + 11 + 10 * 4 + 4 + 9  # at the end, four chains go on to 2 samples and one to 10
 
 
@@ -96,7 +96,7 @@ def test_a_call_whose_time_was_up_goes_on_elsewhere(tmp_path, monkeypatch, epoch
         patch.setattr(timed_record, "Event", iter([expired, threading.Event()]).__next__)
         assert record(tmp_path, tmp_path / "cache") == 0
     assert "The time is up" in capsys.readouterr().out
-    assert tables(tmp_path)[0]["method"].tolist() == ["IPR", "IPR"]
+    assert tables(tmp_path)[0]["method"].tolist() == ["IPR", "IPR", "RLM(F)"]
     check_that_it_goes_on_with_an_empty_cache(tmp_path, unbroken, epochs_run, RANDOM_CHAINS)
 
     epochs_run.clear()

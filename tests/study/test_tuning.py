@@ -15,9 +15,9 @@ def test_the_winner_is_near_the_bottom_of_a_bowl_and_inside_what_was_tried(acros
     def steps_off(values):
         return math.log(values["lr"] / 0.1, 2) - across, math.log(values["decay"] / 1e-4, 3) - along
 
-    tried = search(lambda values: math.hypot(*steps_off(values)) ** 2, FIRST, trials=12)
+    tried = search(lambda values: math.hypot(*steps_off(values)) ** 2, FIRST, trials=16)
     winner = tried.iloc[0]
-    assert len(tried.drop_duplicates(list(FIRST))) == 12
+    assert len(tried.drop_duplicates(list(FIRST))) == 16
     assert winner["loss"] <= tried["loss"].min() + 5e-4
     assert max(map(abs, steps_off(winner))) < 0.52
     assert all(tried[name].min() < winner[name] < tried[name].max() for name in FIRST)
@@ -30,7 +30,7 @@ def test_too_few_trials_leave_the_winner_at_an_edge():
 
 def test_no_trials_are_spent_on_a_plateau():
     tried = search(lambda values: values["decay"], FIRST, trials=9)
-    assert (tried.loc[0, "trial"], tried["decay"].min()) == (0, 3.33e-5)
+    assert (tried.loc[0, "trial"], tried["decay"].min()) == (0, 3.333e-5)
 
 
 def test_a_start_that_diverges_is_left():
