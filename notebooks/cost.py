@@ -12,7 +12,7 @@
 # *A network with a twentieth of the weights could be twenty times smaller and faster. How much of that is real?*
 #
 # Nearly all of the saving in size is real. Most of the saving in time is real too, but only with code that skips the removed weights. A convolutional network gains less time than a fully connected one.
-# This chapter explains the megabytes in every cell of [the headline table](../book/introduction.md#does-the-headline-hold), and it tests no cell's verdict.
+# This chapter explains the megabytes in every cell of [the first page's headline table](../book/introduction.md#does-the-headline-hold).
 #
 # The paper multiplies dense weights by a mask, so its sampling is no faster for being sparse. This package has compiled *kernels*, which are loops that touch only the weights that a mask keeps.
 # This chapter is their benchmark. You can run it on your own machine:
@@ -52,9 +52,9 @@ from bdlsparse.study import Study, as_list, default_profile, on_record
 # %% [markdown]
 # ## How much faster are the kernels?
 #
-# The table gives speed-ups over the fastest dense code that we know, on one core. Each row is one kind of work:
+# The table gives speed-ups over the fastest dense code in NumPy or PyTorch, on one core. Each row is one kind of work:
 #
-# - *One image* and *test set* are predictions by 50 samples of the fully connected network, MLP200. In the rows marked *10 × 5*, those samples come from ten masks.
+# - *One image* and *test set* are predictions by an ensemble of 50 samples. A sample is one set of weights for the fully connected network, MLP200. In the rows marked *10 × 5*, those samples come from ten masks.
 # - *SGD epoch* and *SGHMC epoch* are one epoch of training or sampling that network.
 # - *ResNet20* is the convolutional network's prediction of 256 images.
 #
@@ -77,7 +77,7 @@ ours = recorded[is_ours].query("work != 'scaling'")
 show_speed_ups(ours, "How many times faster our kernels are than dense code")
 
 # %% [markdown]
-# At 83%, 89% and 95% sparsity, the dense network has about 6, 9 and 22 times as many parameters as the sparse one. The speed-up for the test set comes close to those ratios, and that for SGHMC can pass them.
+# At 83%, 89% and 95% sparsity, the dense network has about 6, 9 and 22 times as many parameters as the sparse one. The speed-up for the test set comes close to those ratios. A speed-up can also be higher than its ratio, as it is for one image, because our code differs from the baseline in more than the number of weights.
 # In ResNet20, pruned masks gain much less than random masks do.
 #
 # ## Run it yourself
@@ -179,7 +179,7 @@ if "workers" in chosen and is_full and study.workers > 1:
 #
 # So that this chapter needs no download, we pad Fashion-MNIST's images to CIFAR's size, and prune ResNet20 briefly on them.
 #
-# For prediction, the baseline is PyTorch with BatchNorm folded into the convolutions. For training, it is this package's fastest PyTorch path, which is called *fused*. We also time
+# For prediction, the baseline is PyTorch with BatchNorm folded into the convolutions. For training, it is this package's own PyTorch path, which is called *fused*. We also time
 # the fused path against the loop of most tutorials, in which a `DataLoader` augments each image. That last benchmark uses a GPU if there is one.
 
 # %%
@@ -227,8 +227,7 @@ ours = timings[timings["implementation"].str.match("bdlsparse$|our C|backend")]
 show_speed_ups(ours, "How many times faster our code is than its baseline")
 
 # %% [markdown]
-# These timings come from the machine that ran this notebook. At the `quick` profile the calls are so short that
-# their set-up weighs heavily. The speed-ups for training are therefore lower than at full size, and all of them are noisier.
+# These timings come from the machine that ran this notebook. The `quick` profile times far smaller calls than the recorded tables do, in only two rounds. Its speed-ups are mostly lower, and some may fall below 1×.
 
 # %% [markdown] tags=["recorded"]
 # ## Storage (Table 1)
@@ -254,7 +253,7 @@ viz.show_table(pd.DataFrame(rows, columns=columns), caption)
 
 # %% [markdown]
 # Our counts agree with the paper's to within a few percent. Our megabytes also include two things that its count leaves out: the positions of each mask's weights,
-# and each sample's BatchNorm statistics. The samples of a chain share one mask, so the positions add a fiftieth to a chain of 50 samples, and a fifth to a chain of five.
+# and each sample's BatchNorm statistics. A position takes as much memory as a weight, but the samples of a chain share one mask. So the positions add a fiftieth to a chain of 50 samples, and a fifth to a chain of five.
 # That is why ten chains of five take more memory than one chain of 50.
 #
 # ## Prediction time (Table 4)
@@ -273,7 +272,7 @@ show_speed_ups(predicting, "How many times faster 50 pruned samples are than 50 
 # %% [markdown]
 # For one image, the general libraries gain a few times, as in the paper. Our kernels gain far more. They read each weight's position once for all 50 samples, though we have not timed that effect separately.
 #
-# On the whole test set, the general libraries need about 85% sparsity just to match dense code. So a mask alone saves no time. For scale, here is how long the dense code takes:
+# On the whole test set, the general libraries need about 85% sparsity just to match dense code. So at moderate sparsity, they save no time. For scale, here is how long the dense code takes:
 
 # %% tags=["hide-input"]
 # @title Show the dense times
@@ -331,10 +330,9 @@ in_pytorch = recorded.query("work == 'ResNet20 epoch'")
 show_speed_ups(in_pytorch, "How many times faster than the tutorials' loop")
 
 # %% [markdown]
-# Our kernels beat PyTorch even without a mask, where they [multiply by Winograd's method](../book/manual/developing.md#how-the-kernels-work). That makes
-# [our CIFAR runs](../book/manual/cifar.md) possible on two cores. A mask speeds up ResNet20 less than it speeds up MLP200.
+# Our kernels beat PyTorch even without a mask, where they use [a convolution with fewer multiplications](../book/manual/developing.md#how-the-kernels-work). That speed lets us [train on CIFAR](../book/manual/cifar.md) with only two cores. A mask speeds up ResNet20 less than it speeds up MLP200.
 #
-# On a CPU, the fused path gains little over the tutorials' loop. It is written for
+# In the recorded run on a CPU, the fused path gains little over the tutorials' loop. It is written for
 # [a GPU](../book/manual/library.md#gpus), on which we have not run it. To time it on yours, run
 # `bdlsparse record cost --profile paper -p benchmarks resnet_training`.
 #

@@ -11,8 +11,9 @@
 #
 # *The paper gives every mask the same hyperparameters. If you tune each one, what is the best use of your memory?*
 #
-# On Fashion-MNIST, the best use is several very sparse networks, each pruned into a mask of its own. Sampling them adds little. This chapter also fills the last column of [the headline table](../book/introduction.md#does-the-headline-hold):
-# when both sides are tuned and get the same samples and epochs, the paper's headline holds at 83% and at 95% sparsity.
+# On Fashion-MNIST, the best use is several very sparse networks, each pruned into a mask of its own. Running a sampler from each of those networks adds little.
+#
+# The paper's headline is that ten chains in random masks do as well as one chain in a pruned mask. This chapter tests that with both sides tuned, which fills the last column of [the first page's headline table](../book/introduction.md#does-the-headline-hold). With the same number of samples and epochs on each side, the headline holds at 83% and at 95% sparsity.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -70,7 +71,7 @@ viz.use_style()
 # | ER | random, with small layers left denser (Erdős–Rényi) |
 # | SET | starts as ER, and changes during training (dynamic sparse training) |
 #
-# A name that ends in *OPT* was trained by SGD alone, and one that ends in *SGHMC* was also sampled.
+# A model marked *OPT* was trained by SGD alone. In a model marked *SGHMC*, each network then started a chain, and the model keeps several samples from each chain. Most dots come from [our survey of masks](#does-the-mask-matter).
 
 # %% tags=["remove-input"]
 # @title Explore the recorded models
@@ -115,24 +116,28 @@ viz.show_table(table.rename_axis("budget (MB)"), caption, digits=3, source=model
 #
 # ## The headline at equal memory
 #
-# The paper's headline compares ten chains in random masks with one chain in a pruned mask. Here both sides are tuned. Both store 50 samples, and both train for 600 epochs in all, pruning included.
+# The paper's headline compares ten chains in random masks with one chain in a pruned mask. Here both sides are tuned. Each side stores 50 samples in all, and both train for 600 epochs in all, pruning included.
 # The ten random masks take a little more memory, because each mask must be stored too.
 
 # %% tags=["hide-input"]
 # @title Compare the two sides
 equal = full.query("inference == 'SGHMC' and samples == 50")
 random, pruned = equal.query("method == 'RLM(F)'"), equal.query("method == 'IPR'")
-table = summary(equal, ["train_epochs", "MB", "nll"], by=["level", "method", "chains"])
+shorter = full.query(
+    "method == 'IPR' and level == 95 and chains == 1 and samples == 10"
+)
+by = ["level", "method", "chains", "samples", "train_epochs"]
+table = pd.concat(summary(rows, ["MB", "nll"], by) for rows in (equal, shorter))
 viz.show_table(table, "Test NLL, memory and epochs of each side", source=equal)
 
-gaps = summary(random, "nll", "level", minus=pruned)
+gaps = summary(random, "nll", "level", minus=pruned).rename(columns={"nll": "gap"})
 caption = "The random masks' test NLL, minus the pruned mask's. Below zero, they win"
 viz.show_table(gaps, caption, digits=3, source=equal)
 
 # %% [markdown]
 # **With both sides tuned, the random masks win at both sparsities.** Their lead is clear at 83%, and small at 95%.
 #
-# Take the lead at 95% with care, because our search may not have found the pruned chain's best hyperparameters. [The survey below](#does-the-mask-matter) has a shorter pruned chain that scores better than this one. The random masks match that chain too, but they do not clearly beat it.
+# Take the lead at 95% with care, because our search may not have found the pruned chain's best hyperparameters. The table's last row is a shorter pruned chain from [the survey below](#does-the-mask-matter), which scores better. The ten random masks do as well as that chain too, so the headline still holds, but they do not clearly beat it.
 #
 # ## Run it yourself
 #
@@ -199,7 +204,7 @@ display(explorer, viz.TrainingForm(Study.from_parameters(globals()), explorer))
 # %% [markdown] tags=["recorded"]
 # ## Does the mask matter?
 #
-# The rest of this chapter uses a wider survey of masks, with a cheaper protocol than `tune` has. A member trains for 24 epochs, or for 48 epochs at 95% sparsity and above, and a chain keeps ten samples. Pruning comes on top of those epochs.
+# This section and the next two use a wider survey of masks, which is also the source of our recommendation. It has a cheaper protocol than `tune` has. A member trains for 24 epochs, or for 48 epochs at 95% sparsity and above, and a chain keeps ten samples. Pruning comes on top of those epochs.
 # So **in this survey, IPR trains for over twice as many epochs as the other masks.**
 #
 # The figure shows the test NLL of one member on the left, and of ten members on the right. Dashed lines are SGD alone, and solid lines are sampled.
@@ -246,12 +251,12 @@ caption = "Recorded: the test NLL of ten chains, minus that of ten SGD networks.
 viz.show_table(table.sort_index(ascending=[False, True, True]), caption, digits=3)
 
 # %% [markdown]
-# **Sampling adds little to an ensemble.** It lowers the test NLL by at most 0.007. With random masks at 95% sparsity, it raises the NLL. With few images, neither interval excludes zero.
+# **Sampling adds little to an ensemble.** It lowers the test NLL by at most 0.007. With random masks at 95% sparsity and all the images, it raises the NLL. With few images, neither interval excludes zero.
 # At 600 images the seeds differ widely, and a few members diverged and are left out.
 #
 # **A single network can gain far more.** In the figure above, sampling clearly improves one pruned network at 95%.
 #
-# Every search in this table chose a temperature well below 1. So these chains make useful ensembles, but they do not aim at [the posterior](posterior.ipynb).
+# Every search in this table chose a temperature well below 1, which means little noise. Only a chain at T = 1 aims at [the posterior](posterior.ipynb), so these chains are ensembles more than they are Bayesian inference.
 #
 # ## Other ways to a posterior
 #
@@ -259,20 +264,24 @@ viz.show_table(table.sort_index(ascending=[False, True, True]), caption, digits=
 
 # %% tags=["hide-input"]
 # @title Compare the other methods
-alone = full.query("method == 'Full' and chains == 1 and epochs == 24")
-table = summary(alone, ["epochs", "MB", "nll"], by="inference").sort_values("nll")
-caption = "One dense network under each method. OPT is SGD alone"
-viz.show_table(table.astype({"epochs": int}), caption, digits=1, source=alone)
+rows = full.query(
+    "method == 'Full' and (chains == 1 or (chains == 10 and inference == 'OPT'))"
+)
+rows = rows.assign(
+    networks=rows["chains"], epochs=rows["chains"] * rows["epochs"].astype(int)
+)
+table = summary(rows, ["MB", "nll"], by=["inference", "networks", "epochs"])
+caption = "Test NLL of dense networks under each method. OPT is SGD alone"
+viz.show_table(table.sort_values("nll"), caption, digits=1, source=rows)
 
 # %% [markdown]
-# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** Ten dense networks gain more than twice as much as any of them.
-# None of them matches the dense baseline at the top of this page, which is SGD alone with 60 epochs and a better search. These methods have not had that longer training.
+# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** The table's first two rows are there for comparison. Ten dense networks gain more than twice as much as any of the three. One dense network also beats all three if it has 60 epochs and a better search, which the other methods have not had.
 #
 # We draw no conclusion about subspace inference, which the paper names as future work. `tune` can run it, but we have not recorded a fair search for it.
 #
 # ## Other ways to spend the memory
 #
-# This last comparison gives every model at most the memory of one dense network, and saves each model in float16. Each side chose its learning rate and weight decay among nine pairs, on held-out images.
+# This last comparison gives every model about the memory of one dense network or less, and saves each model in float16. On Fashion-MNIST, each side chose its learning rate and weight decay among nine pairs, on held-out images.
 #
 # - The *sparse ensemble* is five SET networks at 93% sparsity. The *posterior* adds a short chain to each of them, and keeps two samples from it.
 # - The *narrow ensemble* is five dense networks with narrower layers.
@@ -285,15 +294,17 @@ same_size = same_size.rename(columns={"variant": "model"}).query(
     "model != 'posterior at T = 1'"
 )
 same_size = same_size.replace({"recalibrated": "dense, with temperature scaling"})
-for _, rows in same_size.groupby("dataset", sort=False):
+for dataset, rows in same_size.groupby("dataset", sort=False):
     table = summary(rows, ["train_seconds", "MB", "nll"], by="model").sort_values("nll")
     caption = "Test NLL, file size and training time, within one dense network's memory"
-    viz.show_table(table, caption, source=rows.assign(sgd_lr=rows["lr"]))
+    viz.show_table(
+        table, caption, source=rows.assign(sgd_lr=rows["lr"].where(dataset == "fmnist"))
+    )
 
 # %% [markdown]
 # **On Fashion-MNIST, the five sparse networks are best,** and sampling them adds nothing. They beat the narrow ensemble and the distilled network. They also beat the dense network, though not clearly once temperature scaling has calibrated it.
 #
-# **On CIFAR-10, the same recipe loses.** In ResNet20, the five sparse networks have a higher NLL than one dense network, and they take longer to train. That result is from one seed, with a short schedule and nothing tuned.
+# **On CIFAR-10, the same recipe loses.** In ResNet20, the five sparse networks have a higher NLL than one dense network, and they take longer to train. That result is from one seed, with a short schedule and no search.
 #
 # ## Limits
 #

@@ -11,8 +11,8 @@
 #
 # *A network that is 95% sparse keeps one weight in twenty. Which ones should it keep?*
 #
-# Pruning keeps the weights that training made largest, so it needs many training runs. A random mask needs no training, but it knows nothing about the data.
-# Every cell of [the headline table](../book/introduction.md#does-the-headline-hold) compares these two kinds: the pruned mask IPR and the random mask RLM(F).
+# Pruning keeps the weights that training made largest. The paper prunes a little at a time and trains again in between, which takes many training runs. A purely random mask needs no training, but it knows nothing about the data.
+# Every cell of [the first page's headline table](../book/introduction.md#does-the-headline-hold) compares these two kinds: the pruned mask IPR and the random mask RLM(F).
 #
 # The paper has two pruned masks and four random ones. We keep its names for them.
 #
@@ -125,7 +125,7 @@ viz.plot_kept_pixels(masks[masks["rounds"].isin(shown_rounds)])
 
 # %% [markdown]
 # Each square is again one mask, and brighter pixels keep more weights. After the brief training of the `quick` profile, the pruned masks show only a faint pattern.
-# They are darker than RLM(F) because they keep more of their weights in the later layers.
+# The squares show only the first layer. The pruned masks are darker than RLM(F) because they keep more of their weights in the later layers.
 
 # %% [markdown] tags=["recorded"]
 # ## How much of each layer survives?
@@ -158,7 +158,7 @@ plt.show()
 # ## Summary
 #
 # - Pruning decides two things: how many weights each layer keeps, and which ones.
-# - RLM(F) and RGM learn neither from the data, and cost nothing. In layers this large, the two are almost the same mask.
+# - RLM(F) and RGM learn neither from the data, and cost nothing. In layers this large, the two give each layer almost the same sparsity.
 # - RLM(IP) and RLM(IPR) look cheap, but they need all the rounds of pruning to learn their layer-wise sparsity.
 #
 # ## Exercises
@@ -198,6 +198,6 @@ plt.show()
 # print(bs.layer_sparsities(bs.magnitude_mask(dense, 0.95)))
 # ```
 #
-# The last layer keeps the largest share, and the first layer keeps the smallest. Pruning in one step thus spares the same layer as pruning in rounds.
+# The last layer has the lowest sparsity, so it keeps the largest share. Pruning in one step thus spares the same layer as pruning in rounds.
 #
 # </details>

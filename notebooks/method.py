@@ -14,8 +14,8 @@
 # Many networks fit the same data. Where those networks disagree, you learn that the data do not settle the answer. One run of
 # stochastic gradient descent (SGD) can visit many of them, if you add the right amount of noise to each step.
 #
-# This chapter builds that sampler from scratch. It also introduces the temperature T, which tells the first two columns of
-# [the headline table](../book/introduction.md#does-the-headline-hold) apart.
+# This chapter builds that sampler from scratch, as the paper that we reproduce uses it. It also introduces the temperature T, which is the only difference between the first two columns of
+# [the first page's headline table](../book/introduction.md#does-the-headline-hold).
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -132,7 +132,9 @@ for axis, title in zip((left, right), titles, strict=True):
 # \end{aligned}
 # $$
 #
-# where $\varepsilon$ is standard normal noise. Without that noise, this is SGD with a momentum of $1 - \eta$ and a weight
+# where $\varepsilon$ is standard normal noise. The posterior has the summed loss, but this step uses the mean loss, as PyTorch does. That is why the prior and the noise are divided by $N$.
+#
+# Without that noise, this is SGD with a momentum of $1 - \eta$ and a weight
 # decay of $\lambda / N$. Here is the whole sampler:
 
 # %%
@@ -174,7 +176,7 @@ for axis, (title, path) in zip(axes, paths.items(), strict=True):
 # the peak and stays near it. Only the random choice of batches moves it. With noise, the same loop visits the whole posterior, including the long tail towards steep slopes.
 #
 # The **temperature** T scales the variance of the noise. At T = 1, the chain samples the posterior. A chain with a much lower temperature is called *cold*, and behaves almost
-# like SGD. [The paper's main result depends on the temperature](temperature.ipynb).
+# like SGD. Cold chains are common, because they often predict better. [The paper's main result depends on which kind is used](temperature.ipynb).
 #
 # ## What the samples buy
 #
@@ -237,8 +239,12 @@ viz.say(
 # Fifty samples take fifty times the memory and prediction time of one network. The paper's remedy is a **mask** $m$, which holds a 1 for each weight that is kept and a 0 for each
 # that is removed. The share of zeros is the *sparsity*. Only the last line of the step changes, to $\theta \leftarrow m \odot (\theta + r)$, where $\odot$ multiplies entry by entry.
 #
-# The paper's recipe has four steps. Choose a mask, and train the masked network by SGD. Then run a chain from there, and keep one sample an epoch, except in the first epochs, which are called the *burn-in*.
-# Finally, average the samples' predictions. Networks whose predictions are averaged form an *ensemble*.
+# The paper's recipe has four steps:
+#
+# 1. Choose a mask.
+# 2. Train the masked network by SGD.
+# 3. Run a chain from there. After the first epochs, which are called the *burn-in*, keep one sample in each epoch.
+# 4. Average the samples' predictions. Networks whose predictions are averaged form an *ensemble*.
 
 # %%
 data = bs.load_data("fmnist-subset")  # 6,000 training images that ship with the package
@@ -260,7 +266,7 @@ viz.say(
     f"{bs.accuracy(probs, data.test.y):.1%} of the {len(data.test):,} test images correctly, with an NLL of "
     f"{bs.nll(probs, data.test.y):.3f}. A single sample has an NLL of {alone.mean():.3f} on average, which the paper calls the "
     "**instantaneous NLL** (iNLL). The ensemble's **expected calibration error** (ECE) is "
-    f"{bs.ece(probs, data.test.y):.1%}. That is the mean gap between its confidence and its accuracy ([Guo et al., 2017](../book/bibliography.md))."
+    f"{bs.ece(probs, data.test.y):.1%}. The ECE groups the images by the ensemble's confidence, and averages the gap between confidence and accuracy in those groups ([Guo et al., 2017](../book/bibliography.md))."
 )
 
 # %% [markdown]
@@ -272,7 +278,7 @@ viz.say(
 #
 # ## Exercises
 #
-# **1.** Set `temperature = 1 / N`, and run the sampler again. How does the width of the cloud of samples depend on the temperature?
+# **1.** Make the chain cold, with `temperature = 1 / N` as in the code that the paper cites, and run the sampler again. How does the width of the cloud of samples depend on the temperature?
 #
 # <details><summary>Solution</summary>
 #
@@ -294,7 +300,7 @@ viz.say(
 #     print(batch_size, sghmc(1, lr=1.0, batch_size=batch_size).std(dim=0))
 # ```
 #
-# It comes from the batches. A small batch gives a noisy gradient, and a high learning rate passes more of that noise on. With large batches, the cloud shrinks again.
+# It comes from the batches. A small batch gives a noisy gradient, and a high learning rate passes more of that noise on. A batch of 200, drawn with replacement, gives almost the exact gradient, and the cloud shrinks again.
 #
 # </details>
 #
@@ -306,6 +312,6 @@ viz.say(
 # print(f"The largest gap at N = {N} is {(best - exact).abs().max():.3f}")
 # ```
 #
-# The gap shrinks. More data leave fewer plausible weights, so their average comes closer to the best one.
+# `best` and `exact` are the dashed and the grey curve above. Their gap shrinks. More data leave fewer plausible weights, so their average comes closer to the best one.
 #
 # </details>

@@ -12,7 +12,7 @@
 # *A chain mixes well if it quickly forgets where it has been. A sparse network has far fewer weights to explore. Does its chain mix better?*
 #
 # Not by much. On Fashion-MNIST with the paper's hyperparameters, the sampler's temperature changes the mixing more than the sparsity does. This chapter looks inside the chains behind the first two columns of
-# [the headline table](../book/introduction.md#does-the-headline-hold). Those are T = 1, the algorithm that the paper prints, and T = 1/N, the much weaker noise of the code that it cites.
+# [the first page's headline table](../book/introduction.md#does-the-headline-hold). Those are T = 1, the algorithm that the paper prints, and T = 1/N, the much weaker noise of the code that it cites.
 #
 # We measure mixing in four ways.
 #
@@ -102,13 +102,13 @@ viz.show_table(table.rename(columns=headings), caption, source=single)
 
 # %% [markdown]
 # **Predictions mix faster than weights.** For IPR at 95% and T = 1, the ESS of the predictions is about three times that of the weights. R-hat agrees: the weights are far from converged, and the predictions are nearer.
-# The mask hardly matters, though the dense chain is a little ahead.
+# At T = 1, the mask hardly changes the ESS of the predictions, though the dense chain is a little ahead.
 #
-# **A high ESS need not mean that a chain explores.** From T = 1 to T = 1/N, the ESS of the predictions rises, while that of the weights falls. The ESS says how soon a chain
-# forgets. It does not say [how much of the posterior the chain covers](posterior.ipynb).
+# **A high ESS need not mean that a chain explores.** From T = 1 to T = 1/N, a single chain's ESS of the predictions rises, while its ESS of the weights falls. The ESS says how soon a chain
+# forgets. It does not say [how many of the plausible networks the chain has visited](posterior.ipynb).
 #
-# **The batches add noise of their own.** The last column is the *kinetic temperature*, which measures a chain's actual temperature from its momenta. For momenta $r$ and learning rate $\ell$ it is $\text{mean}(r^2)\, N / \ell$.
-# With exact gradients and the paper's friction, it would be 1.05 T. Yet the chains at T = 1/N, which get almost no added noise, read well above zero. The chains at T = 1 read too high by about the same amount.
+# **The batches add noise of their own.** The last column is the *kinetic temperature*, which measures a chain's actual temperature from its momenta. For [the sampler's momentum](method.ipynb#sgd-with-momentum-plus-noise) $r$, learning rate $\ell$ and $N$ training images, it is $\text{mean}(r^2)\, N / \ell$.
+# With exact gradients it would be close to T: the finite steps make it 1.05 T. Yet the chains at T = 1/N, which get almost no added noise, read well above zero. The chains at T = 1 read too high by about the same amount.
 #
 # The paper's Table 5 has another estimate. It runs five chains in one mask, and takes the mean ESS that the Pyro library computes. Here is that estimate for our weights, beside the paper's numbers.
 
@@ -127,7 +127,9 @@ caption = "The ESS of five chains in one mask, which have 250 samples in all"
 viz.show_table(table, caption, source=five)
 
 # %% [markdown]
-# **Our chains at T = 1/N show the paper's pattern.** In the pruned mask, the ESS rises with sparsity. At 95%, a random mask has about half of the pruned mask's ESS. At T = 1 the masks differ less.
+# This estimate measures how well the five chains agree with each other, so it need not move as the ESS of a single chain does.
+#
+# **By this estimate, our chains at T = 1/N show the paper's pattern.** In the pruned mask, the ESS rises with sparsity. At 95%, a random mask has about half of the pruned mask's ESS. At T = 1 the masks differ less.
 #
 # **But the five chains do not agree on the weights.** Even at T = 1, their 250 samples are worth only about ten independent draws. The ESS of chains that have not converged says little about the mask, so
 # [we base no verdict on it](scorecard.ipynb#the-rules). All our values are above the paper's. Our five chains start from the same SGD network, and we have not tried other starts.
@@ -205,7 +207,7 @@ offer("mixing", mixing, results_dir)
 
 whole_groups = mixing.query("chains == @repeats")
 table = summary(whole_groups, list(headings), by=["T", "level", "method"])
-caption = f"How well the chains in one mask mix. Each mask has {repeats}"
+caption = f"How well the chains in one mask mix. Each mask has {repeats} chains"
 viz.show_table(table.rename(columns=headings), caption, source=mixing)
 
 # %% [markdown] tags=["recorded"]
@@ -240,7 +242,7 @@ viz.ChainExplorer(on_record("traces", having="rounds > 0"), method="RGM", sparsi
 #
 # ### CIFAR-10
 #
-# There is one figure for each sparsity, with the test loss by epoch on the left and its autocorrelation on the right. On CIFAR the learning rate falls along a cosine. At T = 1 we start it very low, and the loss is flat.
+# There is one figure for each sparsity, with the test loss by epoch on the left and its autocorrelation on the right. On CIFAR the learning rate falls along a cosine. At T = 1 we start it very low, so a flat loss there may only mean that the chain hardly moves.
 # **At T = 1/N, the chains are still improving while their samples are taken,** so they have not settled.
 
 # %% tags=["hide-input"]
@@ -261,7 +263,7 @@ plot_each_sparsity(cifar.query("dataset == 'cifar10'"), "Figures 3, 8 and 9")
 # ### CIFAR-100 (Figure 10)
 #
 # These are the chains of ResNet20 on CIFAR-100, with a shortened protocol. The left panels show the test loss after each epoch, and the right panels its autocorrelation after the burn-in.
-# At T = 1, the paper's noise, the loss is flat. At T = 1/N, the weaker noise, the loss is still falling while the samples are taken. So the paper's claim that chains settle during the burn-in fails for these short, cold chains.
+# At T = 1, the paper's noise, the loss is flat. At T = 1/N, the weaker noise, the loss is still falling while the samples are taken. So these short, cold chains do not settle during their burn-in.
 
 # %% tags=["hide-input"]
 # @title Plot the traces on CIFAR-100
@@ -270,7 +272,7 @@ plot_each_sparsity(cifar.query("dataset == 'cifar100'"), "Figure 10")
 # %% [markdown]
 # ### The ESS on CIFAR-10 (Table 3)
 #
-# The paper's Table 3 gives every mask an ESS of 37.8 to 42.1, out of 50 samples. Our shortened chains have only ten samples, so their ESS is rough. We leave out the paper's own estimate, because on ten samples it can be infinite or negative.
+# The paper's Table 3 gives every mask an ESS of 37.8 to 42.1, out of 50 samples. Our shortened chains have only ten samples, so their ESS is rough. It can even come out at the full ten for a chain that has not settled. We leave out the paper's own estimate, because on ten samples it can be infinite or negative.
 
 # %% tags=["hide-input"]
 # @title Show the ESS on CIFAR-10, and judge the claims

@@ -11,8 +11,8 @@
 #
 # *How much worse is the posterior of a pruned network than that of the dense network?*
 #
-# It is not much worse. On Fashion-MNIST, with the paper's hyperparameters, removing 95% of the weights costs about one percentage point of accuracy.
-# This experiment trains the pruned chain that the random masks must match in the first two columns of [the headline table](../book/introduction.md#does-the-headline-hold).
+# It is not much worse. On Fashion-MNIST, with the paper's hyperparameters, removing 95% of the weights costs at most about one and a half percentage points of accuracy.
+# This experiment trains the pruned chain that the random masks must match in the first two columns of [the first page's headline table](../book/introduction.md#does-the-headline-hold).
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -54,13 +54,12 @@ viz.use_style()
 # %% [markdown]
 # ## Pruned against dense (Figure 1)
 #
-# This is our version of the paper's Figure 1. Each line is one chain of the sampler SGHMC, whose 50 samples predict together. The black line (*Full*) is the chain in the dense network. The other two run in pruned masks: *IP* prunes
+# This is our version of the paper's Figure 1. Each line is one chain of the sampler SGHMC, whose 50 sampled networks predict together. The black line (*Full*) is the chain in the dense network. The other two run in pruned masks: *IP* prunes
 # and trains on, and *IPR* resets the remaining weights to their initial values after each round of pruning.
 #
 # The columns show the test accuracy, the negative log likelihood (NLL) and the expected calibration error (ECE). An arrow on each axis says which way is better, and a band runs from the lowest seed to the highest.
 #
-# The rows are two temperatures, that is, two amounts of noise in the sampler. T = 1 is the algorithm that the paper prints. T = 1/N is the much weaker noise of
-# [the code that the paper cites](temperature.ipynb#why-the-temperature-is-in-doubt), and we call such a chain *cold*.
+# The rows are two temperatures, that is, two amounts of noise in the sampler. T = 1 is the algorithm that the paper prints. T = 1/N, for N training images, is the much weaker noise of [the code that the paper cites](temperature.ipynb#why-the-temperature-is-in-doubt), and we call such a chain *cold*.
 
 # %% tags=["hide-input"]
 # @title Plot the recorded runs
@@ -71,7 +70,7 @@ viz.plot_against_sparsity(recorded, title="Our version of the paper's Figure 1")
 # %% [markdown]
 # **Accuracy barely moves.** The paper reports a loss of under 3 points at 83% sparsity, and under 4 points at 95%. Our losses are well within both bounds. Notice how little the axes span.
 #
-# **The effect on NLL depends on the temperature.** At T = 1, IP at 83% has a lower NLL than the dense chain, and IP at 95% has a higher one. At T = 1/N, the dense chain is best, and IPR is ahead of IP at every sparsity.
+# **The effect on NLL depends on the temperature.** At T = 1, IP at 83% has a lower NLL than the dense chain, and IP at 95% has a higher one. At T = 1/N, the dense chain is best, and IPR has a lower NLL than IP at every sparsity.
 #
 # **So does the effect on calibration.** At 83%, IP is better calibrated than the dense chain at T = 1, and worse calibrated at T = 1/N. We have not tested why.
 
@@ -160,10 +159,10 @@ scores = summary(cold, ["accuracy", "nll"], by=["dataset", "level", "method"])
 viz.show_table(scores, "Test scores of one cold chain (T = 1/N)", source=cold)
 
 # %% [markdown]
-# **On CIFAR-10, pruning costs little too.** At 95% sparsity it costs about 2 points of accuracy, or less. At 83%, IPR is even ahead of the dense chain. That need not be a gain from pruning, because
+# **On CIFAR-10, pruning costs little too.** At 95% sparsity it costs 1 to a little over 2 points of accuracy. At 83%, both pruned chains are even ahead of the dense chain. That need not be a gain from pruning, because
 # the dense network is trained only once on this short schedule, and the pruned network five times.
 #
-# IP has a 3% to 4% lower NLL than IPR on CIFAR-10. Three seeds can only just show a difference of that size.
+# Averaged over the sparsities, IP has a 3% to 4% lower NLL than IPR on CIFAR-10. Three seeds can only just show a difference of that size.
 #
 # **On CIFAR-100, pruning to 95% costs much more,** as the paper says. In one seed, the cold chain loses about 6 points of accuracy with IP, and 15 with IPR.
 #
@@ -176,8 +175,8 @@ viz.show_verdicts(judge(claims=range(1, 6), datasets=CIFAR, profile="short"))
 # %% [markdown]
 # ## Summary
 #
-# - On Fashion-MNIST, removing 95% of the weights costs about a point of accuracy. On CIFAR-100 with short training, it costs a cold chain 6 to 15 points.
-# - The temperature decides whether pruning harms NLL and calibration, and whether rewinding helps.
+# - On Fashion-MNIST, removing 95% of the weights costs almost no accuracy at T = 1, and over a point at T = 1/N. On CIFAR-100 with short training, it costs a cold chain 6 to 15 points.
+# - On Fashion-MNIST at 83%, the temperature decides whether pruning harms NLL and calibration. At 95%, pruning raises the NLL at both temperatures.
 # - [The scorecard](scorecard.ipynb) says how firm these statements are, under claims 1 to 5.
 #
 # ## Exercises

@@ -12,12 +12,11 @@
 # *SGHMC is meant to sample the posterior. With the paper's hyperparameters, does it?*
 #
 # One chain does not. After a hundred epochs, its predictions are hardly closer to the posterior's than those of the SGD network that it started from. Ten SGD networks from different starts come much closer.
-# We test this at 95% sparsity, on a tenth of Fashion-MNIST, with the two kinds of mask and the two temperatures of the 95% row in [the headline table](../book/introduction.md#does-the-headline-hold).
+# We test this at 95% sparsity, on a tenth of Fashion-MNIST, with the two kinds of mask and the two temperatures of the 95% row in [the first page's headline table](../book/introduction.md#does-the-headline-hold).
 #
 # A test score cannot answer the question, because an ensemble can predict well without being the posterior. We need a *reference* that we can trust. *Hamiltonian
 # Monte Carlo* (HMC) computes every gradient on all the data, and corrects the error of its steps by sometimes rejecting
-# a move ([Neal, 2011](../book/bibliography.md)). HMC is exact if it runs for long enough, which for most networks is far too long. But at 95%
-# sparsity our network has under 10,000 weights, so one core can run dozens of HMC chains.
+# a move ([Neal, 2011](../book/bibliography.md)). One HMC chain is exact only if it runs for far longer than anyone can afford. But at 95% sparsity our network has under 10,000 weights, so we can run dozens of shorter HMC chains from different starts, and average them.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -92,16 +91,18 @@ table = ends.pivot_table(
     "total_variation", "inference", ["method", "runs"], mean_and_range
 )
 table = table.sort_values(("RLM(F)", "one run")).rename_axis("method")
-caption = "Total variation from the reference; lower is closer. Brackets give the range over starts"
+caption = "Total variation from the reference; lower is closer. With several seeds, brackets give their range"
 viz.show_table(table, caption, source=ends)
 
 # %% [markdown]
+# The reference has an error of its own, so do not trust a difference below 0.01.
+#
 # **More starts help more than a better sampler.** Ten SGD networks are closer to the reference than one HMC chain is, and they need a quarter of its passes. One run of SGHMC, at either temperature, is hardly closer than its SGD network.
 # Neither is SWAG or Laplace. IVON, which we did not tune, moves further away.
 #
-# **Longer chains do come closer.** One run of MCLMC is about as close as one of HMC, with a quarter of the passes. The long SGHMC chain is almost as close. Ten runs of MCLMC are the closest of all, and cost the most.
+# **Longer chains do come closer.** One run of MCLMC is about as close as one of HMC, with a quarter of the passes. The long SGHMC chain is almost as close. With ten runs each, most methods come about equally close.
 #
-# **Closer to the posterior does not always mean a better score.** In the random mask, ten cold SGHMC chains have a lower test NLL than ten runs of MCLMC.
+# One caveat favours the SGD networks: the reference's chains also start from SGD networks. [The last section](#can-the-reference-be-trusted) says what that leaves open.
 #
 # ## Score your own method
 #
@@ -114,7 +115,7 @@ viz.show_table(table, caption, source=ends)
 # reference.score(bs.Ensemble(network).predict(data.test.x))
 # ```
 #
-# The distance of a single run depends on its start, as the brackets in the table show. So average your method over several seeds before you compare it with ours.
+# The distance of a single run depends on its start, and all the single runs in our table share one start. So do not compare your method with those numbers directly. Run it and plain SGD from the same several starts, and compare the two.
 #
 # ## Run it yourself
 #
@@ -151,7 +152,7 @@ prior = as_number(prior_precision or images / 100)
 settings = f"SGD({epochs}) SGHMC({usual.epochs}, {lr}) HMC({2 * per_set} × {trajectories}) prior({prior})"
 
 # %% [markdown]
-# A mask and a prior define a posterior. Each chain of the reference has three stages. SGD first trains a network of its own. SGHMC then carries that network away from its peak, to where typical samples lie. Finally, HMC takes over.
+# A mask and a prior define a posterior. Each chain of the reference has three stages. SGD first trains a network of its own. That network lies at a peak of the posterior, but with so many weights, most samples lie well away from any peak. A long SGHMC run, at twice the usual learning rate, carries the network there. Finally, HMC takes over.
 # HMC moves by *trajectories*, which are series of steps that it accepts or rejects as a whole. We drop the first fifth of the trajectories, and keep a sample from each of the others.
 #
 # The chains form two independent sets, so that we can check one set against the other. The networks of the second set are trained with a tenth of the weight decay, so the two sets approach the posterior from different sides.
@@ -196,17 +197,17 @@ for method in as_list(methods) if "reference" in parts else []:
 # %% [markdown]
 # ### The methods
 #
-# Each method starts from an SGD network, and gives ten samples. None is tuned.
+# Each of these methods starts from an SGD network, and gives ten samples. None is tuned.
 #
 # | method | what it does |
 # |---|---|
-# | SGHMC, cold SGHMC | the paper's sampler, at T = 1 and at T = 1/N |
+# | SGHMC, cold SGHMC | the paper's sampler, at T = 1 and at T = 1/N for N training images |
 # | SGHMC, long | SGHMC at T = 1, for ten times as many epochs |
 # | cyclical | SGHMC with a learning rate that falls to zero and restarts |
 # | SGLD | SGHMC without momentum |
 # | MCLMC | microcanonical Langevin Monte Carlo ([Robnik and Seljak, 2023](../book/bibliography.md)), which uses full batches and rejects no moves |
 # | SWAG | fits a Gaussian to the networks that SGD passes through ([Maddox et al., 2019](../book/bibliography.md)) |
-# | subspace | samples only along the five main directions of 100 such networks ([Izmailov et al., 2019](../book/bibliography.md)). Its authors use temperatures in the thousands, so we take 1,000 |
+# | subspace | samples only along the five main directions of 100 such networks ([Izmailov et al., 2019](../book/bibliography.md)). Its authors use temperatures in the thousands, so we take 1,000. We have not recorded it yet |
 # | Laplace | fits a Gaussian to the curvature of the last layer ([Daxberger et al., 2021](../book/bibliography.md)) |
 # | IVON | learns a Gaussian for each weight by variational inference ([Shen et al., 2024](../book/bibliography.md)) |
 #
@@ -293,8 +294,7 @@ viz.show_table(
 )
 
 # %% [markdown]
-# **Single chains disagree, but the two sets agree** about five times better. The early and the late samples agree too, so the chains are not drifting. The reference averages both sets, so its own error should be about half of the
-# distance between them. Do not trust a difference below 0.01 in the first table.
+# **Single chains disagree, but the two sets agree** about five times better. The early and the late samples agree too, so the chains are not drifting. The reference lies midway between the two sets, so we take half of their distance, about 0.01, as its error.
 #
 # These checks are no proof. Every chain counts equally, so each region of the posterior gets as much weight as SGD happens to give it, which need not be its true probability. We also tested only one mask of each kind, and one prior.
 #
@@ -320,7 +320,7 @@ viz.show_table(
 #
 # </details>
 #
-# **2.** Do the samples of one SGHMC chain disagree as much as those of the reference? Give `score` each sample's probabilities, and read the `variance_ratio`. This needs the reference that you have just run, because the shipped ones hold no variances.
+# **2.** Do the samples of one SGHMC chain disagree as much as those of the reference? Pass each sample's probabilities to `reference.score`, and read the `variance_ratio`. This needs the reference that you have just run, because the shipped ones hold no variances.
 #
 # <details><summary>Solution</summary>
 #

@@ -9,10 +9,10 @@
 # %% [markdown]
 # # Experiment 2: random masks and many chains
 #
-# *Pruning takes nine to fifteen training runs, one after another. Random masks need none. Can several random masks do as well as one pruned mask?*
+# *In the paper, pruning takes nine to fifteen training runs, one after another. Random masks need none. Can several random masks do as well as one pruned mask?*
 #
 # The paper's headline is that they can, at 83% sparsity. On Fashion-MNIST with the paper's hyperparameters, we find that this depends on the sampler's noise. The headline fails with the algorithm that the paper prints, and holds with the
-# weaker noise of the code that the paper cites. At 95% sparsity, the pruned mask wins with either noise. These four results are the first two columns of [the headline table](../book/introduction.md#does-the-headline-hold).
+# weaker noise of the code that the paper cites. At 95% sparsity, the pruned mask wins with either noise. These four results are the first two columns of [the first page's headline table](../book/introduction.md#does-the-headline-hold).
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -57,7 +57,7 @@ viz.use_style()
 # %% [markdown]
 # ## Ten random masks against one pruned mask (Figure 2)
 #
-# This is our version of the paper's Figure 2. It shows the negative log likelihood (NLL) on the test images, so lower is better. Every line stores 50 samples.
+# This is our version of the paper's Figure 2. It shows the negative log likelihood (NLL) on the test images, so lower is better. Every line averages 50 samples, that is, 50 networks that the sampler SGHMC visited.
 #
 # - The dark blue line, IPR, is the one to beat. It is one chain of 50 samples in a pruned mask.
 # - Each line marked ×10 is ten chains of five samples. Each of those chains has its own random mask and its own SGD run.
@@ -90,7 +90,7 @@ viz.show_table(nll["nll"].unstack(), caption, digits=3, source=ten)
 # **At 83% sparsity, the winner depends on the temperature.** Look at the left end of each panel. At T = 1/N, ten random chains beat IPR, as the paper says. At T = 1, IPR beats the ten random chains.
 # [The chapter on temperature](temperature.ipynb) shows that the prior matters too.
 #
-# **At 95% sparsity, IPR wins at both temperatures,** as the paper also says. A random mask does better there if it copies IPR's layer-wise sparsity, but at T = 1 that closes less than half of the gap.
+# **At 95% sparsity, IPR wins at both temperatures,** as the paper also says. A random mask does better there if it copies IPR's layer-wise sparsity, but that closes less than half of the gap.
 #
 # ## Run it yourself
 #
@@ -160,7 +160,7 @@ viz.plot_against_sparsity(with_chains(results, max(chain_counts)))
 #
 # ### One chain (Figure 5)
 #
-# Here each random mask has a single chain, like IPR. The columns show test accuracy, NLL and expected calibration error (ECE), and the rows are the two temperatures. A single random mask loses quickly as the sparsity rises.
+# Here each random mask has a single chain, like IPR. The columns show test accuracy, NLL and expected calibration error (ECE), and the rows are the two temperatures. At 83% and T = 1/N, even one RLM(F) chain has a slightly lower NLL than IPR. As the sparsity rises, a single random mask quickly falls behind.
 
 # %% tags=["hide-input"]
 # @title Plot one chain in each mask
@@ -217,11 +217,11 @@ viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR, profile="short"))
 
 # %% [markdown]
 # **With the shortened protocol, random masks lose on both data sets.** On CIFAR-10 at 83%, the NLL of five RLM(F) chains is a fifth to a quarter higher than that of the pruned chain. The column SGD shows that this gap is there before any sampling.
-# At 95% the gap is wider still. Copying IPR's layer-wise sparsity closes less than a third of the gap at 83%.
+# At 95% the gap is wider still, though we have too few runs there for a verdict. Copying IPR's layer-wise sparsity closes less than a third of the gap at 83%.
 #
 # ### A better mask, or more training?
 #
-# The shortened protocol may favour pruning. At 83%, the pruned network comes from five training runs in a row, and each random mask gets only one. To test that, we train a single random mask for as many epochs as all five runs together.
+# The shortened protocol may favour pruning. It prunes in larger steps than the paper, but at 83% the pruned network still comes from five training runs in a row, and each random mask gets only one. To test that, we train a single random mask for as many epochs as all five runs together.
 # Nothing in this table is sampled.
 
 # %% tags=["hide-input"]
@@ -243,7 +243,7 @@ viz.show_table(scores, caption, source=paired)
 #
 # ## The cost of training (Table 2)
 #
-# These tables count every run that an ensemble needs, so RLM(IP) and RLM(IPR) pay for the pruning that they copy. *Compute* is the time on one core. *Wall clock* is the time if every chain has a core of its own.
+# These tables count every run that an ensemble needs, including its chains. So RLM(IP) and RLM(IPR) pay for the pruning that they copy. *Compute* is the time on one core. *Wall clock* is the time if every chain has a core of its own.
 # The epochs are exact. The seconds are rough, because the seeds ran on different, shared machines.
 
 # %% tags=["hide-input"]
@@ -275,7 +275,7 @@ round(random / pruned, 2)
 #
 # - On Fashion-MNIST at 83%, with the paper's hyperparameters, ten random masks beat one pruned mask at T = 1/N and lose to it at T = 1.
 # - At 95%, the pruned mask wins at both temperatures.
-# - In a briefly trained ResNet20, the pruned mask wins at 83% too. Equal training takes away most of its lead over one random mask.
+# - In a briefly trained ResNet20, the pruned mask wins at 83% too. In one seed, equal training takes away most of its lead over one random mask.
 # - Random masks can train side by side, and rounds of pruning cannot.
 #
 # ## Exercises

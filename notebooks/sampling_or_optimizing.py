@@ -11,8 +11,8 @@
 #
 # *Is a sparse posterior better than one dense network that is simply trained by SGD?*
 #
-# Hardly, on Fashion-MNIST with the paper's hyperparameters. Sampling improves a pruned network, but at best it brings that network level with one dense network.
-# This chapter takes the chains from the first two columns of [the headline table](../book/introduction.md#does-the-headline-hold), and compares them with networks that were not sampled.
+# Hardly, on Fashion-MNIST with the paper's hyperparameters. Sampling improves a pruned network, but not beyond one dense network. Ten chains in random masks are at best slightly ahead of that network.
+# This chapter takes the chains from the first two columns of [the first page's headline table](../book/introduction.md#does-the-headline-hold), and compares them with networks that were not sampled.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -60,7 +60,7 @@ viz.use_style()
 # - A solid line, marked **SGHMC**, is the chain that was sampled in the same mask.
 # - Full is the dense network, and IP and IPR are pruned masks. RLM(IPR) ×10 is ten chains in ten random masks.
 #
-# The columns show the test accuracy, the negative log likelihood (NLL) and the expected calibration error (ECE). The rows are two temperatures: T = 1 is the algorithm that the paper prints, and T = 1/N is the much weaker noise of the code that it cites.
+# The columns show the test accuracy, the negative log likelihood (NLL) and the expected calibration error (ECE). The rows are two temperatures, which scale the noise that the sampler adds to each step. T = 1 is the algorithm that the paper prints. T = 1/N, for N training images, is the much weaker noise of the code that it cites.
 
 # %% tags=["hide-input"]
 # @title Plot the recorded runs
@@ -74,18 +74,18 @@ viz.plot_against_sparsity(recorded, title=title)
 # @title Show the numbers
 at_83 = recorded.query("level in [0, 83]").eval("MB = bytes / 1e6")
 scores = summary(at_83, ["accuracy", "nll", "ece", "MB"], by=["method", "chains", "T"])
-caption = "Test scores and memory, dense and at 83%. T is SGD where nothing was sampled"
+caption = "Test scores and memory, dense and at 83%. Rows marked SGD were not sampled"
 viz.show_table(scores, caption, digits=1, source=at_83)
 
 # %% [markdown]
 # The paper reports that sampling lowers the NLL in every mask. We find three things.
 #
-# **In the dense network, sampling lowers the NLL only at T = 1/N.** At T = 1, the chain is slightly worse than the SGD network.
+# **In the dense network, sampling lowers the NLL only at T = 1/N.** At T = 1, the chain's NLL is slightly higher than the SGD network's.
 #
 # **In pruned networks, sampling helps much more.** IP's SGD network is about as accurate as the dense one, but far worse in NLL and ECE. The chain at T = 1 improves both.
 # In the NLL panel at T = 1, the solid lines of IP and IPR lie below their dashed lines at every sparsity.
 #
-# **One dense SGD network is hard to beat.** Ten random chains do best at 83% and T = 1/N. Even there, their NLL is only about 2% lower than the dense network's, and they take ten times its memory.
+# **One dense SGD network is hard to beat.** The best setting for the ten random chains is 83% and T = 1/N. Even there, their NLL is only about 2% lower than the dense network's, and they take ten times its memory.
 #
 # ## Run it yourself
 #
@@ -161,7 +161,7 @@ viz.plot_against_sparsity(shown, title="Our version of the paper's Figures 4 and
 # %% [markdown]
 # ### Is the gain just more training?
 #
-# A chain trains for more epochs than the network that it starts from. So the next two tables add a control: one SGD run with as many epochs as the network and its chain together.
+# A chain trains for more epochs than the network that it starts from. So the next two tables add a control: one SGD run with as many epochs as the network and its chain together. A pruned network's epochs include all its rounds of pruning.
 
 # %% tags=["hide-input"]
 # @title Show the numbers for the pruned network
@@ -179,7 +179,7 @@ viz.show_table(scores, "Test scores in the pruned mask IPR at 83%", source=prune
 
 # %% [markdown]
 # On both data sets, the chain at T = 1/N lowers the pruned network's NLL, and the chain at T = 1 leaves it where it was. The two chains also have
-# [very different learning rates](../book/manual/cifar.md#how-the-learning-rates-were-chosen).
+# [very different learning rates](../book/manual/cifar.md#how-the-learning-rates-were-chosen), so we cannot say that the temperature is the cause.
 #
 # **In CIFAR-10's pruned network, more training does not explain the gain.** In the one seed that has the control, the longer SGD run is about as accurate as the chain at T = 1/N. But the longer run is worse calibrated, and its NLL is no lower than that of the shorter SGD run.
 
@@ -196,7 +196,7 @@ viz.show_table(scores, "Test scores of the dense network", source=dense)
 # ### The paper's claims
 #
 # On CIFAR-10, the paper's pruned chain beats the dense SGD network even at 95% sparsity. With our shortened protocol, the pruned chain is ahead at 83% and 89%, but behind at 95%, at both temperatures.
-# Five random chains at 83% are behind the dense network too. The tables judge these claims by [the scorecard's rules](scorecard.ipynb#the-rules).
+# Five random chains, which stand in for the paper's ten, are behind the dense network at 83%, though only at T = 1 is that clear. The tables judge these claims by [the scorecard's rules](scorecard.ipynb#the-rules).
 
 # %% tags=["hide-input"]
 # @title Judge the claims
@@ -221,7 +221,7 @@ viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR, profile="short"))
 # print(rows[["inference", "train_epochs", "nll"]])
 # ```
 #
-# `study.control` describes the longer run, which the table calls OPT-long. That row is the fair baseline for a chain. At the `quick` profile it is slightly better than the shorter run, and the dense chain at T = 1 is worse than both.
+# `study.control` describes the longer run, which the printed table calls OPT-long. That row is the fair baseline for a chain. At the `quick` profile it is slightly better than the shorter run, and the dense chain at T = 1 is worse than both.
 #
 # </details>
 #

@@ -12,9 +12,9 @@
 # *Does the paper hold?*
 #
 # On Fashion-MNIST, many of its claims hold. Its headline is that ten chains in random masks match or beat one chain in a pruned mask, at 83% sparsity. That claim fails with the algorithm that the paper prints, and holds with the
-# weaker noise of the code that the paper cites. These are the first two cells of [the headline table](../book/introduction.md#does-the-headline-hold). On CIFAR we cannot say yet, because none of our runs at the paper's schedule has finished.
+# weaker noise of the code that the paper cites. These are the first two cells of [the first page's headline table](../book/introduction.md#does-the-headline-hold). On CIFAR we cannot say yet, because none of our runs at the paper's schedule has finished.
 #
-# We list 17 claims from the paper, and code decides each one from the recorded runs, by fixed [rules](#the-rules). This page uses only the paper's own hyperparameters. Each claim gets a
+# We list 17 claims from the paper, and code decides each one from the recorded runs, by fixed [rules](#the-rules). Except for a shortened protocol on CIFAR, this page uses the paper's own hyperparameters. Each claim gets a
 # verdict at two temperatures T, because [we cannot tell](temperature.ipynb#why-the-temperature-is-in-doubt) which one the authors ran. The temperature sets how much noise the sampler adds. T = 1 is the algorithm that
 # the paper prints. T = 1/N, where N is the number of training images, is the weaker noise of the code that it cites.
 
@@ -51,7 +51,7 @@ shortened = judge(profile="short", datasets=CIFAR)
 # %% [markdown]
 # ## In short
 #
-# Each claim links to its evidence. *Inconclusive* means that our runs cannot decide the claim either way. Claims 3 and 11 are only about CIFAR. Several claims read the same runs, so they are not independent of each other.
+# IP and IPR are the paper's two [pruned masks](masks.ipynb), and the names that start with RLM are random masks. Each claim links to its evidence. *Inconclusive* means that our runs cannot decide the claim either way. Claims 3 and 11 are only about CIFAR. Several claims read the same runs, so they are not independent of each other.
 
 # %% tags=["hide-input"]
 # @title Show the summary
@@ -89,7 +89,7 @@ viz.show_verdicts(cifar, "Recorded: ResNet20 at the paper's schedule", linked=Tr
 # directly, so their rows give the epochs of both sides.
 #
 # With this protocol, five chains in random masks have a higher NLL than one pruned chain, on both data sets and at both temperatures (claim 8).
-# But [training one random mask for longer](random_masks.ipynb#a-better-mask-or-more-training) closes more than half of its gap, so the paper's schedule may give another answer.
+# But [training one random mask for longer](random_masks.ipynb#a-better-mask-or-more-training) closes more than half of its gap to the pruned mask, so the paper's schedule may give another answer.
 
 # %% tags=["hide-input"]
 # @title Show the verdicts with the shortened protocol
@@ -118,8 +118,7 @@ viz.show_verdicts(
 #   truth at least 95 times in 100. With few seeds it is very wide.
 # - The effective sample size (ESS) and the drift of a chain's loss have only the margin for seeds, so one seed decides nothing about them. Counts of parameters and epochs are exact. The
 #   interval of a speed-up runs from the benchmark's slowest round to its fastest.
-# - An ESS decides nothing unless its chains have converged, which we take to mean an R-hat below 1.4. Chains that have not converged get an ESS near the
-#   number of chains, whatever their mask.
+# - The ESS of a quantity decides nothing unless the chains have converged in that quantity, which we take to mean an R-hat below 1.4. Otherwise the ESS mostly measures how far apart the chains are.
 # - We do not correct for making many comparisons. Read a verdict that only just clears its range with care.
 #
 # ### What we take the paper's words to mean
@@ -127,7 +126,7 @@ viz.show_verdicts(
 # The *random masks* of a claim are the three of the paper's Figure 2: RLM(F), RGM and RLM(IPR). In the shortened protocol, five chains stand in for the paper's ten. Claim 11 is about the paper's own schedule, so that protocol cannot test it.
 # [Experiment 2](random_masks.ipynb#the-cost-of-training-table-2) checks it by counting epochs.
 #
-# One NLL *beats* another if their ratio is below 1. Where the paper gives no number, we chose the ranges in this table. We fixed them before any run at the paper's scale, except for *about half*, which spans the ratios in the paper's Table 5.
+# One NLL *beats* another if their ratio is below 1. Where the paper gives no number, we chose the ranges in this table. We fixed three of them before any run at the paper's scale. The range for the phrase *about half* came later, and spans the ratios in the paper's Table 5.
 
 # %% tags=["hide-input"]
 # @title Show the ranges
@@ -145,7 +144,7 @@ viz.show_table(table, "The range that each of the paper's phrases allows")
 #
 # Each table is one claim, and each row is one check. The column *needs* gives the range that the claim needs. The other columns give the verdict, the measured value and, in brackets, its 95% interval.
 #
-# The checks use the paper's names. *Full* is the dense network, and IP and IPR are [pruned masks](masks.ipynb). *OPT* marks a network that was trained by SGD and not sampled. A ratio of NLLs below 1 means that the first side is better.
+# The checks use the paper's names. *Full* is the dense network, and IP and IPR are [pruned masks](masks.ipynb). *OPT* marks a network that was trained by SGD and not sampled, and *iNLL* is the NLL of a single sample. A ratio of NLLs below 1 means that the first side is better.
 #
 # ### On Fashion-MNIST
 

@@ -12,7 +12,7 @@
 # *Do ten chains in random masks really match one chain in a pruned mask, or does that depend on the sampler's hyperparameters?*
 #
 # It depends on two of them: the temperature and the prior. On Fashion-MNIST at 83% sparsity, the random masks lose only if the noise is strong and the prior is tight, as they are in the paper's printed algorithm.
-# That is why the first two columns of [the headline table](../book/introduction.md#does-the-headline-hold) disagree at 83%. SGD keeps the paper's schedule in this chapter, and [the tuned comparison](frontier.ipynb) tunes that too.
+# That is why the first two columns of [the first page's headline table](../book/introduction.md#does-the-headline-hold) disagree at 83%. This chapter varies only the sampler. [A later chapter](frontier.ipynb) also tunes the SGD run from which each chain starts.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -61,7 +61,7 @@ viz.use_style()
 # %% [markdown]
 # ## When do random masks win?
 #
-# Each cell of the figure compares ten chains in random masks, RLM(F), with one chain in a pruned mask, IPR. Both sides store 50 samples. The winner has the lower negative log likelihood (NLL) on the test images. The cells differ in two hyperparameters of the sampler:
+# Each cell of the figure compares ten chains in random masks, RLM(F), with one chain in a pruned mask, IPR. Each side stores 50 sampled networks in all. The winner has the lower negative log likelihood (NLL) on the test images. The cells differ in two hyperparameters of the sampler:
 #
 # - The **temperature** T scales the noise that the sampler adds to each step. T = 1 is the full noise, as in the algorithm that the paper prints. T = 1/N, where N is the number of training images, is almost no noise, as in the code that the paper cites.
 #   A chain at a low temperature is called *cold*.
@@ -109,8 +109,7 @@ viz.show_table(table, caption, digits=3, source=corners)
 # | Algorithm 1 of the paper | $\sqrt{2 \eta \ell / N}$ | $T = 1$ |
 # | URSABench ([Vadera et al., 2020](../book/bibliography.md)), whose SGHMC the paper says it used | $\sqrt{2 \eta \ell} / N$ | $T = 1/N$ |
 #
-# With 60,000 training images, the second noise is about 245 times weaker than the first. A chain at temperature $T$ samples $p(\theta \mid \mathcal{D})^{1/T}$, so the second gives an extremely
-# *cold posterior* ([Wenzel et al., 2020](../book/bibliography.md)).
+# With 60,000 training images, the second noise is about 245 times weaker than the first. A chain at temperature $T$ aims at the posterior raised to the power $1/T$, which is known as a *cold posterior* ([Wenzel et al., 2020](../book/bibliography.md)). At T = 1/N, almost all of its probability lies at the best weights.
 #
 # We read that noise from URSABench's public code (`inference/optim_sghmc.py`, at commit f4cceff). Our T = 1/N matches its noise, but [not every detail of its sampler](../book/readings.md#what-the-paper-leaves-open).
 # We do not know what the authors ran, so the book runs every experiment at both temperatures.
@@ -161,7 +160,7 @@ for axis, (gradients, ends) in zip(axes, errors.items(), strict=True):
 #
 # ### A grid of priors and temperatures
 #
-# This runs a small version of the first figure. We hold out a tenth of the training images, so that each side's best cell can be chosen without looking at the test set.
+# This runs a small version of the first figure. The default profile, `quick`, trains so briefly that it favours the pruned mask, so expect other winners than ours. We hold out a tenth of the training images, so that each side's best cell can be chosen without looking at the test set.
 
 # %% tags=["parameters"]
 dataset = "fmnist"  # or "cifar10", "cifar100"
@@ -197,7 +196,7 @@ priors = as_list(grid_priors, default=[tight, tight / 3] if dataset == "fmnist" 
 
 
 def cell(method: str, sparsity: float, prior: float, T: str, divisor: int = 1) -> list:
-    """The chains of one side. Halving the step size quarters the learning rate."""
+    """The chains of one side. The learning rate is the square of the step size."""
     usual_lr = tuning.sghmc(tuning.sgd(), T).settings.lr
     return tuning.pool(
         method, sparsity, 1 if method == "IPR" else many, T, prior_precision=prior,
@@ -229,7 +228,7 @@ if "sweep" in parts:
     viz.plot_temperature_sweep(results)
 
 # %% [markdown] tags=["recorded"]
-# The default profile, `quick`, trains so briefly that its winners need not be the recorded ones. The rest of the chapter uses the recorded runs.
+# The rest of the chapter uses the recorded runs.
 #
 # ## Does calibration explain the cold result?
 #
@@ -248,7 +247,7 @@ viz.show_table(table, caption, digits=3, source=corners)
 #
 # ## Does the step size explain it?
 #
-# SGHMC does not correct the error of its finite steps, so a large step might favour one side. At T = 1, we therefore halve and quarter the step size, which divides the learning rate by 4 and by 16. We run two and four
+# SGHMC does not correct the error of its finite steps, so a large step might favour one side. In SGHMC, the learning rate is the square of that step size. At T = 1, we therefore halve and quarter the step size, which divides the learning rate by 4 and by 16. We run two and four
 # times as many epochs, so that the chains can travel as far. We also try URSABench's schedule, in which the learning rate falls along a cosine.
 
 # %% tags=["hide-input"]
@@ -281,7 +280,7 @@ viz.plot_temperature_sweep(sweep[sweep["seed"].isin(whole)])
 #
 # ## Which other claims depend on the temperature?
 #
-# [The scorecard](scorecard.ipynb) turns each of the paper's claims into checks. The table lists the checks whose measured value agrees with the paper at one temperature, and not at the other. Most are ratios of two NLLs, where a value below 1 means that the first is better.
+# [The scorecard](scorecard.ipynb) turns each of the paper's claims into checks. The table lists the checks whose measured value agrees with the paper at one temperature, and not at the other. Each value is the ratio that the check names, and the scorecard gives the range that the paper's claim needs.
 
 # %% tags=["hide-input"]
 # @title List those checks
@@ -297,7 +296,7 @@ caption = "Recorded: each check's measured value on Fashion-MNIST, at both tempe
 viz.show_table(table, caption, digits=3)
 
 # %% [markdown]
-# Two central claims need a cold chain: the headline (claim 8), and the gain from sampling the dense network (claim 14). That would fit if the authors used URSABench as it was published. It is no proof, because other
+# At the paper's prior, two central claims need a cold chain: the headline (claim 8), and the gain from sampling the dense network (claim 14). That would fit if the authors used URSABench as it was published. It is no proof, because other
 # checks agree with the paper only at T = 1.
 #
 # ## Summary

@@ -11,11 +11,10 @@
 #
 # *A posterior should know when it does not know. Does a sparse one?*
 #
-# Only in part. On Fashion-MNIST, a sparse posterior finds its own mistakes no better than one network does. It is a little better at spotting images of another kind. On strongly corrupted images, it is overconfident, as a dense posterior is.
-# This chapter tests the chains from the first two columns of [the headline table](../book/introduction.md#does-the-headline-hold), which use the paper's hyperparameters.
+# Only in part. On Fashion-MNIST, a sparse posterior finds its own mistakes no better than one network does. Some sparse posteriors are a little better at spotting images of another kind. On strongly corrupted images, it is overconfident, as a dense posterior is.
+# This chapter tests the chains from the first two columns of [the first page's headline table](../book/introduction.md#does-the-headline-hold), which use the paper's hyperparameters.
 #
-# The paper is motivated by such questions, but it does not measure them. We need one definition. Let
-# $p_s$ be the class probabilities of sample $s$, $\bar p$ their mean, and $H$ the entropy. The *total* uncertainty $H[\bar p]$ then has two parts:
+# The paper is motivated by such questions, but it does not measure them. We need one definition. A posterior is a set of sampled networks. For one image, let $p_s$ be the class probabilities that network $s$ gives, $\bar p$ their mean, and $H$ the entropy. The *total* uncertainty $H[\bar p]$ then has two parts:
 #
 # $$
 # \begin{aligned}
@@ -67,7 +66,7 @@ viz.use_style()
 # - In the middle column, the total uncertainty looks for *out-of-distribution* images, which here are handwritten digits.
 # - In the right column, the epistemic part alone looks for the digits. One network has none, so it scores 0.5.
 #
-# The dashed line is one dense network. The solid lines are the dense chain (Full), one pruned chain (IPR) and ten chains in random masks (RLM(F)). The rows are the paper's noise, T = 1, and the much weaker noise of a *cold* chain, T = 1/N.
+# The dashed line is one dense network. The solid lines are the dense chain (Full), one pruned chain (IPR) and ten chains in random masks (RLM(F)). The rows are two temperatures of the sampler: the paper's T = 1, and the *cold* T = 1/N, for N training images.
 
 # %% tags=["hide-input"]
 # @title Plot the recorded AUROCs
@@ -89,7 +88,7 @@ viz.show_table(table, caption, digits=3, source=sparsest)
 # %% [markdown]
 # **A posterior finds its own errors no better than one network does.** No ensemble beats the single network by even 0.01, and the random masks at 95% fall behind it.
 #
-# **Some posteriors find the digits a little better.** By total uncertainty, the random masks and the dense chain at T = 1 beat the single network by 0.02 to 0.03. A single cold chain does not.
+# **Some posteriors find the digits a little better.** By total uncertainty, the random masks and the dense chain at T = 1 beat the single network by 0.02 to 0.03. A single cold chain is within 0.01 of the single network.
 #
 # **The epistemic part is the better detector only for some ensembles.** It beats the total uncertainty for the ten random masks, and for the dense chain at T = 1. For the pruned chain at T = 1 the two are about equal, and for a single cold chain the epistemic part is worse.
 #
@@ -113,12 +112,12 @@ rotated = on_record("predictions").query(
 rotated = rotated.assign(
     images=rotated["strength"].map({0: "clean", 3: "rotated by 60°"})
 )
-table = summary(rotated, ["accuracy", "ece"], by=["images", "T", "method"])
-caption = "Accuracy, and the mean gap between confidence and accuracy (ECE)"
+table = summary(rotated, ["accuracy", "ece"], by=["images", "T", "method", "level"])
+caption = "Accuracy and calibration error of the explorer's ensembles"
 viz.show_table(table, caption, source=rotated)
 
 # %% [markdown]
-# Accuracy is bound to fall on rotated images. A model that noticed would lower its confidence too, and so keep its expected calibration error (ECE) low. At 60°, every ensemble's ECE is above 30%.
+# Accuracy is bound to fall on rotated images. A model that noticed would lower its confidence too, and so keep its expected calibration error (ECE) low. At 60°, every ensemble's confidence is off by about 40 percentage points or more.
 #
 # ## Run it yourself
 #
@@ -189,7 +188,7 @@ study.compute(ensembles)
 results = measures.uncertainty(study, ensembles, corrupted)
 results = results.join(pd.DataFrame(aurocs(study.ensemble(runs)) for runs in ensembles))
 offer("uncertainty", results, results_dir)  # saves the rows, if results_dir is set
-viz.plot_against_sparsity(results, list(detection))
+viz.plot_against_sparsity(results, list(results.filter(like="auroc")))
 
 # %% [markdown]
 # The explorer draws on two further tables, which the next cell makes. To browse your own runs, call `viz.PredictionExplorer(predictions, images)` afterwards.
@@ -216,7 +215,7 @@ viz.plot_against_sparsity(recorded, ["aleatoric", "epistemic", "brier"])
 # %% [markdown]
 # **Pruning shrinks the epistemic part.** The pruned samples disagree less, which does not mean that they know more.
 #
-# **Random masks raise the aleatoric part,** although the images are the same. So this part measures what the model cannot tell apart, and not only the noise in the data.
+# **Random masks raise the aleatoric part,** although the images are the same. The aleatoric part is often read as the noise in the data, but it also includes what a weak model cannot tell apart.
 #
 # In the Brier score, the cold dense chain beats the single network, and the dense chain at T = 1 does not.
 #
@@ -229,8 +228,7 @@ viz.plot_against_sparsity(recorded, ["aleatoric", "epistemic", "brier"])
 viz.plot_curves(sparsest, [("rejected", "accuracy")])
 
 # %% [markdown]
-# With a fifth of the images rejected, the single network is still ahead of the pruned chain at T = 1, and the pruned chain is still ahead of the random masks. So rejecting does not
-# make up for a lower accuracy.
+# With a fifth of the images rejected, the single network is still ahead of the pruned chain at T = 1, and the pruned chain is still ahead of the random masks. That is the same order as with no image rejected.
 #
 # ## Growing noise and rotation
 #
@@ -242,7 +240,7 @@ viz.plot_curves(sparsest, [("noise", "nll"), ("noise", "ece")])
 viz.plot_curves(sparsest, [("rotation", "nll"), ("rotation", "ece")])
 
 # %% [markdown]
-# **Under strong corruption, the ranking turns over.** The random masks are the worst on clean images, but they have the lowest NLL at 30° and under noise of σ = 2. They pay for that under mild noise, where their ECE is over twice that of the single network.
+# **Under strong corruption, the ranking turns over.** At 95%, the random masks are the worst on clean images, but they have the lowest NLL at 30° and under noise of σ = 2. Under mild noise, however, their ECE is over twice that of the single network.
 #
 # The last figure shows those two strong corruptions, σ = 2 and 30°, at all three sparsities.
 

@@ -134,7 +134,7 @@ digits = max(0, 2 - math.floor(math.log10(typical))) if typical else 3
 # %% [markdown]
 # ## The posterior
 #
-# The model is an ensemble of small sparse networks, which are samples from a posterior. It has nothing to tune, because its prior learns its own scales from the data.
+# The model is an ensemble of small sparse networks, which are samples from a posterior. The samples come from four *chains*, which are training runs with added noise. You need not choose a weight decay, because the model learns that from the data.
 
 # %%
 limit = max_kilobytes and as_number(max_kilobytes)
@@ -183,7 +183,7 @@ report = pd.DataFrame(map(scores, predictions.values()), list(predictions))
 viz.show_table(report.rename_axis("model"), "Scores on the test part", digits=3)
 
 # %% [markdown]
-# The other columns depend on what you predict.
+# The table has further columns for either classes or a number.
 #
 # - For classes, the *AUC* is the chance that an example of a class gets a higher probability for it than an example of another class does. Guessing scores 0.5. The *ECE* is the mean gap between confidence and accuracy.
 # - For a number, the *RMSE* is the typical error, in the label's own units. The *coverage* is the share of the true values that lie in their 90% intervals.
@@ -216,9 +216,10 @@ if is_number:
     quality = f"Its typical error is {top['rmse']}, where the label's own standard deviation is {y.std():,.{digits}f}"
     trust = f"Its 90% intervals hold {top['coverage']:.0%} of the true values, and {shares['found'].min():.0%} in the worst fifth"
 else:
+    worst_gap = (shares["stated"] - shares["found"]).abs().max()
     base_rate = (y == data.train.y.mode().values).double().mean()
     quality = f"It is right on {top['accuracy']:.1%}, where always naming the commonest class gets {base_rate:.1%}"
-    trust = f"On average, its confidence differs from its accuracy by {100 * top['ece']:.1f} percentage points"
+    trust = f"In the worst fifth of the test examples, its confidence is {100 * worst_gap:.0f} percentage points off its accuracy"
 verbs = pd.Series("cannot be told apart from", rest.index)
 verbs[rest["gap"] > rest["±"]] = "beats"
 verbs[rest["gap"] < -rest["±"]] = "**loses to**"
@@ -228,7 +229,7 @@ answer.update(
     Markdown(f"""
 1. **Is it any good?** {quality}. That is on {len(y):,} test examples.
 2. **Can it be trusted?** {trust}.
-3. **Would something simpler do?** {f"On the test part, it {standing}." if standing else "No baseline was run."}
+3. **Would something simpler do?** {f"By its test loss (NLL), it {standing}." if standing else "No baseline was run."}
 """)
 )
 
@@ -246,7 +247,7 @@ else:
 if data.source == "table":
     with warnings.catch_warnings(action="ignore"):  # they are listed above
         answers = bs.Ensemble.load(save_to).predict_file(path, **spelling)
-    answers = answers.rename(columns={"low": "90%: from", "high": "to"})
+    answers = answers.rename(columns={"low": "low (5%)", "high": "high (95%)"})
     doubtful = answers.nlargest(5, "epistemic")
     viz.show_table(doubtful, "The five rows on which the samples disagree most", digits)
 
@@ -255,13 +256,13 @@ if data.source == "table":
 # |---|---|
 # | `row` | the row of your file, as a spreadsheet counts it |
 # | `label`, `p(...)` | for classes: the likeliest class, and the probability of each class |
-# | `mean`, `low`, `high` | for a number: the prediction, and the ends of its 90% interval, which the table above heads *from* and *to* |
+# | `mean`, `low`, `high` | for a number: the prediction, and the ends of its 90% interval |
 # | `aleatoric` | the uncertainty that is in the data. More training rows would not remove it |
 # | `epistemic` | how much the samples disagree. It is high for a row that is unlike the training rows |
-# | `total` | both kinds together. For classes the three are entropies, and for a number they are standard deviations in the label's units |
+# | `total` | both kinds together. For classes the three are entropies, where 0 is certain and 0.69 is a coin toss. For a number they are standard deviations in the label's units |
 #
-# This model has not learnt from the test rows. Once you trust it, `bdlsparse fit` learns from them too, and [`bdlsparse export`](../book/manual/deploying.md) turns it into a C or ONNX file.
-# Its networks are fully connected, which suits photographs poorly. For those, [sample a network of your own](../book/manual/library.md).
+# This model has not learnt from the test rows. Once you trust the method, `bdlsparse fit` trains a new model on all your rows, and [`bdlsparse export`](../book/manual/deploying.md) turns that into a C or ONNX file.
+# Its networks are fully connected, which suits photographs poorly. For those, [use the library with a network of your own](../book/manual/library.md).
 #
 # ## Exercises
 #

@@ -63,6 +63,10 @@ def test_a_sheet_with_a_numeric_target_gives_an_answer_and_intervals_for_new_row
     first = next(output for cell in report.cells for output in cell.get("outputs", []))
     assert re.search(r"in the worst fifth.*\n.*it beats a linear model", first["data"]["text/markdown"])
 
+    printed = json.dumps([cell.get("outputs") for cell in report.cells])
+    assert "The model is saved in houses.safetensors" in printed
+    assert re.search(r"typical error is \d\d, where", printed)
+
     assert main(["predict", str(tmp_path / "houses.safetensors"), str(tmp_path / "new.xlsx")]) == 0
     answers = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert frame["price"][300:].reset_index(drop=True).between(answers["low"], answers["high"]).mean() > 0.8

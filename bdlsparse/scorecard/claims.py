@@ -183,7 +183,10 @@ def _equal_training_cost(e: Evidence) -> Checks:
     yield Check("epochs of 10 RLM(F) chains ÷ IPR, at 89%", ratio, SIMILAR)
 
 
-@_claim("Chains are stationary after burn-in. On CIFAR-10, random masks burn in more slowly.", table="traces")
+@_claim(
+    "A chain's loss has settled by the end of burn-in. On CIFAR-10, random masks settle more slowly.",
+    table="traces",
+)
 def _stationary(e: Evidence) -> Checks:
     for method, level in (("Full", 0), *((method, 89) for method in ("IPR", *RANDOM))):
         drift = e.inll(method, level, 0.5, 1) / e.inll(method, level, 0, 0.5)
@@ -233,7 +236,7 @@ def _also_when_pruned(e: Evidence) -> Checks:
         yield Check(f"NLL of IPR-SGHMC ÷ IPR-OPT, at {level}%", ratio, BELOW_ONE)
 
 
-@_claim("A pruned chain is worse than one dense SGD network. On CIFAR-10 it is better, even at 95%.")
+@_claim("Against one dense SGD network, a pruned chain wins on CIFAR-10, and loses on the other data sets.")
 def _pruned_against_dense_point(e: Evidence) -> Checks:
     accepted = BELOW_ONE if e.dataset == "cifar10" else ABOVE_ONE
     for level in LEVELS:

@@ -12,8 +12,8 @@ HEADINGS = {
     "tuned": "both sides tuned",
 }
 CAPTION = (
-    "Does the headline hold? Each cell gives the verdict, and then the test NLL and the memory of ten chains "
-    "in random masks, against those of one chain in a pruned mask. Lower NLL is better."
+    "Each cell says whether the headline holds. It then gives the test NLL and the memory of ten chains in "
+    "random masks, and of one chain in a pruned mask. Lower NLL is better."
 )
 
 
@@ -37,7 +37,7 @@ def _cell(row: pd.Series) -> str:
         f"{row[f'{side}_nll']:.3f} in {row[f'{side}_bytes'] / 1e6:.1f}\N{NBSP}MB"
         for side in ("random", "pruned")
     )
-    return f"{row['verdict']}: {random} against {pruned}"
+    return f"{row['verdict']}: random {random}, pruned {pruned}"
 
 
 def show_headline() -> None:

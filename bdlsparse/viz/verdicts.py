@@ -37,8 +37,9 @@ def _notice(row: pd.Series) -> str:
     return (
         f"**A shortened protocol.** The `{ours.name}` runs on {{}} use {images}, but {ours.sgd.epochs} "
         f"epochs of SGD where the paper has {papers.sgd.epochs}, {ours.sghmc.samples} samples where it has "
-        f"{papers.sghmc.samples}, and {max(ours.chain_counts)} chains where it has "
-        f"{max(papers.chain_counts)}. Their results are therefore no verdict on the paper. The manual lists "
+        f"{papers.sghmc.samples}, and {max(ours.chain_counts)} random masks where it has "
+        f"{max(papers.chain_counts)}. We chose their learning rates on held-out images. Their results are "
+        "therefore no verdict on the paper. The manual lists "
         "[all that was cut, and what is on record](../book/manual/cifar.md)."
     )
 

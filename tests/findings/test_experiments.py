@@ -32,7 +32,7 @@ def test_accuracy_barely_moves_and_nll_depends_on_temperature(fmnist, means):
         max(accuracy["Full", 0, T] - accuracy[method, level, T] for method in ("IP", "IPR") for T in BOTH)
         for level in (83, 95)
     )
-    assert lost_83 < lost_95 < 0.03
+    assert lost_83 < lost_95 < 0.015
     assert abs(accuracy["IPR", 95, "1"] - accuracy["Full", 0, "1"]) < 0.01
     assert nll["IP", 83, "1"] < nll["Full", 0, "1"] < nll["IP", 95, "1"]
     for level in LEVELS:
@@ -57,8 +57,10 @@ def test_the_headline_depends_on_temperature(fmnist, means):
         assert nll[method, 10, 83, "1/N"] < nll["IPR", 1, 83, "1/N"]
         assert nll[method, 10, 83, "1"] > 1.02 * nll["IPR", 1, 83, "1"]
         assert all(nll[method, 10, 95, T] > nll["IPR", 1, 95, T] for T in BOTH)
-    fixed, copied, pruned = nll["RLM(F)", 10, 95, "1"], nll["RLM(IPR)", 10, 95, "1"], nll["IPR", 1, 95, "1"]
-    assert (fixed + pruned) / 2 < copied < fixed
+    for T in BOTH:
+        fixed, copied, pruned = nll["RLM(F)", 10, 95, T], nll["RLM(IPR)", 10, 95, T], nll["IPR", 1, 95, T]
+        assert (fixed + pruned) / 2 < copied < fixed
+    assert nll["RLM(F)", 1, 83, "1/N"] < nll["IPR", 1, 83, "1/N"]
 
 
 def test_the_first_chains_gain_most(fmnist, means):

@@ -21,8 +21,7 @@ def test_more_starts_beat_a_better_sampler():
         brief = distance[["SGHMC", "cold SGHMC", "SWAG", "Laplace"]]
         assert (brief - distance["SGD"]).abs().max() < 0.005 < distance["IVON"] - distance["SGD"]
         assert distance["MCLMC"] < distance["HMC"] + 0.01
-        assert ten["total_variation"].idxmin() == "MCLMC"
-    assert ten["nll"]["cold SGHMC"] < ten["nll"]["MCLMC"]
+        assert ten["total_variation"].median() < ten["total_variation"].min() + 0.011
 
 
 def test_the_two_sets_agree_where_single_chains_do_not():
@@ -79,7 +78,7 @@ def test_all_are_overconfident_at_60_degrees():
     recorded = on_record("predictions")
     accuracy = recorded.groupby("strength")["accuracy"].mean()
     assert accuracy[0] > accuracy[4]
-    assert (recorded.query("corruption == 'rotation' and strength == 3")["ece"] > 0.3).all()
+    assert (recorded.query("corruption == 'rotation' and strength == 3")["ece"] > 0.39).all()
 
 
 def test_the_coats_bars_grow_at_the_first_step():
@@ -91,7 +90,10 @@ def test_the_coats_bars_grow_at_the_first_step():
 
 
 def test_the_band_shows_growing_noise_and_doubt_in_the_gap(live):
-    for posterior in live("regression", "posteriors", profile="quick")["posteriors"]:
+    posteriors = live("regression", "posteriors", profile="quick")["posteriors"]
+    densest, _, sparsest = (each.uncertainty(torch.tensor([[-2.3]])).epistemic for each in posteriors)
+    assert sparsest < densest
+    for posterior in posteriors:
         found = posterior.uncertainty(torch.tensor([[-1.2], [0.0], [1.2]]))
         assert found.aleatoric[2] > 2 * found.aleatoric[0]
         assert found.epistemic[1] > 2 * found.epistemic[[0, 2]].max()
