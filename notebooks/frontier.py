@@ -194,7 +194,7 @@ viz.show_table(table, "Test NLL, memory and epochs of each tuned model", source=
 #
 # ### Add a model to the explorer
 #
-# This explorer starts with all our recorded models, including those at the paper's hyperparameters. In Jupyter or Colab, the form below it trains a posterior of your choice and adds its dot. At the `quick` profile that takes seconds.
+# This explorer holds all our recorded models, and opens on those with the paper's hyperparameters. In Jupyter or Colab, the form below it trains a posterior of your choice and adds its dot. At the `quick` profile that takes seconds.
 # The new dot then appears as a data set of its own, because it saw fewer images than ours.
 
 # %%
@@ -275,7 +275,7 @@ caption = "Test NLL of dense networks under each method. OPT is SGD alone"
 viz.show_table(table.sort_values("nll"), caption, digits=1, source=rows)
 
 # %% [markdown]
-# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** The table's first two rows are there for comparison. Ten dense networks gain more than twice as much as any of the three. One dense network also beats all three if it has 60 epochs and a better search, which the other methods have not had.
+# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** The table also has two larger efforts, for comparison. Ten dense networks gain more than twice as much as any of the three. One dense network also beats all three if it has 60 epochs and a better search, which the other methods have not had.
 #
 # We draw no conclusion about subspace inference, which the paper names as future work. `tune` can run it, but we have not recorded a fair search for it.
 #
@@ -297,9 +297,8 @@ same_size = same_size.replace({"recalibrated": "dense, with temperature scaling"
 for dataset, rows in same_size.groupby("dataset", sort=False):
     table = summary(rows, ["train_seconds", "MB", "nll"], by="model").sort_values("nll")
     caption = "Test NLL, file size and training time, within one dense network's memory"
-    viz.show_table(
-        table, caption, source=rows.assign(sgd_lr=rows["lr"].where(dataset == "fmnist"))
-    )
+    tuned_lr = rows["lr"] if dataset == "fmnist" else None  # marks the rows as tuned
+    viz.show_table(table, caption, source=rows.assign(sgd_lr=tuned_lr))
 
 # %% [markdown]
 # **On Fashion-MNIST, the five sparse networks are best,** and sampling them adds nothing. They beat the narrow ensemble and the distilled network. They also beat the dense network, though not clearly once temperature scaling has calibrated it.

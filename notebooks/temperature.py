@@ -93,7 +93,7 @@ table = compare(corners, ["prior_precision", "T"])
 viz.show_table(table, caption, digits=3, source=corners)
 
 # %% [markdown]
-# **At 83% sparsity, the random masks lose only with a tight prior and strong noise.** The paper's printed algorithm, with T = 1 and a precision of 60, is in that corner. If you lower either the temperature or the precision, the random masks win.
+# **At 83% sparsity, the random masks lose only with a tight prior and strong noise.** The paper's printed algorithm, with T = 1 and a precision of 60, is in that corner. If you lower either the temperature to a quarter or the precision to 20, the random masks win.
 # We have not tested why the two kinds of mask prefer different hyperparameters.
 #
 # A winner is clear if the 95% interval of the gap excludes zero. These runs hold out a tenth of the training images, so their NLLs are a little higher than those in the headline table.

@@ -18,6 +18,7 @@ import pytest
 from toys import ROOT, python
 
 from bdlsparse.cli.address import with_address
+from bdlsparse.cli.chapters import Execution
 from bdlsparse.study import recorded_table
 
 EXAMPLE = """
@@ -105,7 +106,10 @@ def check_a_readers_mask_over_three_seeds(site, folder):
     mask, _, tuning, *_ = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     (loop,) = re.findall(r"```bash\n(.*?)```", page, re.DOTALL)
     (folder / "mine.py").write_text(mask)
-    shutil.copy(ROOT / "notebooks" / "random_masks.ipynb", folder)
+    live_part = Execution(
+        ROOT / "notebooks" / "random_masks.ipynb", {}, []
+    ).live_part()  # the rest only draws
+    nbformat.write(live_part, folder / "random_masks.ipynb")
     paths = {"PYTHONPATH": str(site), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     loop = loop.replace("profile paper", "profile smoke").replace("results\ndone", "results &\ndone; wait")
     run("bash", "-c", loop, cwd=folder, env=os.environ | paths)

@@ -34,6 +34,7 @@ class Planner:
     ) -> Run:
         """The network that SGD trains in a method's mask: the paper's "-OPT".
 
+        >>> from bdlsparse.study import Study
         >>> study = Study("fmnist", "smoke")
         >>> [round(study.sgd(method, 0.7).sparsity, 3) for method in ("RLM(F)", "IPR")]
         [0.7, 0.738]

@@ -51,7 +51,7 @@ def test_every_control_changes_the_figure_by_keyboard_and_reset_undoes_it(explor
     address, controls = page.url, explorer.locator(".controls input, .controls select").all()
 
     def figure():
-        return marks(explorer), explorer.locator(".plots > p").all_text_contents()
+        return marks(explorer), explorer.locator(".plots").text_content()
 
     start = figure()
     assert len(controls) >= 2
@@ -223,7 +223,7 @@ def test_wherever_the_controls_are_moved_the_figure_is_what_they_say(explorer_on
     for _ in range(25):
         dice.choice(controls).evaluate(move, dice.random())
         drawn = explorer.locator(".plots").text_content()
-        for trait in DRAWN_IN_WORDS[chapter]:
+        for trait in [] if drawn.startswith("No result matches") else DRAWN_IN_WORDS[chapter]:
             said = named_by(explorer, trait)
             assert {"dense": "Full, T"}.get(said, said.split(" (")[0]) in drawn
 

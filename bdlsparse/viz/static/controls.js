@@ -88,7 +88,8 @@ function explorer(controls, draw) {
     const figure = element("div", { class: "plots" });
     const readout = element("p", { class: "readout", "aria-live": "polite" });
     const frame = element("div", { class: "bdl-explorer" }, panel, figure, element("div", { class: "foot" }, readout));
-    frame.setAttribute("data-lm-suppress-shortcuts", "true"); // or JupyterLab takes the keys as its own commands
+    // JupyterLab takes keys as its own commands, unless the focused element itself has this attribute.
+    frame.addEventListener("focusin", ({ target }) => target.setAttribute("data-lm-suppress-shortcuts", "true"));
     el.append(frame);
     const traits = Object.keys(model.get("defaults"));
     let bound = {};
