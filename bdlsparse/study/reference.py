@@ -94,7 +94,7 @@ def reference_posterior(method: str, rows: pd.DataFrame | None = None) -> Refere
     row = rows[rows["method"] == method].iloc[0]
     everything = full_mask(MLP200(seed=0))
     kept = torch.zeros(sum(keep.numel() for keep in everything.values()), dtype=torch.bool)
-    kept[as_series(row["weights"])] = True
+    kept[torch.tensor(as_series(row["weights"]))] = True
 
     def by_image(column: str) -> Tensor:
         return torch.tensor(as_series(row.get(column)), dtype=torch.float64).view(-1, 10)
