@@ -68,7 +68,7 @@ viz.use_style()
 # Our reference averages 64 HMC chains in one mask. There is one reference for a pruned mask (IPR), and one for a random mask (RLM(F)). As in [Izmailov et al. (2021)](../book/bibliography.md), we measure a method's distance from the reference by the
 # *total variation*. That is half the sum of the absolute differences between two sets of class probabilities, averaged over the test images. It is 0 if the predictions are the same, and at most 1.
 #
-# The figure shows that distance against the cost, in passes over the training images. Each line joins one run, three runs and ten runs of a method, where every run has its own start.
+# The figure shows that distance against the cost, in passes over the training images. Each line joins one run, three runs and ten runs of a method, where every run has its own start. The bar on a single run spans five starts.
 # MCLMC is a full-batch sampler like HMC, and IVON is a variational method. [A table below](#the-methods) describes them all.
 
 # %% tags=["hide-input"]
@@ -91,16 +91,16 @@ table = ends.pivot_table(
     "total_variation", "inference", ["method", "runs"], mean_and_range
 )
 table = table.sort_values(("RLM(F)", "one run")).rename_axis("method")
-caption = "Total variation from the reference; lower is closer. With several seeds, brackets give their range"
+caption = "Total variation from the reference; lower is closer. One run is the mean over five starts, with their range in brackets"
 viz.show_table(table, caption, source=ends)
 
 # %% [markdown]
 # The reference has an error of its own, so do not trust a difference below 0.01.
 #
 # **More starts help more than a better sampler.** Ten SGD networks are closer to the reference than one HMC chain is, and they need a quarter of its passes. One run of SGHMC, at either temperature, is hardly closer than its SGD network.
-# Neither is SWAG or Laplace. IVON, which we did not tune, moves further away.
+# Neither is SWAG, subspace inference or Laplace. IVON, which we did not tune, moves slightly further away.
 #
-# **Longer chains do come closer.** One run of MCLMC is about as close as one of HMC, with a quarter of the passes. The long SGHMC chain is almost as close. With ten runs each, most methods come about equally close.
+# **Longer chains do come closer.** One run of MCLMC is about as close as one of HMC, with a quarter of the passes. So is the long SGHMC chain, with half of the passes. With ten runs each, most methods come about equally close.
 #
 # One caveat favours the SGD networks: the reference's chains also start from SGD networks. [The last section](#can-the-reference-be-trusted) says what that leaves open.
 #
@@ -115,7 +115,7 @@ viz.show_table(table, caption, source=ends)
 # reference.score(bs.Ensemble(network).predict(data.test.x))
 # ```
 #
-# The distance of a single run depends on its start, and all the single runs in our table share one start. So do not compare your method with those numbers directly. Run it and plain SGD from the same several starts, and compare the two.
+# The distance of a single run depends on its start, as the brackets in the table show. So average your method over at least five seeds before you compare it with ours.
 #
 # ## Run it yourself
 #
@@ -207,7 +207,7 @@ for method in as_list(methods) if "reference" in parts else []:
 # | SGLD | SGHMC without momentum |
 # | MCLMC | microcanonical Langevin Monte Carlo ([Robnik and Seljak, 2023](../book/bibliography.md)), which uses full batches and rejects no moves |
 # | SWAG | fits a Gaussian to the networks that SGD passes through ([Maddox et al., 2019](../book/bibliography.md)) |
-# | subspace | samples only along the five main directions of 100 such networks ([Izmailov et al., 2019](../book/bibliography.md)). Its authors use temperatures in the thousands, so we take 1,000. We have not recorded it yet |
+# | subspace | samples only along the five main directions of 100 such networks ([Izmailov et al., 2019](../book/bibliography.md)). Its authors use temperatures in the thousands, so we take 1,000. We recorded only single runs |
 # | Laplace | fits a Gaussian to the curvature of the last layer ([Daxberger et al., 2021](../book/bibliography.md)) |
 # | IVON | learns a Gaussian for each weight by variational inference ([Shen et al., 2024](../book/bibliography.md)) |
 #

@@ -13,14 +13,15 @@ PRUNED, TEN = ("IPR", 1, 95, "1"), ("RLM(F)", 10, 95, "1")
 
 def test_more_starts_beat_a_better_sampler():
     recorded = on_record("posterior").groupby(["method", "chains", "inference"]).mean(numeric_only=True)
+    assert (on_record("posterior").query("chains == 1").groupby(["method", "inference"]).size() == 5).all()
     for method in ("IPR", "RLM(F)"):
         one, ten = (recorded.loc[method, size] for size in (1, 10))
         distance = one["total_variation"]
         assert ten["total_variation"]["SGD"] < distance.min()
         assert max(ten["passes"]["SGD"], one["passes"]["MCLMC"]) < 0.27 * one["passes"]["HMC"]
-        brief = distance[["SGHMC", "cold SGHMC", "SWAG", "Laplace"]]
+        brief = distance[["SGHMC", "cold SGHMC", "SWAG", "subspace", "Laplace"]]
         assert (brief - distance["SGD"]).abs().max() < 0.005 < distance["IVON"] - distance["SGD"]
-        assert distance["MCLMC"] < distance["HMC"] + 0.01
+        assert distance[["MCLMC", "SGHMC, long"]].max() < distance["HMC"] + 0.01
         assert ten["total_variation"].median() < ten["total_variation"].min() + 0.011
 
 
