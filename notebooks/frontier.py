@@ -137,7 +137,7 @@ viz.show_table(gaps, caption, digits=3, source=equal)
 # %% [markdown]
 # **With both sides tuned, the random masks win at both sparsities.** Their lead is clear at 83%, and small at 95%.
 #
-# Take the lead at 95% with care, because our search may not have found the pruned chain's best hyperparameters. The table's last row is a shorter pruned chain from [the survey below](#does-the-mask-matter), which scores better. The ten random masks do as well as that chain too, so the headline still holds, but they do not clearly beat it.
+# Take the lead at 95% with care, because our search may not have found the pruned chain's best hyperparameters. The first table's last row is a shorter pruned chain from [the survey below](#does-the-mask-matter), which scores better. The ten random masks do as well as that chain too, so the headline still holds, but they do not clearly beat it.
 #
 # ## Run it yourself
 #
@@ -221,7 +221,7 @@ table = summary(ten, ["train_epochs", "MB", "nll"], by=["level", "method"])
 viz.show_table(table, "Ten SGD networks in each kind of mask", source=ten)
 
 # %% [markdown]
-# **Ten members beat one, in every mask.** No sparse network by itself beats a single dense network.
+# **Ten members beat one, in every mask,** with ten times the memory and epochs. No sparse network by itself beats a single dense network.
 #
 # **The mask hardly matters at 83% sparsity, and matters a great deal at 95%.** There, IPR is best, followed by SET, ER and RLM(F).
 #
@@ -275,7 +275,7 @@ caption = "Test NLL of dense networks under each method. OPT is SGD alone"
 viz.show_table(table.sort_values("nll"), caption, digits=1, source=rows)
 
 # %% [markdown]
-# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** The table also has two larger efforts, for comparison. Ten dense networks gain more than twice as much as any of the three. One dense network also beats all three if it has 60 epochs and a better search, which the other methods have not had.
+# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** The three take 10 to 30 times the memory of one network. Ten dense networks gain more than twice as much as any of the three, but they train for ten times as many epochs. One dense network also beats all three if it has 60 epochs and a better search, which the other methods have not had.
 #
 # We draw no conclusion about subspace inference, which the paper names as future work. `tune` can run it, but we have not recorded a fair search for it.
 #
@@ -302,6 +302,8 @@ for dataset, rows in same_size.groupby("dataset", sort=False):
 
 # %% [markdown]
 # **On Fashion-MNIST, the five sparse networks are best,** and sampling them adds nothing. They beat the narrow ensemble and the distilled network. They also beat the dense network, though not clearly once temperature scaling has calibrated it.
+#
+# These models do not get the same number of epochs. The five sparse networks train for 200 in all, the narrow ensemble for 150, and the dense network for 30. Sparse epochs are cheap, so all three take about the same time.
 #
 # **On CIFAR-10, the same recipe loses.** In ResNet20, the five sparse networks have a higher NLL than one dense network, and they take longer to train. That result is from one seed, with a short schedule and no search.
 #

@@ -193,6 +193,8 @@ wave = bs.Split(x[:, None], y, target=bs.Target.of(y))
 # %% [markdown]
 # These 120 points fit in one batch, so we can use a sampler with exact gradients. *Microcanonical Langevin Monte Carlo* (MCLMC; [Robnik and Seljak, 2023](../book/bibliography.md)) moves at a constant
 # speed, uses the gradient only to steer, and finds its own step size. We run four chains at each of three sparsities, and each chain has its own random mask.
+#
+# Our MCLMC is simpler than that of the library BlackJAX, which bde uses. Ours takes leapfrog steps, where BlackJAX takes McLachlan's. Ours does not tune how quickly a chain forgets its direction. And ours keeps adapting its step size slowly after the warm-up, where BlackJAX fixes it.
 
 
 # %%
