@@ -183,9 +183,16 @@ def hmc(start: bs.Chain, seed: int) -> bs.Chain:
 
 
 # %%
+def mask_of(method: str) -> dict:
+    # Pruning differs a little between processors, so the shipped problems keep their masks.
+    if (scale.name, study.seed) == ("paper", 0) and method in ("RLM(F)", "IPR"):
+        return reference_posterior(method).mask
+    return study.mask(study.sgd(method, 0.95))
+
+
 references = []
 for method in as_list(methods) if "reference" in parts else []:
-    mask = study.mask(study.sgd(method, 0.95))
+    mask = mask_of(method)
     seeds = range(first_seed, first_seed + 2 * per_set)
     starts = [trained(mask, seed) for seed in seeds[:per_set]]
     starts += [trained(mask, seed, prior / 10) for seed in seeds[per_set:]]
@@ -259,7 +266,8 @@ for method in as_list(methods) if "rivals" in parts else []:
     for size in ensemble_sizes:
         for name in runs[size - 1]:
             chains, passes = zip(*(each[name] for each in runs[:size]), strict=True)
-            distances = reference.score(bs.Ensemble(chains).predict(data.test.x))
+            probabilities = bs.Ensemble(chains).predict_samples(data.test.x)
+            distances = reference.score(probabilities)
             row = study.score(chains, method=method, inference=name)
             rows.append(row.assign(passes=size * epochs + sum(passes), **distances))
 

@@ -25,6 +25,11 @@ BELOW_ONE, ABOVE_ONE, POSITIVE = (-inf, 1.0), (1.0, inf), (0.0, inf)
 PRUNED = ("IP", "IPR")
 
 
+def matches_or_beats() -> tuple[float, float]:
+    """The ratios of two NLLs at which the first is as good as the second, or better."""
+    return -inf, SAME_NLL[1]
+
+
 class Check(NamedTuple):
     """The claim needs `measured` to lie within `accepted`."""
 
@@ -160,7 +165,7 @@ def _predicts_faster(e: Evidence) -> Checks:
 
 @_claim("The headline: at 83% sparsity, ten chains in random masks match or beat one pruned chain in NLL.")
 def _random_matches_pruned(e: Evidence) -> Checks:
-    return _random_against_ipr(e, 83, (-inf, SAME_NLL[1]))
+    return _random_against_ipr(e, 83, matches_or_beats())
 
 
 @_claim("At 95% sparsity, one pruned chain beats ten chains in random masks.")

@@ -1,6 +1,5 @@
 """The book's one answer: whether the paper's headline holds, by data set, sparsity and hyperparameters."""
 
-import math
 from itertools import product
 
 import pandas as pd
@@ -9,7 +8,7 @@ from ..study.intervals import Quantity
 from ..study.lookup import find_rows
 from ..study.profiles import DATASETS
 from ..study.records import recorded_table
-from . import claims
+from .claims import matches_or_beats
 from .verdicts import decided
 
 SPARSITIES = (83, 95)
@@ -39,8 +38,7 @@ def headline() -> pd.DataFrame:
 
 
 def _compared(random: pd.DataFrame, pruned: pd.DataFrame) -> dict[str, float | str]:
-    accepted = (-math.inf, claims.SAME_NLL[1])
-    ratio, verdict = decided(Quantity.of(random, "nll") / Quantity.of(pruned, "nll"), accepted)
+    ratio, verdict = decided(Quantity.of(random, "nll") / Quantity.of(pruned, "nll"), matches_or_beats())
     means = {
         f"{side}_{column}": rows[column].mean()
         for (side, rows), column in product({"random": random, "pruned": pruned}.items(), ("nll", "bytes"))

@@ -87,13 +87,15 @@ def reference(study: Study, chains: Sequence[Chain], method: str, images: Tensor
     `images` are the places of the study's training images among the profile's.
     """
     test, half = study.data.test, len(chains[0]) // 2
-    early, late = (
-        torch.stack([Ensemble(chain[part]).predict(test.x) for chain in chains]).double()
-        for part in (slice(half), slice(-half, None))
-    )
+    moments = []
+    for chain in chains:
+        samples = Ensemble(chain).predict_samples(test.x).double()
+        parts = (samples[:half], samples[-half:], samples.square())
+        moments.append(torch.stack([part.mean(dim=0) for part in parts]))
+    early, late, squares = torch.stack(moments, dim=1)
     each = (early + late) / 2
-    squares = sum(Ensemble(chain).predict_samples(test.x).double().square().mean(dim=0) for chain in chains)
-    deviations = (squares / len(chains) - each.mean(dim=0).square()).clamp(min=0).sqrt()
+    variances = squares.mean(dim=0) - each.mean(dim=0).square()
+    deviations = variances.clamp(min=0).sqrt()
     first, second = (pool.mean(dim=0) for pool in each.chunk(2))
     apart = [distances(*pair)["total_variation"] for pair in zip(*each.chunk(2), strict=True)]
     reports = pd.DataFrame(chain.report for chain in chains)
