@@ -12,7 +12,7 @@
 # *A network with a twentieth of the weights could be twenty times smaller and faster. How much of that is real?*
 #
 # Nearly all of the saving in size is real. Most of the saving in time is real too, but only with code that skips the removed weights. A convolutional network gains less time than a fully connected one.
-# This chapter explains the megabytes in every cell of [the first page's headline table](../book/introduction.md#does-the-headline-hold).
+# The section on storage also explains why, in [the paper's headline comparison](../book/introduction.md#does-the-headline-hold), ten random masks take more memory than one pruned mask.
 #
 # The paper multiplies dense weights by a mask, so its sampling is no faster for being sparse. This package has compiled *kernels*, which are loops that touch only the weights that a mask keeps.
 # This chapter is their benchmark. You can run it on your own machine:
@@ -54,7 +54,7 @@ from bdlsparse.study import Study, as_list, default_profile, on_record
 #
 # The table gives speed-ups over the fastest dense code in NumPy or PyTorch, on one core. Each row is one kind of work:
 #
-# - *One image* and *test set* are predictions by an ensemble of 50 samples. A sample is one set of weights for the fully connected network, MLP200. In the rows marked *10 × 5*, those samples come from ten masks.
+# - *One image* and *test set* are predictions by an ensemble of 50 samples. A sample is one set of weights for the fully connected network, MLP200. In the rows marked *10 × 5*, the ensemble has ten masks, with five samples in each.
 # - *SGD epoch* and *SGHMC epoch* are one epoch of training or sampling that network.
 # - *ResNet20* is the convolutional network's prediction of 256 images.
 #
@@ -64,11 +64,12 @@ from bdlsparse.study import Study, as_list, default_profile, on_record
 # %% tags=["hide-input"]
 # @title Show the recorded speed-ups
 def show_speed_ups(rows: pd.DataFrame, what: str) -> None:
+    origin = "Recorded" if "id" in rows else "Live"
     caption = (
-        f"{what}, at each sparsity. A cell is the median speed-up, and its brackets hold "
-        f"the lowest and highest round. Timed on {', '.join(rows['hardware'].unique())}"
+        f"{what}. A column is a sparsity. A cell is the median speed-up, with the lowest "
+        f"and highest round in brackets. {origin}: {', '.join(rows['hardware'].unique())}"
     )
-    viz.show_table(timing.speed_ups(rows), caption, source=rows)
+    viz.show_table(timing.speed_ups(rows), caption)
 
 
 recorded = on_record("timings")
@@ -119,7 +120,7 @@ print(sparse["pruned", 95].backend_for(test.x))
 # %% [markdown]
 # ### Prediction
 #
-# Each implementation is a function, which we file under its name, its kind of mask and its sparsity. The dense baselines stack the 50 samples, so that a layer is one matrix product.
+# Each implementation is a function. We keep them in a dictionary, whose keys are the name, the kind of mask and the sparsity. The dense baselines stack the 50 samples, so that a layer is one matrix product.
 # We also time the general sparse matrices of SciPy and PyTorch, in the compressed sparse row (CSR) format.
 
 # %% tags=["benchmark"]
@@ -155,7 +156,7 @@ if "throughput" in chosen:
 # |---|---|
 # | one prediction by [an exported file](../book/manual/deploying.md), compiled with `-O2` for no particular processor | the GNU Scientific Library (GSL) in the same mask, which is what the paper timed |
 # | an epoch of SGD and of SGHMC | a mask over dense weights in PyTorch, and the `posteriors` library ([Duffield et al., 2025](../book/bibliography.md)) if it is installed |
-# | a gradient of [HMC](posterior.ipynb), on a tenth of the images | Pyro's gradient, on the masked dense model |
+# | a gradient of [HMC](posterior.ipynb), on a training set of a tenth of the images | Pyro's gradient, on the masked dense model |
 # | a tenth of the images or samples, or more cores | the whole work, on one core |
 
 # %%
@@ -179,8 +180,8 @@ if "workers" in chosen and is_full and study.workers > 1:
 #
 # So that this chapter needs no download, we pad Fashion-MNIST's images to CIFAR's size, and prune ResNet20 briefly on them.
 #
-# For prediction, the baseline is PyTorch with BatchNorm folded into the convolutions. For training, it is this package's own PyTorch path, which is called *fused*. We also time
-# the fused path against the loop of most tutorials, in which a `DataLoader` augments each image. That last benchmark uses a GPU if there is one.
+# For prediction, the baseline is PyTorch with BatchNorm folded into the convolutions. For training, it is this package's fastest dense PyTorch code, which we call the *fused path* because it updates all parameters in one operation. To show that this baseline is not slow, we also time
+# it against the loop of most tutorials, in which a `DataLoader` augments each image. That last benchmark uses a GPU if there is one.
 
 # %%
 count, batch, samples = {
@@ -224,6 +225,7 @@ sizes = (
 )
 timings = timing.offer_timings(study, timed, sizes, results_dir)
 ours = timings[timings["implementation"].str.match("bdlsparse$|our C|backend")]
+ours = ours.query("work != 'scaling'")
 show_speed_ups(ours, "How many times faster our code is than its baseline")
 
 # %% [markdown]
@@ -253,8 +255,8 @@ viz.show_table(pd.DataFrame(rows, columns=columns), caption)
 
 # %% [markdown]
 # Our counts agree with the paper's to within a few percent. Our megabytes also include two things that its count leaves out: the positions of each mask's weights,
-# and each sample's BatchNorm statistics. A position takes as much memory as a weight, but the samples of a chain share one mask. So the positions add a fiftieth to a chain of 50 samples, and a fifth to a chain of five.
-# That is why ten chains of five take more memory than one chain of 50.
+# and each sample's BatchNorm statistics. A position takes as much memory as a weight, but all samples from one run of the sampler, a *chain*, share one mask. So the positions add a fiftieth to a chain of 50 samples, and a fifth to a chain of five.
+# That is why ten masks with five samples each take more memory than one mask with 50.
 #
 # ## Prediction time (Table 4)
 #
@@ -306,7 +308,7 @@ viz.show_table(pd.DataFrame(needs), caption)
 #
 # ## Scaling, and HMC
 #
-# The first table checks that the time falls in proportion to the work, and shows what a second core gains. The second table times the gradient that full-batch Hamiltonian Monte Carlo (HMC) needs.
+# The first table checks that the time falls in proportion to the work, and shows what a second core gains. The second table times the gradient that full-batch Hamiltonian Monte Carlo (HMC) needs, on 6,000 training images.
 
 # %% tags=["hide-input"]
 # @title Show the scaling, and HMC's gradient
@@ -316,11 +318,11 @@ gradients = on_record("hmc_timings").query("level > 0")
 show_speed_ups(gradients, "How many times faster a gradient is than Pyro's")
 
 # %% [markdown]
-# A tenth of the images or of the samples takes about a tenth of the time. A second core gives less than twice the speed. We timed the study on two workers only once.
+# A tenth of the images or of the samples takes about a tenth of the time. A second core gives less than twice the speed. The study on two workers had only one round, so its brackets show no range.
 #
 # ## Training ResNet20
 #
-# The first table times an epoch of SGD with our kernels, against the fused PyTorch path. The second times that path against the loop of most tutorials.
+# Both tables are for 512 training images. The first times an epoch of SGD with our kernels, against the fused PyTorch path. The second times that path against the loop of most tutorials.
 
 # %% tags=["hide-input"]
 # @title Show the speed-ups of training ResNet20
@@ -330,7 +332,7 @@ in_pytorch = recorded.query("work == 'ResNet20 epoch'")
 show_speed_ups(in_pytorch, "How many times faster than the tutorials' loop")
 
 # %% [markdown]
-# Our kernels beat PyTorch even without a mask, where they use [a convolution with fewer multiplications](../book/manual/developing.md#how-the-kernels-work). That speed lets us [train on CIFAR](../book/manual/cifar.md) with only two cores. A mask speeds up ResNet20 less than it speeds up MLP200.
+# Our kernels beat PyTorch even without a mask. For dense layers they use [Winograd's algorithm](../book/manual/developing.md#how-the-kernels-work), which computes the same convolution with a quarter of the multiplications. That speed lets us [train on CIFAR](../book/manual/cifar.md) with only two cores. A mask speeds up ResNet20 less than it speeds up MLP200.
 #
 # In the recorded run on a CPU, the fused path gains little over the tutorials' loop. It is written for
 # [a GPU](../book/manual/library.md#gpus), on which we have not run it. To time it on yours, run
@@ -340,7 +342,7 @@ show_speed_ups(in_pytorch, "How many times faster than the tutorials' loop")
 #
 # - Memory falls almost in proportion to the number of weights, because a chain stores its mask only once.
 # - The time for sampling and prediction can fall as much, but only with kernels that skip the removed weights.
-# - In a convolutional network, the time also depends on which weights a mask keeps.
+# - In a convolutional network, a pruned mask saves much less time than a random mask of the same sparsity.
 #
 # ## Exercises
 #

@@ -12,7 +12,7 @@
 # *A network that is 95% sparse keeps one weight in twenty. Which ones should it keep?*
 #
 # Pruning keeps the weights that training made largest. The paper prunes a little at a time and trains again in between, which takes many training runs. A purely random mask needs no training, but it knows nothing about the data.
-# Every cell of [the first page's headline table](../book/introduction.md#does-the-headline-hold) compares these two kinds: the pruned mask IPR and the random mask RLM(F).
+# [The paper's headline](../book/introduction.md#does-the-headline-hold) compares these two kinds of mask. In the table below, they are named IPR and RLM(F).
 #
 # The paper has two pruned masks and four random ones. We keep its names for them.
 #
@@ -70,7 +70,7 @@ viz.MaskExplorer(recorded)
 #
 # ## Making masks
 #
-# A mask is a dictionary of boolean tensors, which are `True` where a weight is kept. A random mask takes no time to make:
+# A mask is a dictionary of boolean tensors, which are `True` where a weight is kept. A purely random mask takes no time to make:
 
 # %% tags=["nbval-check-output"]
 model = bs.MLP200(seed=0)
@@ -94,13 +94,13 @@ networks = bs.iterative_pruning(model, few, rounds=3, rewind=True, epochs=1, see
 # The experiments need hundreds of training runs, so we ask a `Study` for them. A study makes the same library calls as above, but it runs them in parallel and keeps the results
 # in a cache. Its *profile* sets the scale. The profile `paper` has the paper's schedules and all of the data. The profile `quick`, which this notebook runs, has a tenth of the images and a few epochs.
 #
-# Pruning can only reach the sparsities at which a round ends. The paper's "83%", "89%" and "95%" are really 83.2%, 89.3% and 95.6%. A random mask gets exactly as many weights as the
+# Iterative pruning can only reach the sparsities at which a round ends. The paper's "83%", "89%" and "95%" are really 83.2%, 89.3% and 95.6%, and we keep its names for them. A random mask gets exactly as many weights as the
 # pruned mask that it is compared with.
 
 # %% tags=["parameters"]
 profile = default_profile()  # "quick"; or "smoke", "paper"
 seed = 0
-sparsities = None  # such as [0.83, 0.95]; None means the profile's, here and below
+sparsities = None  # such as [0.83, 0.95]; None takes the default, here and below
 results_dir = None  # a folder in which to save the rows of results
 data_dir = None  # where the data set is, or is downloaded to
 cache_dir = None  # where finished runs are kept
@@ -125,7 +125,7 @@ viz.plot_kept_pixels(masks[masks["rounds"].isin(shown_rounds)])
 
 # %% [markdown]
 # Each square is again one mask, and brighter pixels keep more weights. After the brief training of the `quick` profile, the pruned masks show only a faint pattern.
-# The squares show only the first layer. The pruned masks are darker than RLM(F) because they keep more of their weights in the later layers.
+# All six masks keep the same number of weights, but the squares show only the first layer. The pruned masks look darker than RLM(F), so they must keep more weights in the later layers. The next section shows that.
 
 # %% [markdown] tags=["recorded"]
 # ## How much of each layer survives?
@@ -158,7 +158,7 @@ plt.show()
 # ## Summary
 #
 # - Pruning decides two things: how many weights each layer keeps, and which ones.
-# - RLM(F) and RGM learn neither from the data, and cost nothing. In layers this large, the two give each layer almost the same sparsity.
+# - RLM(F) and RGM ignore the data, and cost nothing. In layers this large, the two give each layer almost the same sparsity.
 # - RLM(IP) and RLM(IPR) look cheap, but they need all the rounds of pruning to learn their layer-wise sparsity.
 #
 # ## Exercises

@@ -14,8 +14,8 @@
 # Many networks fit the same data. Where those networks disagree, you learn that the data do not settle the answer. One run of
 # stochastic gradient descent (SGD) can visit many of them, if you add the right amount of noise to each step.
 #
-# This chapter builds that sampler from scratch, as the paper that we reproduce uses it. It also introduces the temperature T, which is the only difference between the first two columns of
-# [the first page's headline table](../book/introduction.md#does-the-headline-hold).
+# This chapter builds that sampler from scratch, as the paper that we reproduce uses it. It also introduces the temperature T, which sets the amount of noise.
+# Whether [the paper's main claim holds](../book/introduction.md#does-the-headline-hold) depends on that one number: at 83% sparsity, the claim fails at T = 1, and holds at a very low T.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -115,7 +115,7 @@ for axis, title in zip((left, right), titles, strict=True):
 # The second line replaces the integral by $S$ *samples* $\theta_s$ from the posterior. A neural network has far too many weights for a grid, so we get its samples
 # from a *chain*. A chain is a training run with added noise, from which we keep a copy of the weights now and then.
 #
-# *If you are on the ten-minute path, go on to [when random masks win](temperature.ipynb#when-do-random-masks-win).*
+# *If you are on the ten-minute path, your next stop is the section [When do random masks win?](temperature.ipynb#when-do-random-masks-win)*
 
 # %% [markdown]
 # ## SGD with momentum, plus noise
@@ -132,7 +132,7 @@ for axis, title in zip((left, right), titles, strict=True):
 # \end{aligned}
 # $$
 #
-# where $\varepsilon$ is standard normal noise. The posterior has the summed loss, but this step uses the mean loss, as PyTorch does. That is why the prior and the noise are divided by $N$.
+# where $\varepsilon$ is standard normal noise. The posterior has the summed loss, but this step uses the mean loss, as PyTorch does. That is why the prior's pull and the noise's variance are divided by $N$.
 #
 # Without that noise, this is SGD with a momentum of $1 - \eta$ and a weight
 # decay of $\lambda / N$. Here is the whole sampler:
@@ -176,7 +176,7 @@ for axis, (title, path) in zip(axes, paths.items(), strict=True):
 # the peak and stays near it. Only the random choice of batches moves it. With noise, the same loop visits the whole posterior, including the long tail towards steep slopes.
 #
 # The **temperature** T scales the variance of the noise. At T = 1, the chain samples the posterior. A chain with a much lower temperature is called *cold*, and behaves almost
-# like SGD. Cold chains are common, because they often predict better. [The paper's main result depends on which kind is used](temperature.ipynb).
+# like SGD. A cold chain does not sample the posterior. People use cold chains anyway, because large networks often get better test scores with them than at T = 1. [The paper's main result depends on which kind is used](temperature.ipynb).
 #
 # ## What the samples buy
 #
@@ -228,8 +228,8 @@ library = torch.tensor(draws)[steps // 10 :]
 viz.say(
     f"Under the exact posterior, the slope's mean and standard deviation are {exact_mean[0]:.2f} ± {exact_spread[0]:.2f}. Our loop gives "
     f"{samples[:, 0].mean():.2f} ± {samples[:, 0].std():.2f}, and the library gives "
-    f"{library[:, 0].mean():.2f} ± {library[:, 0].std():.2f}. Successive steps are very alike, so the "
-    f"{len(library):,} draws are worth only about {bs.ess(library[None, ::10, 0]):.0f} independent ones. That number is their "
+    f"{library[:, 0].mean():.2f} ± {library[:, 0].std():.2f}. Both leave out the first tenth of their draws. Successive steps are very alike, so the library's "
+    f"{len(library):,} remaining draws estimate the mean only as well as about {bs.ess(library[None, ::10, 0]):.0f} independent draws would. That number is their "
     "**effective sample size** (ESS)."
 )
 
@@ -245,6 +245,8 @@ viz.say(
 # 2. Train the masked network by SGD.
 # 3. Run a chain from there. After the first epochs, which are called the *burn-in*, keep one sample in each epoch.
 # 4. Average the samples' predictions. Networks whose predictions are averaged form an *ensemble*.
+#
+# The paper keeps 50 samples. To be quick, this example keeps 20.
 
 # %%
 data = bs.load_data("fmnist-subset")  # 6,000 training images that ship with the package
@@ -278,7 +280,7 @@ viz.say(
 #
 # ## Exercises
 #
-# **1.** Make the chain cold, with `temperature = 1 / N` as in the code that the paper cites, and run the sampler again. How does the width of the cloud of samples depend on the temperature?
+# **1.** Make the chain cold, with `temperature = 1 / N`, and run the sampler again. How does the width of the cloud of samples depend on the temperature?
 #
 # <details><summary>Solution</summary>
 #
@@ -312,6 +314,6 @@ viz.say(
 # print(f"The largest gap at N = {N} is {(best - exact).abs().max():.3f}")
 # ```
 #
-# `best` and `exact` are the dashed and the grey curve above. Their gap shrinks. More data leave fewer plausible weights, so their average comes closer to the best one.
+# The folded code in *What the samples buy* defines `best` and `exact`, which are its dashed and its grey curve. Their gap shrinks. More data leave fewer plausible weights, so their average comes closer to the best one.
 #
 # </details>

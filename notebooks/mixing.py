@@ -11,8 +11,8 @@
 #
 # *A chain mixes well if it quickly forgets where it has been. A sparse network has far fewer weights to explore. Does its chain mix better?*
 #
-# Not by much. On Fashion-MNIST with the paper's hyperparameters, the sampler's temperature changes the mixing more than the sparsity does. This chapter looks inside the chains behind the first two columns of
-# [the first page's headline table](../book/introduction.md#does-the-headline-hold). Those are T = 1, the algorithm that the paper prints, and T = 1/N, the much weaker noise of the code that it cites.
+# Not by much. On Fashion-MNIST with the paper's hyperparameters, how fast a chain's predictions mix depends more on the sampler's noise than on the sparsity. The *temperature* T scales that noise.
+# This chapter looks inside the chains that [test the paper's headline](../book/introduction.md#does-the-headline-hold) at two temperatures. The algorithm that the paper prints has T = 1. The code that the paper cites has far less noise: T = 1/N, for N training images.
 #
 # We measure mixing in four ways.
 #
@@ -68,8 +68,8 @@ viz.use_style()
 # %% [markdown]
 # ## Traces at 89% (Figures 3 and 8)
 #
-# Each line is one chain: in the dense network (Full), in a pruned mask (IPR), or in one of three kinds of random mask. The left panels show the test loss of the chain's current weights after each epoch. The first 50 epochs are the burn-in,
-# which is thrown away. The right panels show the autocorrelation of that loss after the burn-in. The paper finds that every chain has settled by the end of its burn-in.
+# Each line is one chain: in the dense network (Full), in a pruned mask (IPR), or in one of three kinds of random mask. The panels labelled *iNLL* show the test loss of the chain's current weights after each epoch. The first 50 epochs are the burn-in,
+# which is thrown away. The other panels show the autocorrelation of that loss after the burn-in. The paper finds that every chain has settled by the end of its burn-in.
 
 # %% tags=["hide-input"]
 # @title Plot the recorded traces
@@ -108,7 +108,7 @@ viz.show_table(table.rename(columns=headings), caption, source=single)
 # forgets. It does not say [how many of the plausible networks the chain has visited](posterior.ipynb).
 #
 # **The batches add noise of their own.** The last column is the *kinetic temperature*, which measures a chain's actual temperature from its momenta. For [the sampler's momentum](method.ipynb#sgd-with-momentum-plus-noise) $r$, learning rate $\ell$ and $N$ training images, it is $\text{mean}(r^2)\, N / \ell$.
-# With exact gradients it would be close to T: the finite steps make it 1.05 T. Yet the chains at T = 1/N, which get almost no added noise, read well above zero. The chains at T = 1 read too high by about the same amount.
+# If the added noise were the only noise, this update rule would give 1.05 T. So the chains at T = 1/N should read almost zero, and those at T = 1 should read 1.05. Both read higher than that, and by about the same amount.
 #
 # The paper's Table 5 has another estimate. It runs five chains in one mask, and takes the mean ESS that the Pyro library computes. Here is that estimate for our weights, beside the paper's numbers.
 
@@ -127,7 +127,7 @@ caption = "The ESS of five chains in one mask, which have 250 samples in all"
 viz.show_table(table, caption, source=five)
 
 # %% [markdown]
-# This estimate measures how well the five chains agree with each other, so it need not move as the ESS of a single chain does.
+# This estimate is low if the five chains differ from each other, however well each one mixes. So it can rise where the ESS of a single chain falls.
 #
 # **By this estimate, our chains at T = 1/N show the paper's pattern.** In the pruned mask, the ESS rises with sparsity. At 95%, a random mask has about half of the pruned mask's ESS. At T = 1 the masks differ less.
 #
@@ -168,8 +168,8 @@ dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "quick"; or "smoke", "paper", and for CIFAR "short"
 seed = 0
 methods = ["IPR", "RLM(IPR)", "RLM(F)", "RGM"]  # or your own, such as "mine:SNIP"
-sparsities = None  # such as [0.89, 0.95]; None means the profile's upper two
-temperatures = None  # such as [1, "1/N"]; None means the profile's, here and below
+sparsities = None  # such as [0.89, 0.95]; None takes the profile's highest two
+temperatures = None  # such as [1, "1/N"]; None takes the default, here and below
 repeats = None  # chains in one mask
 lr = None  # the learning rate of every chain
 prior_precision = None
@@ -196,7 +196,7 @@ sparse = live.query("sparsity > 0")
 viz.plot_traces(live[live["level"].isin([0, sparse["level"].min()])])
 
 # %% [markdown]
-# These are the traces of the runs that you have just made, at the lower sparsity. A trace that still falls after the dotted line has not finished its burn-in. Such a trend shows on the right as an autocorrelation that fades slowly.
+# These are the traces of the runs that you have just made, at the lower sparsity. A trace that still falls after the dotted line has not finished its burn-in. Such a trend also makes the autocorrelation fade slowly.
 #
 # `measures.mixing` computes the ESS and R-hat, for the first chain of each group and for the whole group.
 
@@ -215,7 +215,7 @@ viz.show_table(table.rename(columns=headings), caption, source=mixing)
 #
 # ### Traces at 83%
 #
-# The paper shows no traces at 83%, the sparsity of its headline. Here are ours, with the test loss by epoch on the left and its autocorrelation on the right. They are as flat after the burn-in as those at 89%.
+# The paper shows no traces at 83%, the sparsity of its headline. Here is each of our chains' test loss (iNLL) by epoch, and its autocorrelation. The traces are as flat after the burn-in as those at 89%.
 
 # %% tags=["hide-input"]
 # @title Plot the traces at 83%
@@ -224,7 +224,7 @@ viz.plot_traces(traces.query("level == 83"))
 # %% [markdown]
 # ### Traces at 95% (Figure 9)
 #
-# The left panels show each chain's test loss by epoch, and the right panels its autocorrelation. At this sparsity the random masks have a clearly higher loss than the pruned mask, IPR. They also take longer to settle.
+# The panels show each chain's test loss (iNLL) by epoch, and its autocorrelation. At this sparsity the random masks have a clearly higher loss than the pruned mask, IPR. They also take longer to settle.
 
 # %% tags=["hide-input"]
 # @title Plot the traces at 95%
@@ -242,7 +242,7 @@ viz.ChainExplorer(on_record("traces", having="rounds > 0"), method="RGM", sparsi
 #
 # ### CIFAR-10
 #
-# There is one figure for each sparsity, with the test loss by epoch on the left and its autocorrelation on the right. On CIFAR the learning rate falls along a cosine. At T = 1 we start it very low, so a flat loss there may only mean that the chain hardly moves.
+# There is one figure for each sparsity, with the test loss (iNLL) by epoch and its autocorrelation. On CIFAR the learning rate falls along a cosine. At T = 1 we start it very low, so a flat loss there may only mean that the chain hardly moves.
 # **At T = 1/N, the chains are still improving while their samples are taken,** so they have not settled.
 
 # %% tags=["hide-input"]
@@ -262,7 +262,7 @@ plot_each_sparsity(cifar.query("dataset == 'cifar10'"), "Figures 3, 8 and 9")
 # %% [markdown]
 # ### CIFAR-100 (Figure 10)
 #
-# These are the chains of ResNet20 on CIFAR-100, with a shortened protocol. The left panels show the test loss after each epoch, and the right panels its autocorrelation after the burn-in.
+# These are the chains of ResNet20 on CIFAR-100, with a shortened protocol. The panels show the test loss (iNLL) after each epoch, and its autocorrelation after the burn-in.
 # At T = 1, the paper's noise, the loss is flat. At T = 1/N, the weaker noise, the loss is still falling while the samples are taken. So these short, cold chains do not settle during their burn-in.
 
 # %% tags=["hide-input"]
@@ -272,7 +272,7 @@ plot_each_sparsity(cifar.query("dataset == 'cifar100'"), "Figure 10")
 # %% [markdown]
 # ### The ESS on CIFAR-10 (Table 3)
 #
-# The paper's Table 3 gives every mask an ESS of 37.8 to 42.1, out of 50 samples. Our shortened chains have only ten samples, so their ESS is rough. It can even come out at the full ten for a chain that has not settled. We leave out the paper's own estimate, because on ten samples it can be infinite or negative.
+# The paper's Table 3 gives every mask an ESS of 37.8 to 42.1, out of 50 samples. Our shortened chains have only ten samples, so their ESS is rough. It can even come out at the full ten for a chain that has not settled. We do not use Pyro's formula here, as the paper does, because on ten samples it can give an infinite or negative ESS.
 
 # %% tags=["hide-input"]
 # @title Show the ESS on CIFAR-10, and judge the claims
@@ -285,7 +285,7 @@ viz.show_verdicts(judge(claims=(12, 13), datasets=CIFAR, profile="short"))
 # %% [markdown]
 # ## Summary
 #
-# - On Fashion-MNIST, fifty epochs of burn-in are about enough for the test loss to settle. They are far too few for the weights to mix.
+# - On Fashion-MNIST, fifty epochs of burn-in are about enough for the test loss to settle. The weights are still far from mixed after fifty more.
 # - The temperature changes the ESS of the predictions more than the sparsity does.
 # - An ESS means little until you know which quantity it measures.
 #

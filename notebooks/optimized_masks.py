@@ -12,7 +12,7 @@
 # *How much worse is the posterior of a pruned network than that of the dense network?*
 #
 # It is not much worse. On Fashion-MNIST, with the paper's hyperparameters, removing 95% of the weights costs at most about one and a half percentage points of accuracy.
-# This experiment trains the pruned chain that the random masks must match in the first two columns of [the first page's headline table](../book/introduction.md#does-the-headline-hold).
+# [The paper's headline](../book/introduction.md#does-the-headline-hold) is that random masks can match a pruned one. This experiment supplies the pruned side of that comparison, at T = 1 and at T = 1/N.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -54,12 +54,12 @@ viz.use_style()
 # %% [markdown]
 # ## Pruned against dense (Figure 1)
 #
-# This is our version of the paper's Figure 1. Each line is one chain of the sampler SGHMC, whose 50 sampled networks predict together. The black line (*Full*) is the chain in the dense network. The other two run in pruned masks: *IP* prunes
-# and trains on, and *IPR* resets the remaining weights to their initial values after each round of pruning.
+# This is our version of the paper's Figure 1. Each point scores one *chain*, which is a run of the sampler SGHMC, whose 50 sampled networks predict together. The black line (*Full*) is the chain in the dense network. The other two run in pruned masks: *IP* prunes
+# and trains on, and *IPR* rewinds the remaining weights to their initial values after each round of pruning.
 #
-# The columns show the test accuracy, the negative log likelihood (NLL) and the expected calibration error (ECE). An arrow on each axis says which way is better, and a band runs from the lowest seed to the highest.
+# The panels show the test accuracy, the negative log likelihood (NLL) and the expected calibration error (ECE). An arrow on each axis says which way is better. A line is the mean over three seeds, and its band runs from the lowest seed to the highest.
 #
-# The rows are two temperatures, that is, two amounts of noise in the sampler. T = 1 is the algorithm that the paper prints. T = 1/N, for N training images, is the much weaker noise of [the code that the paper cites](temperature.ipynb#why-the-temperature-is-in-doubt), and we call such a chain *cold*.
+# The *temperature* T scales the sampler's noise. The algorithm that the paper prints has T = 1. The code that the paper cites has far less noise: T = 1/N, for N training images. [We cannot tell which the authors ran](temperature.ipynb#why-the-temperature-is-in-doubt), so we show both. A chain at T = 1/N is called *cold*.
 
 # %% tags=["hide-input"]
 # @title Plot the recorded runs
@@ -118,7 +118,7 @@ dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "quick"; or "smoke", "paper", and for CIFAR "short"
 seed = 0
 methods = ["IP", "IPR"]  # or your own, such as "mine:SNIP"
-sparsities = None  # such as [0.83, 0.95]; None means the profile's, here and below
+sparsities = None  # such as [0.83, 0.95]; None takes the default, here and below
 temperatures = None  # such as [1, "1/N"]
 lr = None  # the learning rate of every chain
 prior_precision = None
@@ -138,7 +138,7 @@ offer("metrics", results, results_dir)  # saves the rows, if results_dir is set
 viz.plot_against_sparsity(results)
 
 # %% [markdown]
-# This figure has the same panels as the first, but it comes from the runs that you have just made. The default profile, `quick`, uses a tenth of the images and few epochs. Nothing has converged at that scale, which favours
+# This figure shows the same three scores, at T = 1 only, and it comes from the runs that you have just made. The default profile, `quick`, uses a tenth of the images and few epochs. Nothing has converged at that scale, which favours
 # whichever network has trained longest. Use these runs to try changes, and take conclusions from the recorded runs.
 
 # %% [markdown] tags=["recorded"]
@@ -162,11 +162,11 @@ viz.show_table(scores, "Test scores of one cold chain (T = 1/N)", source=cold)
 # **On CIFAR-10, pruning costs little too.** At 95% sparsity it costs 1 to a little over 2 points of accuracy. At 83%, both pruned chains are even ahead of the dense chain. That need not be a gain from pruning, because
 # the dense network is trained only once on this short schedule, and the pruned network five times.
 #
-# Averaged over the sparsities, IP has a 3% to 4% lower NLL than IPR on CIFAR-10. Three seeds can only just show a difference of that size.
+# Averaged over the sparsities, IP has a 3% to 4% lower NLL than IPR on CIFAR-10. With three seeds, that difference is too uncertain for a verdict.
 #
 # **On CIFAR-100, pruning to 95% costs much more,** as the paper says. In one seed, the cold chain loses about 6 points of accuracy with IP, and 15 with IPR.
 #
-# The tables below judge the paper's claims about this experiment by [the scorecard's rules](scorecard.ipynb#the-rules).
+# The tables below test the paper's claims on these shortened runs, by [the scorecard's rules](scorecard.ipynb#the-rules). A claim with two parts fails if either part fails, and [the scorecard](scorecard.ipynb#on-cifar) shows which one.
 
 # %% tags=["hide-input"]
 # @title Judge the claims

@@ -9,10 +9,10 @@
 # %% [markdown]
 # # Experiment 2: random masks and many chains
 #
-# *In the paper, pruning takes nine to fifteen training runs, one after another. Random masks need none. Can several random masks do as well as one pruned mask?*
+# *In the paper, pruning takes nine to fifteen training runs, one after another. Drawing a random mask takes none. Can several random masks do as well as one pruned mask?*
 #
-# The paper's headline is that they can, at 83% sparsity. On Fashion-MNIST with the paper's hyperparameters, we find that this depends on the sampler's noise. The headline fails with the algorithm that the paper prints, and holds with the
-# weaker noise of the code that the paper cites. At 95% sparsity, the pruned mask wins with either noise. These four results are the first two columns of [the first page's headline table](../book/introduction.md#does-the-headline-hold).
+# The paper's headline is that they can, at 83% sparsity. On Fashion-MNIST with the paper's hyperparameters, we find that this depends on how much noise the sampler adds to each training step. The paper's printed algorithm adds strong noise, and with that the headline fails. The paper also cites code that adds
+# far weaker noise, and with that the headline holds. At 95% sparsity, the pruned mask wins with either noise. The first page shows these results [beside those with tuned hyperparameters](../book/introduction.md#does-the-headline-hold).
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -57,7 +57,7 @@ viz.use_style()
 # %% [markdown]
 # ## Ten random masks against one pruned mask (Figure 2)
 #
-# This is our version of the paper's Figure 2. It shows the negative log likelihood (NLL) on the test images, so lower is better. Every line averages 50 samples, that is, 50 networks that the sampler SGHMC visited.
+# This is our version of the paper's Figure 2. It shows the negative log likelihood (NLL) on the test images, so lower is better. Every point scores the averaged predictions of 50 *samples*. A sample is a network that the sampler SGHMC visited, and one run of the sampler is a *chain*.
 #
 # - The dark blue line, IPR, is the one to beat. It is one chain of 50 samples in a pruned mask.
 # - Each line marked ×10 is ten chains of five samples. Each of those chains has its own random mask and its own SGD run.
@@ -88,7 +88,7 @@ viz.show_table(nll["nll"].unstack(), caption, digits=3, source=ten)
 
 # %% [markdown]
 # **At 83% sparsity, the winner depends on the temperature.** Look at the left end of each panel. At T = 1/N, ten random chains beat IPR, as the paper says. At T = 1, IPR beats the ten random chains.
-# [The chapter on temperature](temperature.ipynb) shows that the prior matters too.
+# [The chapter on temperature](temperature.ipynb) shows that the winner also depends on the *prior*, which acts like weight decay.
 #
 # **At 95% sparsity, IPR wins at both temperatures,** as the paper also says. A random mask does better there if it copies IPR's layer-wise sparsity, but that closes less than half of the gap.
 #
@@ -124,7 +124,7 @@ dataset = "fmnist"  # or "cifar10", "cifar100"
 profile = default_profile()  # "quick"; or "smoke", "paper", and for CIFAR "short"
 seed = 0
 rivals = ["Full", "IPR"]  # the baselines, which get one chain each
-sparsities = None  # such as [0.83, 0.95]; None means the profile's, here and below
+sparsities = None  # such as [0.83, 0.95]; None takes the default, here and below
 temperatures = None  # such as [1, "1/N"]
 methods = None  # such as ["RLM(F)", "RGM"], or your own, such as "mine:SNIP"
 chain_counts = None  # such as [1, 5, 10]
@@ -147,7 +147,8 @@ baselines = experiments.single_chains(study, as_list(rivals))
 ensembles = experiments.many_chains(study, methods, chain_counts)
 results = study.evaluate(experiments.distinct(baselines + ensembles))
 offer("metrics", results, results_dir)  # saves the rows, if results_dir is set
-viz.plot_against_sparsity(with_chains(results, max(chain_counts)))
+is_drawn = "chains == chains.max() or method in ['Full', 'IPR']"
+viz.plot_against_sparsity(results.query(is_drawn))
 
 # %% [markdown]
 # This figure comes from the runs that you have just made. It shows the test accuracy, the NLL and the expected calibration error (ECE). The default profile, `quick`, trains so briefly that IPR has an unfair lead:
@@ -160,7 +161,7 @@ viz.plot_against_sparsity(with_chains(results, max(chain_counts)))
 #
 # ### One chain (Figure 5)
 #
-# Here each random mask has a single chain, like IPR. The columns show test accuracy, NLL and expected calibration error (ECE), and the rows are the two temperatures. At 83% and T = 1/N, even one RLM(F) chain has a slightly lower NLL than IPR. As the sparsity rises, a single random mask quickly falls behind.
+# Here each random mask has a single chain, like IPR. The panels show test accuracy, NLL and expected calibration error (ECE), at each of the two temperatures. At 83% and T = 1/N, even one RLM(F) chain has a slightly lower NLL than IPR. As the sparsity rises, a single random mask quickly falls behind.
 
 # %% tags=["hide-input"]
 # @title Plot one chain in each mask
@@ -170,7 +171,7 @@ viz.plot_against_sparsity(with_chains(recorded, 1), title=title.format(5))
 # %% [markdown]
 # ### Five chains (Figure 6)
 #
-# Here five random masks have ten samples each, and IPR still has one chain. The columns show test accuracy, NLL and calibration error, and the rows are the two temperatures. Five masks have a lower NLL than one.
+# Here five random masks have ten samples each, and IPR still has one chain. The panels show test accuracy, NLL and calibration error, at each of the two temperatures. Five masks have a lower NLL than one.
 
 # %% tags=["hide-input"]
 # @title Plot five chains in each kind of random mask
@@ -179,7 +180,7 @@ viz.plot_against_sparsity(with_chains(recorded, 5), title=title.format(6))
 # %% [markdown]
 # ### Ten chains (Figure 7)
 #
-# Here ten random masks have five samples each. The middle column repeats the NLL of Figure 2, and the other columns add test accuracy and calibration error. The rows are the two temperatures.
+# Here ten random masks have five samples each. The panels of the NLL repeat Figure 2, and the others add test accuracy and calibration error, at each of the two temperatures.
 
 # %% tags=["hide-input"]
 # @title Plot ten chains in each kind of random mask
@@ -196,7 +197,7 @@ viz.show_table(summary(cold, ["nll", "ece"], by="chains"), caption, source=cold)
 #
 # ## ResNet20 on CIFAR
 #
-# These figures make the same comparison in the convolutional network ResNet20. The rows and columns are as above. A cross on a dotted line is a single chain in a random mask.
+# These figures make the same comparison in the convolutional network ResNet20. The panels show test accuracy, NLL and calibration error, at each of the two temperatures. A cross on a dotted line is a single chain in a random mask.
 
 # %% tags=["hide-input"]
 # @title Plot the recorded runs on CIFAR
@@ -217,11 +218,11 @@ viz.show_verdicts(judge(claims=(8, 9, 10), datasets=CIFAR, profile="short"))
 
 # %% [markdown]
 # **With the shortened protocol, random masks lose on both data sets.** On CIFAR-10 at 83%, the NLL of five RLM(F) chains is a fifth to a quarter higher than that of the pruned chain. The column SGD shows that this gap is there before any sampling.
-# At 95% the gap is wider still, though we have too few runs there for a verdict. Copying IPR's layer-wise sparsity closes less than a third of the gap at 83%.
+# At 95% the gap is wider still, though we have few runs there. Copying IPR's layer-wise sparsity closes less than a third of the gap at 83%.
 #
 # ### A better mask, or more training?
 #
-# The shortened protocol may favour pruning. It prunes in larger steps than the paper, but at 83% the pruned network still comes from five training runs in a row, and each random mask gets only one. To test that, we train a single random mask for as many epochs as all five runs together.
+# The shortened protocol may favour pruning. At 83%, its pruned network comes from five training runs in a row, and each random mask gets only one. To test that, we train a single random mask for as many epochs as all five runs together.
 # Nothing in this table is sampled.
 
 # %% tags=["hide-input"]
@@ -284,7 +285,7 @@ round(random / pruned, 2)
 #
 # <details><summary>Solution</summary>
 #
-# Give both kinds of mask the same number of chains. `study.pool` describes so many chains, each in a mask of its own.
+# Give both kinds of mask the same number of chains. `study.pool` describes a given number of chains, each in a mask of its own.
 #
 # ```python
 # kinds = [(method, count) for method in ("RLM(F)", "IPR") for count in (1, 2)]
@@ -296,7 +297,7 @@ round(random / pruned, 2)
 #
 # </details>
 #
-# **2.** Try a milder sparsity, such as 59%. Does the gap between ten random chains and IPR narrow?
+# **2.** Try a milder sparsity, such as 59%. At T = 1, does the gap between ten random chains and IPR narrow?
 #
 # <details><summary>Solution</summary>
 #

@@ -14,7 +14,7 @@
 # Often, yes. With both at their defaults, it predicts better than CatBoost on 14 of 19 real tables, and it usually fits faster. Most of its wins
 # and losses are by a few percent. On all ten tables whose label is a number, its 90% intervals hold 90% to 93% of the true values.
 #
-# The paper only classifies images, so this chapter has no cell in [the first page's headline table](../book/introduction.md#does-the-headline-hold). It goes on to what many people want from a Bayesian network: a prediction from a table, with an honest interval around it.
+# The paper that this book reproduces only classifies images, so this chapter has no bearing on [its headline](../book/introduction.md#does-the-headline-hold). The chapter goes on to what many people want from a Bayesian network: a prediction from a table, with an honest interval around it.
 # To try that on your own file, start with [From a table to predictions](../book/manual/fitting.md).
 
 # %% tags=["remove-cell"]
@@ -97,7 +97,7 @@ viz.show_table(comparison, caption, digits=3)
 # ### Are the intervals right?
 #
 # The **coverage** is the share of the true values that lie in their 90% intervals. Coverage alone cannot judge an interval, because a very wide interval covers everything. The **interval score** is the
-# interval's width, plus twenty times the distance by which it misses the true value. That factor makes the true 5% and 95% quantiles score best. Lower is better.
+# interval's width, plus twenty times the distance by which it misses the true value. Lower is better. Twenty is the standard factor for a 90% interval, because with it neither too wide nor too narrow an interval pays off.
 #
 # The baseline is *conformalised quantile regression*. CatBoost learns the 5% and 95% quantiles from four fifths of the training rows, and the last fifth adjusts those quantiles to cover 90%.
 # The baseline's widths vary from row to row, as ours do.
@@ -142,9 +142,9 @@ viz.show_table(costs, "Recorded: the posterior's costs, over the 19 tables")
 # ## Against a slower sampler
 #
 # The package bde samples dense networks with full-batch gradients ([Sommer et al., 2025](../book/bibliography.md)). Its benchmark has two tables, `airfoil` and `bike`. It reports a negative log likelihood (NLL) that treats each prediction as one Gaussian, after standardising the target.
-# The column *Gaussian NLL* is that measure, and the column *NLL* uses a model's whole predicted distribution, which need not be Gaussian. The RMSE is in the target's own units.
+# Compare the models by that measure, which is the column *Gaussian NLL*. Our model really predicts a mixture of Gaussians, and the column *NLL* scores that mixture. The RMSE is in the target's own units.
 #
-# The row named *posterior* is our model at its defaults. In the rows *64 kB* and *256 kB*, we limit the size of the C file to which it can be exported. The *boosted trees* are scikit-learn's. In the row *effort 25*, our chains run 25 times as long.
+# The row named *posterior* is our model at its defaults. The rows *64 kB* and *256 kB* are the same model, made small enough for [a device with that much memory](../book/manual/deploying.md). The *boosted trees* are scikit-learn's. In the row *effort 25*, our chains run 25 times as long.
 # The row *bde* is our own run of that package, on another processor.
 
 # %% tags=["hide-input"]
@@ -161,7 +161,7 @@ leaders.columns = ["Gaussian NLL", "NLL", "RMSE", "seconds on one core"]
 viz.show_table(leaders, "Recorded: test scores in one seed. Lower is better", digits=3)
 
 # %% [markdown]
-# **On `airfoil`, bde is clearly ahead,** and longer chains close only a part of the gap. Its published score on `bike` is better than ours too. But bde takes minutes where our default takes seconds. If that time is worth it to you, the library has a
+# **On `airfoil`, bde is clearly ahead,** and longer chains close only a part of the gap. Its published Gaussian NLL on `bike` is better than ours too. But bde takes minutes where our default takes seconds. If that time is worth it to you, the library has a
 # full-batch sampler too, and the next section uses it.
 #
 # ## Run it yourself
@@ -194,7 +194,7 @@ wave = bs.Split(x[:, None], y, target=bs.Target.of(y))
 # These 120 points fit in one batch, so we can use a sampler with exact gradients. *Microcanonical Langevin Monte Carlo* (MCLMC; [Robnik and Seljak, 2023](../book/bibliography.md)) moves at a constant
 # speed, uses the gradient only to steer, and finds its own step size. We run four chains at each of three sparsities, and each chain has its own random mask.
 #
-# Our MCLMC is simpler than that of the library BlackJAX, which bde uses. Ours takes leapfrog steps, where BlackJAX takes McLachlan's. Ours does not tune how quickly a chain forgets its direction. And ours keeps adapting its step size slowly after the warm-up, where BlackJAX fixes it.
+# [Our MCLMC is simpler](../book/manual/library.md#samplers) than the one that bde uses.
 
 
 # %%
@@ -218,7 +218,7 @@ viz.BandExplorer(wave, posteriors)
 # The band is the 90% interval, and its width has two sources. The *aleatoric* uncertainty is the noise $\sigma$, which more data would not remove. The *epistemic* uncertainty is how far the
 # samples disagree. It is small among the data, and large in the gap. Choose *single samples* to see that.
 #
-# Now move the slider to 95%. To the left of the data, the band becomes too narrow, and misses the true wave. A posterior can only doubt between curves that its network can draw. So few weights leave it few such curves, and its samples agree where they should not.
+# Now move the slider to 95%. To the left of the data, the band becomes too narrow, and misses the true wave. Every sample is a curve that the network can draw, and this very sparse network has few weights to draw with. Its samples agree with each other there, although they are wrong.
 #
 # ### Real tables
 #
@@ -288,7 +288,7 @@ caption = f"Live: test NLL and coverage of 90% intervals, at an effort of {effor
 viz.show_table(live, caption)
 
 # %% [markdown]
-# The diabetes table has under a hundred test rows, so its coverage is a rough estimate. Here it falls short of 90% for both models.
+# The diabetes table has under a hundred test rows, so its coverage is a rough estimate. The `quick` profile also shortens our chains to a quarter. Here the coverage falls short of 90% for both models.
 #
 # ### The speed of MCLMC
 #
@@ -306,7 +306,7 @@ viz.show_table(ratios, "How many times faster a step is than with PyTorch's grad
 # %% [markdown] tags=["recorded"]
 # ## Summary
 #
-# - A posterior's interval has two parts. The noise stays, and the epistemic uncertainty grows away from the data.
+# - A posterior's interval has two parts. The noise stays, and the epistemic uncertainty grows away from the data, unless the network is too sparse.
 # - On most of our 19 tables, the posterior predicts a little better than CatBoost, and its intervals score better than conformal ones.
 # - On bde's two tables, a slower full-batch sampler does better.
 # - Check the coverage on your own test rows, and keep boosted trees in the comparison. [The next chapter](your_data.ipynb) does both.

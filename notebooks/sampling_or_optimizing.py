@@ -11,8 +11,8 @@
 #
 # *Is a sparse posterior better than one dense network that is simply trained by SGD?*
 #
-# Hardly, on Fashion-MNIST with the paper's hyperparameters. Sampling improves a pruned network, but not beyond one dense network. Ten chains in random masks are at best slightly ahead of that network.
-# This chapter takes the chains from the first two columns of [the first page's headline table](../book/introduction.md#does-the-headline-hold), and compares them with networks that were not sampled.
+# Hardly, on Fashion-MNIST with the paper's hyperparameters. Sampling improves a pruned network, but at best to about the level of one dense network. An ensemble of samples from ten random masks is at best slightly ahead of that dense network.
+# A *chain* is one run of the sampler. This chapter takes the chains that [test the paper's headline](../book/introduction.md#does-the-headline-hold) at T = 1 and at T = 1/N, and compares them with networks that were not sampled.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -54,13 +54,13 @@ viz.use_style()
 # %% [markdown]
 # ## With and without sampling (Figures 4 and 11)
 #
-# Sampling costs 100 more epochs and 50 times the prediction time, so it should buy something. The figure is our version of the paper's Figure 11, and its middle column is the paper's Figure 4.
+# Sampling costs 100 more epochs and 50 times the prediction time, so it should buy something. The figure is our version of the paper's Figure 11, and its panels of the NLL are the paper's Figure 4.
 #
-# - A dashed line, marked **OPT**, is one network that SGD trained.
+# - A dashed line, marked **OPT**, is what SGD trained, without any sampling.
 # - A solid line, marked **SGHMC**, is the chain that was sampled in the same mask.
 # - Full is the dense network, and IP and IPR are pruned masks. RLM(IPR) ×10 is ten chains in ten random masks.
 #
-# The columns show the test accuracy, the negative log likelihood (NLL) and the expected calibration error (ECE). The rows are two temperatures, which scale the noise that the sampler adds to each step. T = 1 is the algorithm that the paper prints. T = 1/N, for N training images, is the much weaker noise of the code that it cites.
+# The panels show the test accuracy, the negative log likelihood (NLL) and the expected calibration error (ECE). The *temperature* T scales the noise that the sampler adds to each step. The algorithm that the paper prints has T = 1. The code that the paper cites has far less noise: T = 1/N, for N training images.
 
 # %% tags=["hide-input"]
 # @title Plot the recorded runs
@@ -82,10 +82,10 @@ viz.show_table(scores, caption, digits=1, source=at_83)
 #
 # **In the dense network, sampling lowers the NLL only at T = 1/N.** At T = 1, the chain's NLL is slightly higher than the SGD network's.
 #
-# **In pruned networks, sampling helps much more.** IP's SGD network is about as accurate as the dense one, but far worse in NLL and ECE. The chain at T = 1 improves both.
+# **In pruned networks, sampling lowers the NLL at both temperatures.** IP's SGD network is about as accurate as the dense one, but far worse in NLL and ECE. The chain at T = 1 improves both.
 # In the NLL panel at T = 1, the solid lines of IP and IPR lie below their dashed lines at every sparsity.
 #
-# **One dense SGD network is hard to beat.** The best setting for the ten random chains is 83% and T = 1/N. Even there, their NLL is only about 2% lower than the dense network's, and they take ten times its memory.
+# **One dense SGD network is hard to beat.** The ten random chains do best at 83% sparsity and T = 1/N. Even there, their NLL is only about 2% lower than the dense network's, and they take ten times its memory.
 #
 # ## Run it yourself
 #
@@ -118,7 +118,7 @@ seed = 0
 methods = ["IP", "IPR"]  # masks that get one chain; or your own, such as "mine:SNIP"
 random_methods = ["RLM(IPR)"]  # masks that get many chains
 controls = []  # masks in which SGD also runs for longer, such as ["Full", "RLM(F)"]
-sparsities = None  # such as [0.83, 0.95]; None means the profile's, here and below
+sparsities = None  # such as [0.83, 0.95]; None takes the default, here and below
 temperatures = None  # such as [1, "1/N"]
 lr = None  # the learning rate of every chain
 prior_precision = None
@@ -161,7 +161,7 @@ viz.plot_against_sparsity(shown, title="Our version of the paper's Figures 4 and
 # %% [markdown]
 # ### Is the gain just more training?
 #
-# A chain trains for more epochs than the network that it starts from. So the next two tables add a control: one SGD run with as many epochs as the network and its chain together. A pruned network's epochs include all its rounds of pruning.
+# A chain trains for more epochs than the network that it starts from. So we add a control: one SGD run with as many epochs as the network and its chain together. We ran it for CIFAR-10's pruned network, and for CIFAR-100's dense network. The pruned network has 80 epochs before it is sampled, because pruning trains it five times for 16 epochs.
 
 # %% tags=["hide-input"]
 # @title Show the numbers for the pruned network
@@ -196,7 +196,9 @@ viz.show_table(scores, "Test scores of the dense network", source=dense)
 # ### The paper's claims
 #
 # On CIFAR-10, the paper's pruned chain beats the dense SGD network even at 95% sparsity. With our shortened protocol, the pruned chain is ahead at 83% and 89%, but behind at 95%, at both temperatures.
-# Five random chains, which stand in for the paper's ten, are behind the dense network at 83%, though only at T = 1 is that clear. The tables judge these claims by [the scorecard's rules](scorecard.ipynb#the-rules).
+# At 83%, five random chains stand in for the paper's ten. They lose to the dense network at T = 1. At T = 1/N they are behind too, but by so little that it may be luck.
+#
+# Claim 14 compares a chain with the network that it starts from, so it can hold even where more training is the cause. The tables test the claims on these shortened runs, by [the scorecard's rules](scorecard.ipynb#the-rules).
 
 # %% tags=["hide-input"]
 # @title Judge the claims

@@ -11,8 +11,8 @@
 #
 # *Does the paper hold?*
 #
-# On Fashion-MNIST, many of its claims hold. Its headline is that ten chains in random masks match or beat one chain in a pruned mask, at 83% sparsity. That claim fails with the algorithm that the paper prints, and holds with the
-# weaker noise of the code that the paper cites. These are the first two cells of [the first page's headline table](../book/introduction.md#does-the-headline-hold). On CIFAR we cannot say yet, because none of our runs at the paper's schedule has finished.
+# On Fashion-MNIST, many of its claims hold. A *chain* is one run of the sampler, in a network whose *mask* removes most weights. [The paper's headline](../book/introduction.md#does-the-headline-hold) is that ten chains with random masks match or beat one chain with a pruned mask, at 83% sparsity. That claim fails with the algorithm that the paper prints, and holds with the
+# weaker noise of the code that the paper cites. On CIFAR we cannot say yet, because none of our runs at the paper's schedule has finished.
 #
 # We list 17 claims from the paper, and code decides each one from the recorded runs, by fixed [rules](#the-rules). Except for a shortened protocol on CIFAR, this page uses the paper's own hyperparameters. Each claim gets a
 # verdict at two temperatures T, because [we cannot tell](temperature.ipynb#why-the-temperature-is-in-doubt) which one the authors ran. The temperature sets how much noise the sampler adds. T = 1 is the algorithm that
@@ -51,7 +51,7 @@ shortened = judge(profile="short", datasets=CIFAR)
 # %% [markdown]
 # ## In short
 #
-# IP and IPR are the paper's two [pruned masks](masks.ipynb), and the names that start with RLM are random masks. Each claim links to its evidence. *Inconclusive* means that our runs cannot decide the claim either way. Claims 3 and 11 are only about CIFAR. Several claims read the same runs, so they are not independent of each other.
+# IP and IPR are the paper's two [pruned masks](masks.ipynb), and the names that start with RLM are random masks. Each claim links to its evidence. *Inconclusive* means that our runs cannot decide the claim either way. Claims 3 and 11 are only about CIFAR, and claim 7 is only about Fashion-MNIST. Several claims read the same runs, so they are not independent of each other.
 
 # %% tags=["hide-input"]
 # @title Show the summary
@@ -89,7 +89,7 @@ viz.show_verdicts(cifar, "Recorded: ResNet20 at the paper's schedule", linked=Tr
 # directly, so their rows give the epochs of both sides.
 #
 # With this protocol, five chains in random masks have a higher NLL than one pruned chain, on both data sets and at both temperatures (claim 8).
-# But [training one random mask for longer](random_masks.ipynb#a-better-mask-or-more-training) closes more than half of its gap to the pruned mask, so the paper's schedule may give another answer.
+# But the paper's longer schedule may give another answer. In [a control](random_masks.ipynb#a-better-mask-or-more-training), we trained one random mask for as long as pruning takes, and more than half of its gap to the pruned mask went away.
 
 # %% tags=["hide-input"]
 # @title Show the verdicts with the shortened protocol
@@ -105,9 +105,9 @@ viz.show_verdicts(
 #
 # - A check **holds** if the quantity's whole 95% interval is inside that range, and **fails** if the whole interval is
 #   outside. Otherwise the check is **inconclusive**. Without any results, it is **not tested**.
-# - A claim holds if all its checks hold, and fails if any check fails. Otherwise the claim is inconclusive.
-# - With a single seed, a check can only **hold in one seed** or **fail in one seed**.
-#   Such a verdict says that these particular networks would rank the same way on other test images. It leaves out the luck of training: other initial
+# - A claim holds if all its checks hold, and fails if any check fails. Otherwise the claim is inconclusive, or not tested if the runs for it are missing.
+# - If a check has only one seed, we write **holds in one seed** or **fails in one seed**.
+#   Such a verdict says that these particular networks would give the same answer on other test images. It leaves out the luck of training: other initial
 #   weights, masks and batches might give another answer. The paper reports no repeated runs either.
 #
 # ### How the intervals are computed
@@ -118,15 +118,15 @@ viz.show_verdicts(
 #   truth at least 95 times in 100. With few seeds it is very wide.
 # - The effective sample size (ESS) and the drift of a chain's loss have only the margin for seeds, so one seed decides nothing about them. Counts of parameters and epochs are exact. The
 #   interval of a speed-up runs from the benchmark's slowest round to its fastest.
-# - The ESS of a quantity decides nothing unless the chains have converged in that quantity, which we take to mean an R-hat below 1.4. Otherwise the ESS mostly measures how far apart the chains are.
+# - If several chains do not agree with each other, their ESS mostly measures how far apart they are. So we give a verdict on an ESS only if the chains agree, by which we mean an R-hat below 1.4.
 # - We do not correct for making many comparisons. Read a verdict that only just clears its range with care.
 #
 # ### What we take the paper's words to mean
 #
 # The *random masks* of a claim are the three of the paper's Figure 2: RLM(F), RGM and RLM(IPR). In the shortened protocol, five chains stand in for the paper's ten. Claim 11 is about the paper's own schedule, so that protocol cannot test it.
-# [Experiment 2](random_masks.ipynb#the-cost-of-training-table-2) checks it by counting epochs.
+# [Experiment 2](random_masks.ipynb#the-cost-of-training-table-2) checks it by counting epochs. On CIFAR-100, we check only the exception in claim 5: that IP at 83% is badly calibrated.
 #
-# One NLL *beats* another if their ratio is below 1. Where the paper gives no number, we chose the ranges in this table. We fixed three of them before any run at the paper's scale. The range for the phrase *about half* came later, and spans the ratios in the paper's Table 5.
+# One NLL *beats* another if their ratio is below 1. Where the paper gives no number, we chose the ranges in this table. We chose them before any run at the paper's scale, except for the range of *about half*, which spans the ratios in the paper's Table 5.
 
 # %% tags=["hide-input"]
 # @title Show the ranges
@@ -134,6 +134,7 @@ ranges = {
     "two NLLs match (their ratio)": claims.SAME_NLL,
     "about as much, or differs little (a ratio)": claims.SIMILAR,
     "about half (a ratio)": claims.ABOUT_HALF,
+    "about twice (a ratio)": claims.ABOUT_TWICE,
     "a very low ECE": (0.0, claims.LOW_ECE),
 }
 table = pd.DataFrame(ranges, index=["from", "to"]).T.rename_axis("words")

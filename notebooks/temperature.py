@@ -12,7 +12,7 @@
 # *Do ten chains in random masks really match one chain in a pruned mask, or does that depend on the sampler's hyperparameters?*
 #
 # It depends on two of them: the temperature and the prior. On Fashion-MNIST at 83% sparsity, the random masks lose only if the noise is strong and the prior is tight, as they are in the paper's printed algorithm.
-# That is why the first two columns of [the first page's headline table](../book/introduction.md#does-the-headline-hold) disagree at 83%. This chapter varies only the sampler. [A later chapter](frontier.ipynb) also tunes the SGD run from which each chain starts.
+# That is why [the paper's headline](../book/introduction.md#does-the-headline-hold) fails at 83% with its printed algorithm, and holds with the weaker noise of the code that it cites. This chapter varies only the sampler. [A later chapter](frontier.ipynb) also tunes the SGD run from which each chain starts.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -98,7 +98,7 @@ viz.show_table(table, caption, digits=3, source=corners)
 #
 # A winner is clear if the 95% interval of the gap excludes zero. These runs hold out a tenth of the training images, so their NLLs are a little higher than those in the headline table.
 #
-# *If you are on the ten-minute path, go on to [what to train for your budget](frontier.ipynb#what-should-you-train).*
+# *If you are on the ten-minute path, your last stop is the section [What should you train?](frontier.ipynb#what-should-you-train)*
 #
 # ## Why the temperature is in doubt
 #
@@ -109,10 +109,10 @@ viz.show_table(table, caption, digits=3, source=corners)
 # | Algorithm 1 of the paper | $\sqrt{2 \eta \ell / N}$ | $T = 1$ |
 # | URSABench ([Vadera et al., 2020](../book/bibliography.md)), whose SGHMC the paper says it used | $\sqrt{2 \eta \ell} / N$ | $T = 1/N$ |
 #
-# With 60,000 training images, the second noise is about 245 times weaker than the first. A chain at temperature $T$ aims at the posterior raised to the power $1/T$, which is known as a *cold posterior* ([Wenzel et al., 2020](../book/bibliography.md)). At T = 1/N, almost all of its probability lies at the best weights.
+# With 60,000 training images, the second noise is about 245 times weaker than the first. Less noise keeps a chain closer to the best weights. More exactly, a chain at temperature $T$ samples the posterior that you would get by dividing the loss and the prior's penalty by $T$. For T below 1, that is called a *cold posterior* ([Wenzel et al., 2020](../book/bibliography.md)). At T = 1/N, almost all of its probability lies at the best weights.
 #
 # We read that noise from URSABench's public code (`inference/optim_sghmc.py`, at commit f4cceff). Our T = 1/N matches its noise, but [not every detail of its sampler](../book/readings.md#what-the-paper-leaves-open).
-# We do not know what the authors ran, so the book runs every experiment at both temperatures.
+# We do not know what the authors ran, so the book runs the paper's four experiments at both temperatures.
 #
 # A toy problem shows the difference. We estimate the mean $\theta$ of $N$ points with unit variance, under a flat prior. The posterior is then exactly
 # $\mathcal{N}(\bar{x}, 1/N)$. We run 2,000 independent chains side by side, and look at where they end.
@@ -168,9 +168,9 @@ profile = default_profile()  # "quick"; or "smoke", "paper", and for CIFAR "shor
 seed = 0
 parts = ["grid", "sweep"]
 methods = ["IPR", "RLM(F)"]  # of the grid
-sparsities = None  # such as [0.83, 0.95]; None means the profile's lowest
+sparsities = None  # such as [0.83, 0.95]; None takes the profile's lowest
 grid_temperatures = ["1/N", 1]
-grid_priors = None  # None means the profile's and a third of it; on CIFAR, no grid
+grid_priors = None  # None takes the profile's prior and a third of it
 step_divisors = [1]  # 2 halves the grid's step size, and doubles its epochs
 schedule = None  # of the grid's learning rate, such as "cosine"
 temperatures = ["1/N", 1e-3, 1e-2, 1e-1, 1]  # of the sweep
@@ -216,7 +216,7 @@ if "grid" in parts and priors:
 # %% [markdown]
 # ### A sweep of temperatures
 #
-# This keeps the paper's prior, and raises the temperature from 1/N to 1. It adds the dense chain (Full), and the dense SGD network as a dashed line.
+# This keeps the paper's prior, and raises the temperature from 1/N to 1. It adds the dense chain (Full), and the dense SGD network as a dashed line. At the `quick` profile, the lines need not slope as the recorded ones below do.
 
 # %%
 if "sweep" in parts:
@@ -245,10 +245,10 @@ viz.show_table(table, caption, digits=3, source=corners)
 # %% [markdown]
 # **Calibration explains a part of the result.** At T = 1/N and a precision of 60, the gap is smaller than in the first table, but the random masks still win. We have not tested what explains the rest.
 #
-# ## Does the step size explain it?
+# ## Does the step size decide the winner?
 #
-# SGHMC does not correct the error of its finite steps, so a large step might favour one side. In SGHMC, the learning rate is the square of that step size. At T = 1, we therefore halve and quarter the step size, which divides the learning rate by 4 and by 16. We run two and four
-# times as many epochs, so that the chains can travel as far. We also try URSABench's schedule, in which the learning rate falls along a cosine.
+# SGHMC simulates a rolling ball in small steps of time, and longer steps make larger errors. Those errors might favour one side. The length of a step is the *step size*, which is the square root of the learning rate. At T = 1, we halve and quarter the step size, so we divide the learning rate by 4 and by 16. We run two and four
+# times as many epochs, so that the chains can travel as far. At T = 1/N, we try URSABench's schedule, in which the learning rate falls along a cosine.
 
 # %% tags=["hide-input"]
 # @title Show the numbers at other step sizes
@@ -280,7 +280,7 @@ viz.plot_temperature_sweep(sweep[sweep["seed"].isin(whole)])
 #
 # ## Which other claims depend on the temperature?
 #
-# [The scorecard](scorecard.ipynb) turns each of the paper's claims into checks. The table lists the checks whose measured value agrees with the paper at one temperature, and not at the other. Each value is the ratio that the check names, and the scorecard gives the range that the paper's claim needs.
+# [The scorecard](scorecard.ipynb) turns each of the paper's claims into checks. The table lists the checks whose measured value agrees with the paper at one temperature, and not at the other. Each value is the ratio that the check names. It agrees with the paper if it lies in the range that the column *needs* gives. [The glossary](../book/glossary.md) explains the names.
 
 # %% tags=["hide-input"]
 # @title List those checks
@@ -291,6 +291,10 @@ split = checks.groupby("check").filter(lambda pair: pair["agrees"].nunique() == 
 table = split.pivot_table("estimate", ["claim", "check"], "temperature")
 table = table.add_prefix("T = ")
 agreeing = split.query("agrees").set_index(["claim", "check"])
+table["needs"] = agreeing["accepted"].map("{0[0]:g} to {0[1]:g}".format)
+table["needs"] = table["needs"].replace(
+    {"-inf to": "below", "(.*) to inf": r"above \1"}, regex=True
+)
 table["agrees with the paper at T ="] = agreeing["temperature"]
 caption = "Recorded: each check's measured value on Fashion-MNIST, at both temperatures"
 viz.show_table(table, caption, digits=3)
@@ -312,8 +316,8 @@ viz.show_table(table, caption, digits=3)
 # <details><summary>Solution</summary>
 #
 # ```python
-# for batch_size, step in [(128, 0.01), (64, 0.01), (128, 0.005)]:
-#     print(batch_size, step, final_errors(1 / N, batch_size, step).std())
+# for batch_size, toy_lr in [(128, 0.01), (64, 0.01), (128, 0.005)]:
+#     print(batch_size, toy_lr, final_errors(1 / N, batch_size, toy_lr).std())
 # ```
 #
 # Half the batch size widens the chains by a factor of about 1.4, which is √2. Half the learning rate narrows them by the same factor. Neither has anything to do with the posterior.

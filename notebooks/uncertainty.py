@@ -11,8 +11,8 @@
 #
 # *A posterior should know when it does not know. Does a sparse one?*
 #
-# Only in part. On Fashion-MNIST, a sparse posterior finds its own mistakes no better than one network does. Some sparse posteriors are a little better at spotting images of another kind. On strongly corrupted images, it is overconfident, as a dense posterior is.
-# This chapter tests the chains from the first two columns of [the first page's headline table](../book/introduction.md#does-the-headline-hold), which use the paper's hyperparameters.
+# Only in part. On Fashion-MNIST, a sparse posterior finds its own mistakes no better than one network does. Some sparse posteriors are a little better at spotting images of another kind. On strongly corrupted images, sparse and dense posteriors are all overconfident.
+# This chapter tests the same posteriors as [the paper's headline comparison](../book/introduction.md#does-the-headline-hold) does, with the paper's hyperparameters, at T = 1 and at T = 1/N.
 #
 # The paper is motivated by such questions, but it does not measure them. We need one definition. A posterior is a set of sampled networks. For one image, let $p_s$ be the class probabilities that network $s$ gives, $\bar p$ their mean, and $H$ the entropy. The *total* uncertainty $H[\bar p]$ then has two parts:
 #
@@ -60,13 +60,13 @@ viz.use_style()
 # %% [markdown]
 # ## Finding errors and out-of-distribution images
 #
-# A useful uncertainty is higher on the images that we want to catch than on the rest. The *AUROC* is the chance that this is so for a random pair of images, one of each kind. Guessing scores 0.5, and a perfect detector scores 1.
+# A useful uncertainty is higher on the images that we want to catch than on the rest. Pick at random one image that we want to catch, and one that we don't. The *AUROC* is the chance that the first gets the higher uncertainty. Guessing scores 0.5, and a perfect detector scores 1.
 #
-# - In the left column, the total uncertainty looks for the model's own errors.
-# - In the middle column, the total uncertainty looks for *out-of-distribution* images, which here are handwritten digits.
-# - In the right column, the epistemic part alone looks for the digits. One network has none, so it scores 0.5.
+# - In the panels labelled *errors*, the total uncertainty looks for the model's own errors.
+# - In the panels labelled *digits*, the total uncertainty looks for *out-of-distribution* images, which here are handwritten digits.
+# - In the panels labelled *digits, by epistemic*, the epistemic part alone looks for the digits. One network has none, so it scores 0.5.
 #
-# The dashed line is one dense network. The solid lines are the dense chain (Full), one pruned chain (IPR) and ten chains in random masks (RLM(F)). The rows are two temperatures of the sampler: the paper's T = 1, and the *cold* T = 1/N, for N training images.
+# The dashed line is one dense network. The solid lines are the dense chain (Full), one pruned chain (IPR) and ten chains in random masks (RLM(F)). A *chain* is one run of the sampler, and its *temperature* T scales its noise. We show the paper's T = 1, and the *cold* T = 1/N, for N training images.
 
 # %% tags=["hide-input"]
 # @title Plot the recorded AUROCs
@@ -122,12 +122,12 @@ viz.show_table(table, caption, source=rotated)
 # ## Run it yourself
 #
 # The out-of-distribution images are the 1,797 digits that ship with scikit-learn (from Alpaydin and Kaynak's UCI set). They have only 8 × 8 pixels, so enlarged they are blurrier
-# than any garment. We also rotate the test images, and add noise to them. The noise's σ is in standard deviations of a pixel.
+# than any garment. We also rotate the test images, and add noise to them. The pixels are standardised, so noise with σ = 1 varies as much as the pixels themselves do.
 
 # %% tags=["parameters"]
 profile = default_profile()  # "quick"; or "smoke", "paper"
 seed = 0
-sparsities = None  # such as [0.83, 0.95]; None means the profile's, here and below
+sparsities = None  # such as [0.83, 0.95]; None takes the default, here and below
 temperatures = None  # such as [1, "1/N"]
 lr = None  # the learning rate of every chain
 prior_precision = None
@@ -206,7 +206,7 @@ offer("images", images, results_dir)
 # %% [markdown] tags=["recorded"]
 # ## How sparsity changes the two parts
 #
-# The first two columns show the mean aleatoric and epistemic uncertainty on the clean test images. The third shows the *Brier score*, which is the squared error of the predicted probabilities.
+# The panels show the mean aleatoric and epistemic uncertainty on the clean test images. They also show the *Brier score*, which is the squared error of the predicted probabilities.
 
 # %% tags=["hide-input"]
 # @title Plot the two parts, and the Brier score
@@ -259,8 +259,8 @@ viz.plot_against_sparsity(shifted, ["noisy", "noisy_ece", "turned", "turned_ece"
 #
 # ## Summary
 #
-# - To catch ordinary mistakes, one network's confidence is as good as any posterior here.
-# - To catch out-of-distribution images, use the epistemic part if you have many masks, or a dense chain at T = 1. With a single cold chain, use the total uncertainty.
+# - To catch ordinary mistakes, one network's uncertainty is as good as that of any posterior here.
+# - The epistemic part catches the digits best if you have many masks, or a dense chain at T = 1. With a single cold chain, the total uncertainty does better.
 # - Disagreement among the samples is a warning sign, but agreement is no guarantee. Good calibration on clean images does not carry over to corrupted ones.
 # - These results are for one data set, one kind of out-of-distribution image, and one small network.
 #

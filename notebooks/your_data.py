@@ -134,7 +134,7 @@ digits = max(0, 2 - math.floor(math.log10(typical))) if typical else 3
 # %% [markdown]
 # ## The posterior
 #
-# The model is an ensemble of small sparse networks, which are samples from a posterior. The samples come from four *chains*, which are training runs with added noise. You need not choose a weight decay, because the model learns that from the data.
+# A *posterior* is the set of all networks that could plausibly explain your data. Our model is an ensemble of small sparse networks, which are *samples* from that set, so we call the model the posterior too. The samples come from four *chains*, which are training runs with added noise. You need not choose a weight decay, because the model learns that from the data.
 
 # %%
 limit = max_kilobytes and as_number(max_kilobytes)
@@ -148,7 +148,7 @@ posterior
 # ## Is it better than something simpler?
 #
 # The baselines are a linear model and boosted trees. Both get the same inputs as the posterior, and each tunes its main
-# hyperparameter on a part of the training rows. If the label is a number, another part of those rows sets the width of their intervals.
+# hyperparameter on a part of the training rows. If the label is a number, each baseline also needs a 90% interval around its predictions, and another part of the training rows sets that interval's width.
 #
 # The main score is the negative log likelihood (NLL), which rewards a prediction for being both right and honest about its doubt. Lower is better. The column *gap* is a baseline's NLL minus the posterior's, and *±* is its 95% margin.
 # The posterior is clearly better if the gap is larger than that margin.
@@ -183,15 +183,15 @@ report = pd.DataFrame(map(scores, predictions.values()), list(predictions))
 viz.show_table(report.rename_axis("model"), "Scores on the test part", digits=3)
 
 # %% [markdown]
-# The table has further columns for either classes or a number.
+# The table's other columns depend on whether your label is a class or a number.
 #
-# - For classes, the *AUC* is the chance that an example of a class gets a higher probability for it than an example of another class does. Guessing scores 0.5. The *ECE* is the mean gap between confidence and accuracy.
+# - For classes, the *AUC* says how well the probabilities separate each class from the others. Guessing scores 0.5, and a perfect model scores 1. The *ECE* is the mean gap between confidence and accuracy, over 15 groups of examples. In a small test part, those groups are tiny, and luck makes the ECE look large.
 # - For a number, the *RMSE* is the typical error, in the label's own units. The *coverage* is the share of the true values that lie in their 90% intervals.
 #
 # ## Does it know when it is wrong?
 #
 # An average can hide a model that is too timid in one place and too sure in another. So the table sorts the test examples into fifths: by the model's confidence for classes, and by its prediction for a number.
-# *Stated* is how often the model expects to be right, and *found* is how often it is. The two should be close in every fifth.
+# The column *stated* is how often the model expects to be right, and the column *found* is how often it really is. The two should be close in every fifth.
 
 # %% tags=["hide-input"]
 # @title Compare stated and found in each fifth
@@ -219,7 +219,7 @@ else:
     worst_gap = (shares["stated"] - shares["found"]).abs().max()
     base_rate = (y == data.train.y.mode().values).double().mean()
     quality = f"It is right on {top['accuracy']:.1%}, where always naming the commonest class gets {base_rate:.1%}"
-    trust = f"In the worst fifth of the test examples, its confidence is {100 * worst_gap:.0f} percentage points off its accuracy"
+    trust = f"We sort the test examples into five groups by its confidence. In no group is that confidence more than {100 * worst_gap:.0f} percentage points from its accuracy"
 verbs = pd.Series("cannot be told apart from", rest.index)
 verbs[rest["gap"] > rest["±"]] = "beats"
 verbs[rest["gap"] < -rest["±"]] = "**loses to**"
@@ -262,7 +262,7 @@ if data.source == "table":
 # | `total` | both kinds together. For classes the three are entropies, where 0 is certain and 0.69 is a coin toss. For a number they are standard deviations in the label's units |
 #
 # This model has not learnt from the test rows. Once you trust the method, `bdlsparse fit` trains a new model on all your rows, and [`bdlsparse export`](../book/manual/deploying.md) turns that into a C or ONNX file.
-# Its networks are fully connected, which suits photographs poorly. For those, [use the library with a network of your own](../book/manual/library.md).
+# The model has no convolutions, so it suits photographs poorly. For those, [use the library with a network of your own](../book/manual/library.md).
 #
 # ## Exercises
 #

@@ -19,6 +19,7 @@ from .evidence import Evidence
 SAME_NLL = (0.98, 1.02)  # two NLLs match if their ratio is within 2%
 SIMILAR = (0.8, 1.25)  # "about as much", "differs little"
 ABOUT_HALF = (0.4, 0.7)  # the paper's own ratios run from 0.48 to 0.68
+ABOUT_TWICE = (1.5, 2.5)
 LOW_ECE = 0.05
 BELOW_ONE, ABOVE_ONE, POSITIVE = (-inf, 1.0), (1.0, inf), (0.0, inf)
 
@@ -70,8 +71,8 @@ def _unequal_training(e: Evidence, level: int) -> str:
     if not (pruned.seeds and dense.seeds):
         return ""
     return (
-        f"A pruned chain trained for {pruned.estimate:.0f} epochs in all, and the dense chain for only "
-        f"{dense.estimate:.0f}."
+        f"With pruning and sampling counted, the pruned side trained for {pruned.estimate:.0f} epochs, and "
+        f"the dense side for only {dense.estimate:.0f}."
     )
 
 
@@ -154,7 +155,7 @@ def _calibrated(e: Evidence) -> Checks:
 def _twice_the_storage(e: Evidence) -> Checks:
     fifty = e.measure("parameters", "IP", 95) / e.measure("samples", "IP", 95) * 50
     ratio = fifty / e.measure("parameters", "Full", inference="OPT")
-    yield Check("parameters of 50 IP samples at 95% ÷ Full-OPT", ratio, (1.5, 2.5))
+    yield Check("parameters of 50 IP samples at 95% ÷ Full-OPT", ratio, ABOUT_TWICE)
 
 
 @_claim("Sparse ensembles predict faster than the dense ensemble.", ("fmnist",), "timings")
@@ -208,7 +209,8 @@ def _stationary(e: Evidence) -> Checks:
 
 @_claim(
     "On CIFAR-10, the effective sample size (ESS) does not fall with sparsity, and differs little between "
-    "masks. On Fashion-MNIST it rises with sparsity in pruned masks, and random masks have about half of it.",
+    "masks. On Fashion-MNIST, a pruned mask's ESS rises with sparsity, and a random mask's is about half "
+    "as high.",
     DATASETS[:2],
     "mixing",
 )

@@ -52,9 +52,9 @@ def _protocol(checks: pd.DataFrame) -> str:
     for name in sorted({*run["profile"]} - {"paper"}):
         ours = get_profile(name, CIFAR[0])
         sentences.append(
-            f" A result marked “{_SHORTENED}” is no verdict on the paper: SGD ran for {ours.sgd.epochs} "
-            f"epochs and not {papers.sgd.epochs}, and the learning rate at T = 1 was {ours.sghmc.lr:g} and "
-            f"not {papers.sghmc.lr:g}."
+            f" A result marked “{_SHORTENED}” describes our shortened runs, and is no verdict on the paper: "
+            f"SGD ran for {ours.sgd.epochs} epochs and not {papers.sgd.epochs}, and the learning rate at "
+            f"T = 1 was {ours.sghmc.lr:g} and not {papers.sghmc.lr:g}."
         )
     return "".join(sentences)
 
@@ -76,7 +76,7 @@ def _scale_of(checks: pd.DataFrame) -> pd.Series:
 
 
 def show_verdicts(
-    checks: pd.DataFrame, caption: str = "Verdicts by the scorecard's rules", *, linked: bool = False
+    checks: pd.DataFrame, caption: str = "The paper's claims, put to our runs", *, linked: bool = False
 ) -> None:
     """From what `judge` makes: a table for each data set, of its claims by temperature.
 

@@ -37,9 +37,15 @@ addEventListener("DOMContentLoaded", () => {
     });
   }
 
-  // Whoever jumps to a row sees its headings, by book.css.
-  for (const cell of document.querySelectorAll("table.results tr:has([id^='verdict']) td:nth-child(n + 3):not(:empty)")) {
-    cell.dataset.heading = cell.closest("table").tHead.rows[0].cells[cell.cellIndex].textContent;
+  // book.css shows a verdict's heading beside it: on a phone, and for whoever jumps to its row.
+  for (const table of document.querySelectorAll("table.results:has(.holds, .fails, .inconclusive)")) {
+    const headings = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
+    if (headings.length < 3) continue;
+    table.classList.add("verdicts");
+    const naming = headings[0] === "#" ? 2 : 1; // so many cells say what a row is about
+    for (const cell of table.querySelectorAll("td:not(:empty)")) {
+      if (cell.cellIndex >= naming) cell.dataset.heading = headings[cell.cellIndex];
+    }
   }
 
   document.querySelector(".bd-sidebar-secondary")?.addEventListener("click", ({ target }) => {

@@ -114,6 +114,14 @@ def test_on_a_phone_the_contents_close_at_a_choice(page, served):
     expect(page.locator(".bd-sidebar-secondary")).not_to_be_in_viewport()
 
 
+def test_on_a_phone_a_verdict_is_in_sight_with_its_heading(page, served):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{served}/book/introduction.html")
+    verdict = page.locator("td.holds").last
+    assert "both sides tuned" in verdict.evaluate("(td) => getComputedStyle(td, '::before').content")
+    assert verdict.evaluate("(td) => td.getBoundingClientRect().right") <= 360
+
+
 def test_a_term_leads_to_the_glossary_once_and_a_claim_to_its_evidence(page, served):
     page.goto(f"{served}/notebooks/random_masks.html")
     page.locator("a[href$='#term-NLL']").click()

@@ -157,6 +157,26 @@ def test_it_starts_by_itself_and_rests_out_of_sight(shown, page):
     assert page.evaluate(changes)
 
 
+def test_a_resting_network_shows_on_a_light_and_on_a_dark_theme(shown, page):
+    shown()
+    page.get_by_role("button", name="One network").click()
+    expect(page.get_by_role("button", name="Finished")).to_be_disabled()
+    greys = page.get_by_role("img", name="The weights that the mask keeps").evaluate(
+        """(canvas) => {
+            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            return [...data].filter((_, place) => place % 4 === 0 && data[place + 3] > 100);
+        }"""
+    )
+    assert 100 < min(greys) <= max(greys) < 170
+
+
+def test_without_scripts_it_says_to_run_the_cell(browser):
+    with browser.new_context(java_script_enabled=False) as context:
+        page = context.new_page()
+        page.set_content(viz.Playground().to_html())
+        expect(page.locator("body")).to_contain_text("run this cell", use_inner_text=True)
+
+
 def test_a_setting_that_it_lacks_is_refused():
     with pytest.raises(traitlets.TraitError, match="80"):
         viz.Playground(sparsity=0.8)

@@ -75,5 +75,5 @@ function draw({ rows, colours, sources }, state, width) {
   correlations.forEach((value, lag) =>
     acf.box([lag - 0.35, lag + 0.35], [0, value], colour, `Lag ${lag}: autocorrelation ${value.toFixed(3)}`));
   return [trace.svg, acf.svg,
-    note("Shaded: the burn-in, and the band in which 95% of the bars of independent samples would end. ", sources[state.dataset], ".")];
+    note("The trace is shaded during the burn-in. An autocorrelation inside the grey band is small enough to be chance. ", sources[state.dataset], ".")];
 }

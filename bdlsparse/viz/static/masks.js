@@ -30,5 +30,5 @@ function draw({ rows, colours, source }, state, width) {
     });
   });
   const key = shown.map(({ method }) => swatch(colours[method], method));
-  return [...grids, bars.svg, note(key, `A black pixel keeps no weight, and a white one ${most}. ${source}.`)];
+  return [...grids, bars.svg, note(key, `A black pixel keeps none of its weights, and a white pixel keeps ${most} of them. ${source}.`)];
 }

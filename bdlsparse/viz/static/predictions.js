@@ -58,6 +58,6 @@ function draw({ rows, images, classes, colours, source }, state, width) {
     reliability.svg,
     note(scores),
     note("A dot is the ensemble's probability, and its bar spans nine samples in ten. ",
-      "Below the dashed diagonal an ensemble is overconfident; a dot's size there shows its share of the images. ", source, "."),
+      "In the plot of accuracy against confidence, an ensemble is overconfident below the dashed diagonal, and a larger marker stands for more images. ", source, "."),
   ];
 }
