@@ -69,7 +69,8 @@ def show_speed_ups(rows: pd.DataFrame, what: str) -> None:
         f"{what}. A column is a sparsity. A cell is the median speed-up, with the lowest "
         f"and highest round in brackets. {origin}: {', '.join(rows['hardware'].unique())}"
     )
-    viz.show_table(timing.speed_ups(rows), caption)
+    unbroken = "\N{WORD JOINER}–\N{WORD JOINER}"  # keeps a range on one line
+    viz.show_table(timing.speed_ups(rows).replace("–", unbroken, regex=True), caption)
 
 
 recorded = on_record("timings")
@@ -313,6 +314,7 @@ viz.show_table(pd.DataFrame(needs), caption)
 # %% tags=["hide-input"]
 # @title Show the scaling, and HMC's gradient
 scaling = recorded[~is_ours].query("work == 'scaling'")
+scaling = scaling.replace({"a tenth of the cases": "a tenth of the images"})
 show_speed_ups(scaling, "How many times faster than the whole work on one core")
 gradients = on_record("hmc_timings").query("level > 0")
 show_speed_ups(gradients, "How many times faster a gradient is than Pyro's")

@@ -11,9 +11,9 @@
 #
 # *The paper gives every mask the same hyperparameters. If you tune each one, what is the best use of your memory?*
 #
-# On Fashion-MNIST, the best use is several very sparse networks, each pruned into a mask of its own. Running a sampler from each of those networks adds little.
+# On Fashion-MNIST, the best use is several very sparse networks, each pruned into a mask of its own. Running a sampler from each of those networks hardly improves their predictions.
 #
-# The paper's headline is that ten chains in random masks do as well as one chain in a pruned mask. This chapter tests that with both sides tuned, which fills the last column of [the first page's headline table](../book/introduction.md#does-the-headline-hold). With the same number of samples and epochs on each side, the headline holds at 83% and at 95% sparsity.
+# The paper's headline is that ten chains in random masks do as well as one chain in a pruned mask. This chapter tests that with both sides tuned. With the same number of samples and epochs on each side, the headline holds at 83% and at 95% sparsity. The first page sets that [beside the untuned results](../book/introduction.md#does-the-headline-hold).
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -60,8 +60,8 @@ viz.use_style()
 # %% [markdown]
 # ## What should you train?
 #
-# Every dot in the explorer is a network, or an ensemble of networks, that we tuned on held-out images. It shows the negative log likelihood (NLL) on the test images against the memory, so the best dots are at the lower left.
-# Set a budget, and the explorer rings the best dot that fits, and shows the code that trains it.
+# Every dot in this interactive figure is a network, or an ensemble of networks, that we tuned on held-out images. It shows the negative log likelihood (NLL) on the test images against the memory, so the best dots are at the lower left.
+# Set a budget. The figure then circles the best dot that fits, and shows the code that trains it.
 #
 # | name | the network's mask |
 # |---|---|
@@ -82,20 +82,29 @@ models = models.query("level < 98 or method != 'RLM(F)'")  # which is off the ch
 viz.TradeOffExplorer(models, max_megabytes=0.5)
 
 # %% [markdown]
-# The explorer rings the best *test* score, which includes some luck. The table chooses fairly. For each budget, it takes the model that did best on the held-out images, and compares its test NLL with that of one tuned dense network.
+# The circle marks the best *test* score, which includes some luck. The table below chooses fairly. For each budget, it takes the model that did best on the held-out images, and compares its test NLL with that of one tuned dense network.
 
 # %% tags=["hide-input"]
 # @title Choose a model for each budget
 MODEL = ["method", "level", "inference", "chains", "train_epochs"]
 dense = models.query("method == 'Full' and chains == 1 and epochs == 60")
+
+
+def gaps_to(baseline: pd.DataFrame, rows: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """Each group's NLL minus the baseline's, seed by seed, with a 95% interval."""
+    groups = rows[by].drop_duplicates()
+    copies = baseline.drop(columns=by, errors="ignore").merge(groups, "cross")
+    return summary(rows, "nll", by, minus=copies).drop(columns="seeds")
+
+
 means = models.groupby(MODEL, as_index=False)[["MB", "held_out_nll"]].mean()
 best = pd.concat(
     means[means["MB"] <= budget].nsmallest(1, "held_out_nll").assign(budget=budget)
     for budget in (0.05, 0.1, 0.5, 5)
 )
 chosen = models.merge(best[[*MODEL, "budget"]])
-gaps = summary(chosen, "nll", "budget", minus=dense.merge(best["budget"], "cross"))
-table = best.set_index("budget")[[*MODEL, "MB"]].join(gaps.drop(columns="seeds"))
+table = best.set_index("budget")[[*MODEL, "MB"]]
+table = table.join(gaps_to(dense, chosen, ["budget"]))
 table = table.rename(columns={"chains": "members", "nll": "NLL − dense"})
 caption = (
     f"The best model within each budget. The dense network has an NLL of {dense['nll'].mean():.3f} "
@@ -106,18 +115,32 @@ viz.show_table(table.rename_axis("budget (MB)"), caption, digits=3, source=model
 # %% [markdown]
 # **Our recommendation is to spend memory on more networks, and to make each one very sparse.** Ten pruned networks at 98% sparsity clearly beat the dense network, in under half of its memory. They need no sampling.
 #
-# That recommendation has three limits:
+# But those ten also train for far more epochs than the dense network does. Do they win only because of that? In the next table, every model trains for 600 epochs in all, pruning included, and every model gets the same search for SGD's hyperparameters.
+
+# %% tags=["hide-input"]
+# @title Compare the models that have 600 epochs
+equal_epochs = models.query("train_epochs == 600")
+by = ["method", "level", "inference", "chains"]
+table = summary(equal_epochs, ["train_epochs", "MB", "nll"], by).sort_values("nll")
+table = table.rename_axis(index={"chains": "members"})
+caption = "Test NLL and memory at equal training"
+viz.show_table(table, caption, source=equal_epochs)
+
+# %% [markdown]
+# Ten pruned networks do well at equal training too.
 #
-# - **It costs training.** The ten pruned networks train for 1,200 epochs in all, and the dense network for 60. We did not give dense networks as many epochs. If you cannot afford pruning, ten SET networks at 95% also beat the dense network, in 480 epochs.
+# The recommendation has three limits:
+#
+# - **It costs training.** Ten networks need about ten times the epochs of one, and pruning adds to that. If you cannot prune, [SET](#does-the-mask-matter) is the next best mask.
 # - **It needs enough members.** In 0.1 MB, three pruned networks only come close to the dense network, and a single one is clearly worse.
 # - **It is for this small network.** In ResNet20 on CIFAR-10, an untuned ensemble of SET networks [lost to one dense network](#other-ways-to-spend-the-memory).
 #
 # *The ten-minute path ends here.*
 #
-# ## The headline at equal memory
+# ## The headline, with both sides tuned
 #
 # The paper's headline compares ten chains in random masks with one chain in a pruned mask. Here both sides are tuned. Each side stores 50 samples in all, and both train for 600 epochs in all, pruning included.
-# The ten random masks take a little more memory, because each mask must be stored too.
+# The two sides therefore store equally many weights. The random side still takes a sixth more memory, because it must also store ten masks.
 
 # %% tags=["hide-input"]
 # @title Compare the two sides
@@ -135,9 +158,9 @@ caption = "The random masks' test NLL, minus the pruned mask's. Below zero, they
 viz.show_table(gaps, caption, digits=3, source=equal)
 
 # %% [markdown]
-# **With both sides tuned, the random masks win at both sparsities.** Their lead is clear at 83%, and small at 95%.
+# **With both sides tuned, the random masks win clearly at 83%, and do at least as well at 95%.**
 #
-# Take the lead at 95% with care, because our search may not have found the pruned chain's best hyperparameters. The first table's last row is a shorter pruned chain from [the survey below](#does-the-mask-matter), which scores better. The ten random masks do as well as that chain too, so the headline still holds, but they do not clearly beat it.
+# They are ahead at 95% too, but our search may not have found the pruned side's best recipe. The row with 104 epochs is a pruned chain from [our survey](#does-the-mask-matter). It has only ten samples, and yet a lower NLL than the pruned chain with 600 epochs. The random masks only draw level with it, in five times its memory.
 #
 # ## Run it yourself
 #
@@ -190,11 +213,11 @@ table = summary(live, ["MB", "nll"], by=MODEL)
 viz.show_table(table, "Test NLL, memory and epochs of each tuned model", source=live)
 
 # %% [markdown]
-# The default profile, `quick`, has a tenth of the images and a third of the epochs, so it need not pick the recorded winner.
+# The default profile, `quick`, has a tenth of the images and a third of the epochs, so it need not pick the recorded winner. A chain also keeps at most one sample an epoch, so here the pruned chains have fewer samples, and take less memory.
 #
-# ### Add a model to the explorer
+# ### Add a model to the figure
 #
-# This explorer holds all our recorded models, and opens on those with the paper's hyperparameters. In Jupyter or Colab, the form below it trains a posterior of your choice and adds its dot. At the `quick` profile that takes seconds.
+# This figure holds all our recorded models, and opens on those with the paper's hyperparameters. In Jupyter or Colab, the form below it trains a posterior of your choice and adds its dot. At the `quick` profile that takes seconds.
 # The new dot then appears as a data set of its own, because it saw fewer images than ours.
 
 # %%
@@ -204,10 +227,10 @@ display(explorer, viz.TrainingForm(Study.from_parameters(globals()), explorer))
 # %% [markdown] tags=["recorded"]
 # ## Does the mask matter?
 #
-# This section and the next two use a wider survey of masks, which is also the source of our recommendation. It has a cheaper protocol than `tune` has. A member trains for 24 epochs, or for 48 epochs at 95% sparsity and above, and a chain keeps ten samples. Pruning comes on top of those epochs.
+# This section and the next use a wider survey of masks, with a cheaper search than `tune` has. A member trains for 24 epochs, or for 48 epochs at 95% sparsity and above, and a chain keeps ten samples. Pruning comes on top of those epochs.
 # So **in this survey, IPR trains for over twice as many epochs as the other masks.**
 #
-# The figure shows the test NLL of one member on the left, and of ten members on the right. Dashed lines are SGD alone, and solid lines are sampled.
+# One panel shows the test NLL of a single member, and the other that of ten members. Dashed lines are SGD alone, and solid lines are sampled.
 
 # %% tags=["hide-input"]
 # @title Plot the survey
@@ -230,7 +253,7 @@ viz.show_table(table, "Ten SGD networks in each kind of mask", source=ten)
 #
 # ## What does sampling add?
 #
-# This table compares ten SGHMC chains with ten networks that SGD trains for the same number of epochs. The chains store 100 samples, so they take several times the memory. Two rows have far fewer training images, because a posterior should help most when data are scarce.
+# This table compares ten SGHMC chains with ten networks that SGD trains for the same number of epochs. The chains store 100 samples, so they take several times the memory. Two rows have far fewer training images, because a posterior should help most when data are scarce. Their epochs are shorter, so they get more of them.
 
 # %% tags=["hide-input"]
 # @title Compare sampling with SGD
@@ -256,16 +279,38 @@ viz.show_table(table.sort_index(ascending=[False, True, True]), caption, digits=
 #
 # **A single network can gain far more.** In the figure above, sampling clearly improves one pruned network at 95%.
 #
-# Every search in this table chose a temperature well below 1, which means little noise. Only a chain at T = 1 aims at [the posterior](posterior.ipynb), so these chains are ensembles more than they are Bayesian inference.
+# Every search in this table chose a temperature well below 1, which means little noise. A chain needs the full noise, T = 1, to sample [the Bayesian posterior](posterior.ipynb). So think of these chains as a cheap way to get more networks. If you need the posterior's uncertainty, and not only a low NLL, then [chains at T = 1 do add something](posterior.ipynb#do-the-samples-disagree-enough).
 #
 # ## Other ways to a posterior
 #
-# SWAG, Laplace and IVON each fit a Gaussian around one network, in place of running a chain. [The next chapter](posterior.ipynb#the-methods) describes them. In this table each is tuned, and works on one dense network with 24 epochs in all.
+# ### Subspace inference
+#
+# The paper suggests *subspace inference* ([Izmailov et al., 2019](../book/bibliography.md)) as future work. It watches SGD for over a hundred epochs, finds the five directions in which the weights moved most, and samples only along those.
+# We try it in the pruned mask at 95%. `tune` searches its learning rate, its temperature and the scale of its prior, with as many trials as SGHMC gets.
+
+# %% tags=["hide-input"]
+# @title Compare subspace inference with SGD and SGHMC
+rows = full.query("method == 'IPR' and level == 95 and epochs == 600")
+sampled, plain = rows.query("inference != 'OPT'"), rows.query("inference == 'OPT'")
+table = summary(rows, ["train_epochs", "MB", "nll"], "inference").drop(columns="seeds")
+gaps = gaps_to(plain, sampled, ["inference"])
+table = table.join(gaps.rename(columns={"nll": "NLL − OPT's"}))
+caption = "One pruned network at 95% sparsity, under three methods. OPT is SGD alone"
+viz.show_table(table, caption, digits=3, source=rows)
+
+# %% [markdown]
+# **Here, subspace inference gains nothing over SGD.** SGHMC gains a little in the same mask. That is one mask in one small network, so it says little about subspace inference elsewhere.
+# The memory in the table is that of 50 whole samples. Subspace inference could instead store only its centre and its five directions, which is about an eighth of that.
+#
+# ### SWAG, Laplace and IVON
+#
+# These three each fit a Gaussian around one network, in place of running a chain. [The next chapter](posterior.ipynb#the-methods) describes them. In this table, each works on one dense network for 24 epochs in all, and is tuned by the survey's search.
 
 # %% tags=["hide-input"]
 # @title Compare the other methods
 rows = full.query(
-    "method == 'Full' and (chains == 1 or (chains == 10 and inference == 'OPT'))"
+    "method == 'Full' and epochs < 60 and "
+    "(chains == 1 or (chains == 10 and inference == 'OPT'))"
 )
 rows = rows.assign(
     networks=rows["chains"], epochs=rows["chains"] * rows["epochs"].astype(int)
@@ -275,17 +320,17 @@ caption = "Test NLL of dense networks under each method. OPT is SGD alone"
 viz.show_table(table.sort_values("nll"), caption, digits=1, source=rows)
 
 # %% [markdown]
-# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** The three take 10 to 30 times the memory of one network. Ten dense networks gain more than twice as much as any of the three, but they train for ten times as many epochs. One dense network also beats all three if it has 60 epochs and a better search, which the other methods have not had.
+# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** The three take 10 to 30 times the memory of one network. Ten dense networks gain more than twice as much as any of the three, but they train for ten times as many epochs.
 #
-# We draw no conclusion about subspace inference, which the paper names as future work. `tune` can run it, but we have not recorded a fair search for it.
+# Compare these rows only with each other. The dense baseline at the top of this chapter has a lower NLL than any single network here, but it had more epochs and a better search.
 #
 # ## Other ways to spend the memory
 #
 # This last comparison gives every model about the memory of one dense network or less, and saves each model in float16. On Fashion-MNIST, each side chose its learning rate and weight decay among nine pairs, on held-out images.
 #
-# - The *sparse ensemble* is five SET networks at 93% sparsity. The *posterior* adds a short chain to each of them, and keeps two samples from it.
+# - The *sparse ensemble* is five SET networks at 93% sparsity. The *sampled* ensemble continues each of them with a short chain, and keeps two samples from each chain.
 # - The *narrow ensemble* is five dense networks with narrower layers.
-# - The *distilled* network is one dense network that was taught to give the posterior's predictions. The paper suggests this as future work.
+# - The *distilled* network is one dense network that was taught to give the sampled ensemble's predictions. Its epochs include its teacher's. The paper suggests this as future work.
 
 # %% tags=["hide-input"]
 # @title Compare them
@@ -293,24 +338,27 @@ same_size = recorded_table("race", variants=True).eval("MB = bytes / 1e6")
 same_size = same_size.rename(columns={"variant": "model"}).query(
     "model != 'posterior at T = 1'"
 )
-same_size = same_size.replace({"recalibrated": "dense, with temperature scaling"})
-for dataset, rows in same_size.groupby("dataset", sort=False):
-    table = summary(rows, ["train_seconds", "MB", "nll"], by="model").sort_values("nll")
+names = {
+    "recalibrated": "dense, with temperature scaling",
+    "posterior": "sampled ensemble",
+}
+for _, rows in same_size.replace({"model": names}).groupby("dataset", sort=False):
+    table = summary(rows, ["train_epochs", "train_seconds", "MB", "nll"], by="model")
     caption = "Test NLL, file size and training time, within one dense network's memory"
-    tuned_lr = rows["lr"] if dataset == "fmnist" else None  # marks the rows as tuned
-    viz.show_table(table, caption, source=rows.assign(sgd_lr=tuned_lr))
+    viz.show_table(table.sort_values("nll"), caption, source=rows)
 
 # %% [markdown]
 # **On Fashion-MNIST, the five sparse networks are best,** and sampling them adds nothing. They beat the narrow ensemble and the distilled network. They also beat the dense network, though not clearly once temperature scaling has calibrated it.
 #
-# These models do not get the same number of epochs. The five sparse networks train for 200 in all, the narrow ensemble for 150, and the dense network for 30. Sparse epochs are cheap, so all three take about the same time.
+# These models do not get the same number of epochs. Sparse epochs are cheap, so the sparse ensemble, the narrow ensemble and the dense network all take about the same time.
 #
 # **On CIFAR-10, the same recipe loses.** In ResNet20, the five sparse networks have a higher NLL than one dense network, and they take longer to train. That result is from one seed, with a short schedule and no search.
 #
 # ## Limits
 #
 # - All the tuned results are for one small network on Fashion-MNIST.
-# - Each search runs in one seed, and the intervals leave out its luck.
+# - Each search runs in one seed. Another seed might choose other hyperparameters, and the intervals do not allow for that.
+# - `tune` does not search the hyperparameters of pruning itself, or how the epochs are divided between pruning, SGD and sampling.
 # - The survey's searches had ten trials each, and judged an ensemble of ten by only two members. They may have missed the best hyperparameters, so distrust a gap of a few thousandths there.
 # - In the survey, ensembles of three take the hyperparameters of ten. At 98% sparsity only IPR has five seeds, and the other masks have one.
 #

@@ -11,8 +11,8 @@
 #
 # *SGHMC is meant to sample the posterior. With the paper's hyperparameters, does it?*
 #
-# One chain does not. After a hundred epochs, its predictions are hardly closer to the posterior's than those of the SGD network that it started from. Ten SGD networks from different starts come much closer.
-# We test this at 95% sparsity, on a tenth of Fashion-MNIST, with the two kinds of mask and the two temperatures of the 95% row in [the first page's headline table](../book/introduction.md#does-the-headline-hold).
+# One chain does not. After a hundred epochs, its predictions are hardly closer to the posterior's than those of the SGD network that it started from. Ten SGD networks from different starts come much closer, but they disagree with each other too little. Ten SGHMC chains get that disagreement about right too.
+# We test this at 95% sparsity, on a tenth of Fashion-MNIST, in the pruned mask and the random mask that [the paper's headline](../book/introduction.md#does-the-headline-hold) compares.
 #
 # A test score cannot answer the question, because an ensemble can predict well without being the posterior. We need a *reference* that we can trust. *Hamiltonian
 # Monte Carlo* (HMC) computes every gradient on all the data, and corrects the error of its steps by sometimes rejecting
@@ -68,8 +68,8 @@ viz.use_style()
 # Our reference averages 64 HMC chains in one mask. There is one reference for a pruned mask (IPR), and one for a random mask (RLM(F)). As in [Izmailov et al. (2021)](../book/bibliography.md), we measure a method's distance from the reference by the
 # *total variation*. That is half the sum of the absolute differences between two sets of class probabilities, averaged over the test images. It is 0 if the predictions are the same, and at most 1.
 #
-# The figure shows that distance against the cost, in passes over the training images. Each line joins one run, three runs and ten runs of a method, where every run has its own start. The bar on a single run spans five starts.
-# MCLMC is a full-batch sampler like HMC, and IVON is a variational method. [A table below](#the-methods) describes them all.
+# The figure shows that distance against the cost, in passes over the training images. Each method has up to three points: a single run, an ensemble of three runs, and an ensemble of ten. Every run has its own start. We made five single runs, and a bar shows their range.
+# MCLMC is a full-batch sampler like HMC, and IVON is a variational method. [A table below](#the-methods) describes these and the other methods.
 
 # %% tags=["hide-input"]
 # @title Plot the recorded distances
@@ -98,11 +98,28 @@ viz.show_table(table, caption, source=ends)
 # The reference has an error of its own, so do not trust a difference below 0.01.
 #
 # **More starts help more than a better sampler.** Ten SGD networks are closer to the reference than one HMC chain is, and they need a quarter of its passes. One run of SGHMC, at either temperature, is hardly closer than its SGD network.
-# Neither is SWAG, subspace inference or Laplace. IVON, which we did not tune, moves slightly further away.
+# SWAG, subspace inference and Laplace do no better. IVON, which we did not tune, tends to move further away.
 #
 # **Longer chains do come closer.** One run of MCLMC is about as close as one of HMC, with a quarter of the passes. So is the long SGHMC chain, with half of the passes. With ten runs each, most methods come about equally close.
 #
 # One caveat favours the SGD networks: the reference's chains also start from SGD networks. [The last section](#can-the-reference-be-trusted) says what that leaves open.
+#
+# ## Do the samples disagree enough?
+#
+# The distance above judges only an ensemble's mean prediction. A posterior should also get its doubt right, which is how much its samples disagree. So we take the variance of each class probability over the samples, and add those variances up.
+# The table divides each method's total by the reference's. A ratio of 1 is right, and a ratio below 1 means that the samples disagree too little.
+
+# %% tags=["hide-input"]
+# @title Show the variances
+table = ends.pivot_table("variance_ratio", "inference", ["method", "runs"])
+table = table.sort_values(("RLM(F)", "one run")).rename_axis("method")
+caption = "The samples' variance, divided by the reference's. One run is the mean over five starts"
+viz.show_table(table, caption, source=ends)
+
+# %% [markdown]
+# **Sampling gets the doubt right, where SGD alone does not.** Ten SGD networks have only two thirds to three quarters of the reference's variance. Ten SGHMC chains at T = 1 come within about an eighth of it, and ten MCLMC chains come closer still.
+#
+# **One chain is not enough, and a cold chain hardly helps.** One SGHMC chain at T = 1 has about half of the variance, and one cold chain has about a tenth. Ten cold chains are hardly better than ten SGD networks. IVON errs the other way, and its samples disagree too much. Each ensemble of ten was run once, so do not rank those that are close.
 #
 # ## Score your own method
 #
@@ -114,6 +131,8 @@ viz.show_table(table, caption, source=ends)
 # network = bs.train_sgd(model, data.train, mask=reference.mask, seed=0)  # or your method
 # reference.score(bs.Ensemble(network).predict(data.test.x))
 # ```
+#
+# To judge the variance too, pass each sample's probabilities, which `predict_samples` gives.
 #
 # The distance of a single run depends on its start, as the brackets in the table show. So average your method over at least five seeds before you compare it with ours.
 #
@@ -152,10 +171,10 @@ prior = as_number(prior_precision or images / 100)
 settings = f"SGD({epochs}) SGHMC({usual.epochs}, {lr}) HMC({2 * per_set} × {trajectories}) prior({prior})"
 
 # %% [markdown]
-# A mask and a prior define a posterior. Each chain of the reference has three stages. SGD first trains a network of its own. That network lies at a peak of the posterior, but with so many weights, most samples lie well away from any peak. A long SGHMC run, at twice the usual learning rate, carries the network there. Finally, HMC takes over.
+# A mask and a prior define a posterior. Each chain of the reference has three stages. SGD first trains a network of its own. That network lies at a peak of the posterior. A typical sample does not, because with thousands of weights there is far more room away from a peak than near it. So a long SGHMC run, at twice the usual learning rate, first moves the network off its peak. Finally, HMC takes over.
 # HMC moves by *trajectories*, which are series of steps that it accepts or rejects as a whole. We drop the first fifth of the trajectories, and keep a sample from each of the others.
 #
-# The chains form two independent sets, so that we can check one set against the other. The networks of the second set are trained with a tenth of the weight decay, so the two sets approach the posterior from different sides.
+# The chains form two independent sets, so that we can check one set against the other. To make that check harder, the second set starts from networks with larger weights, which SGD trains with a tenth of the weight decay.
 
 
 # %%
@@ -204,7 +223,7 @@ for method in as_list(methods) if "reference" in parts else []:
 # %% [markdown]
 # ### The methods
 #
-# Each of these methods starts from an SGD network, and gives ten samples. None is tuned.
+# Each method in this table starts from an SGD network, and gives ten samples. None is tuned. We also score that SGD network by itself, and one HMC chain like those of the reference.
 #
 # | method | what it does |
 # |---|---|
@@ -214,7 +233,7 @@ for method in as_list(methods) if "reference" in parts else []:
 # | SGLD | SGHMC without momentum |
 # | MCLMC | microcanonical Langevin Monte Carlo ([Robnik and Seljak, 2023](../book/bibliography.md)), which uses full batches and rejects no moves |
 # | SWAG | fits a Gaussian to the networks that SGD passes through ([Maddox et al., 2019](../book/bibliography.md)) |
-# | subspace | samples only along the five main directions of 100 such networks ([Izmailov et al., 2019](../book/bibliography.md)). Its authors use temperatures in the thousands, so we take 1,000. We recorded only single runs |
+# | subspace | samples only along the five directions in which the weights move most during 100 epochs of SGD ([Izmailov et al., 2019](../book/bibliography.md)). Its authors use temperatures in the thousands, so we take 1,000 |
 # | Laplace | fits a Gaussian to the curvature of the last layer ([Daxberger et al., 2021](../book/bibliography.md)) |
 # | IVON | learns a Gaussian for each weight by variational inference ([Shen et al., 2024](../book/bibliography.md)) |
 #
@@ -304,12 +323,13 @@ viz.show_table(
 # %% [markdown]
 # **Single chains disagree, but the two sets agree** about five times better. The early and the late samples agree too, so the chains are not drifting. The reference lies midway between the two sets, so we take half of their distance, about 0.01, as its error.
 #
-# These checks are no proof. Every chain counts equally, so each region of the posterior gets as much weight as SGD happens to give it, which need not be its true probability. We also tested only one mask of each kind, and one prior.
+# These checks are no proof. A chain may stay near the peak that SGD found for it. If SGD finds some peaks more often than the posterior warrants, then our reference overrates those peaks too. We also tested only one mask of each kind, and one prior.
 #
 # ## Summary
 #
 # - With the paper's hyperparameters, one SGHMC chain stays close to the network that it starts from.
-# - Several runs from different starts come closer to the posterior than one long run of a better sampler.
+# - Ten runs from different starts come closer to the posterior's predictions than one long run of a better sampler.
+# - To get the epistemic uncertainty right too, those ten runs must be chains with the full noise, T = 1.
 #
 # ## Exercises
 #
@@ -328,7 +348,7 @@ viz.show_table(
 #
 # </details>
 #
-# **2.** Do the samples of one SGHMC chain disagree as much as those of the reference? Pass each sample's probabilities to `reference.score`, and read the `variance_ratio`. This needs the reference that you have just run, because the shipped ones hold no variances.
+# **2.** Does one SGHMC chain at least doubt the same images as the reference? Pass each sample's probabilities to `reference.score`, and read the `variance_correlation`.
 #
 # <details><summary>Solution</summary>
 #
@@ -337,6 +357,6 @@ viz.show_table(
 # print(reference.score(bs.Ensemble(one).predict_samples(data.test.x)))
 # ```
 #
-# The ratio is below 1, so one chain understates the epistemic uncertainty.
+# Largely, yes. The correlation is well above zero, so the chain's samples disagree most on the images on which the reference's do. In our recorded runs it is about 0.7 for one chain, and 0.9 for ten.
 #
 # </details>

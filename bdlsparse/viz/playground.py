@@ -21,7 +21,7 @@ PRESETS: list[dict[str, Any]] = [
     {
         "name": "Several masks",
         "settings": _USUAL | {"sparsity": 80, "chains": 6},
-        "advice": "The samples agree among the dots. Far away they disagree, so their mean is unsure.",
+        "advice": "Near the dots, the samples agree. Far away they disagree, so their mean is unsure.",
     },
     {
         "name": "One network",

@@ -57,7 +57,7 @@ def _with_a_study(row: pd.Series, members: Members, configuration: Configuration
         temperature = temperature_text(members.chain["temperature"], row["train_cases"])
         chain = f'study.sghmc(run, "{temperature}", samples={members.chain["samples"]})'
         lines.append(f"runs = [{chain} for run in runs]")
-    return [*lines, "posterior = study.ensemble(runs)"]
+    return [*lines, "ensemble = study.ensemble(runs)"]
 
 
 def _with_the_library(row: pd.Series, members: Members, configuration: Configuration) -> list[str]:
@@ -86,7 +86,7 @@ def _with_the_library(row: pd.Series, members: Members, configuration: Configura
     ]
     if members.sampler:
         lines.append("    member = bs.sample_sghmc(model, data.train, mask=member.mask, seed=seed, **sghmc)")
-    return [*lines, "    members.append(member)", "posterior = bs.Ensemble(members, data=data)"]
+    return [*lines, "    members.append(member)", "ensemble = bs.Ensemble(members, data=data)"]
 
 
 def _arguments(settings: dict[str, Any], usual: Any) -> str:

@@ -143,7 +143,7 @@ def _summarised(tables: list[pd.DataFrame]) -> dict[str, Any]:
 
 
 def _label(row: pd.Series) -> str:
-    level = f" at {row['level']}%" if row["level"] else ""
+    level = f" at {row['level']}% sparsity" if row["level"] else ""
     members = "networks" if row["inference"] == "OPT" else "chains"
     count = f", {row['chains']} {members}" if row["chains"] > 1 else ""
     variant = f" ({row['variant']})" if row["variant"] else ""

@@ -66,6 +66,8 @@ def _lacking(checks: pd.DataFrame) -> str:
     for lack in dict.fromkeys(re.sub("(?<=^a second seed).*", "", each) for each in lacks):
         kind, _, level = lack.partition(" at ")
         levels.setdefault(kind, []).append(level)
+    if "more seeds" in levels:
+        levels.pop("a second seed", None)
     needs = [f"{kind} at {', '.join(sorted(at))}" if all(at) else kind for kind, at in levels.items()]
     return "; ".join(sorted(needs, key=lambda need: "seed" in need))
 

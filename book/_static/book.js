@@ -37,14 +37,14 @@ addEventListener("DOMContentLoaded", () => {
     });
   }
 
-  // book.css shows a verdict's heading beside it: on a phone, and for whoever jumps to its row.
-  for (const table of document.querySelectorAll("table.results:has(.holds, .fails, .inconclusive)")) {
-    const headings = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
+  // On a phone, book.css turns the rows of a wide table of words into cards, in which each cell needs its heading.
+  for (const table of document.querySelectorAll("table.results:has(.holds, .fails, .inconclusive), article table.table")) {
+    const headings = [...(table.tHead?.rows[0].cells ?? [])].map((cell) => cell.textContent.trim());
     if (headings.length < 3) continue;
-    table.classList.add("verdicts");
+    table.classList.add("cards");
     const naming = headings[0] === "#" ? 2 : 1; // so many cells say what a row is about
-    for (const cell of table.querySelectorAll("td:not(:empty)")) {
-      if (cell.cellIndex >= naming) cell.dataset.heading = headings[cell.cellIndex];
+    for (const cell of table.querySelectorAll("td")) {
+      if (cell.cellIndex >= naming && cell.textContent.trim()) cell.dataset.heading = headings[cell.cellIndex];
     }
   }
 

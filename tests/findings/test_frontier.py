@@ -31,7 +31,7 @@ def gap(one, other):
 
 
 def test_the_headline_table_says_what_the_prose_says():
-    verdicts = headline().set_index(["dataset", "level", "setting"])["verdict"]
+    verdicts = headline().set_index(["dataset", "level", "setting"])["verdict"].sort_index()
     assert verdicts["fmnist"].tolist() == ["fails", "holds", "holds", "fails", "fails", "holds"]
     assert set(verdicts.drop("fmnist")) == {"not run"}
     scorecard = judge(claims=[8], datasets=["fmnist"]).groupby("temperature")["claim_verdict"].first()
@@ -42,8 +42,10 @@ def test_the_tuned_headline_gives_both_sides_the_same(recorded, survey):
     equal = recorded.query("inference == 'SGHMC' and samples == 50")
     assert set(equal["train_epochs"]) == {600}
     assert equal.groupby(["level", "method"])["seed"].nunique().tolist() == [5] * 4
-    trials = on_record("trials").query("epochs in [60, 600] and method != 'Full'")
-    assert trials.groupby(["inference", "level", "method"]).size().tolist() == [10] * 4 + [15] * 4
+    trials = on_record("trials").query("epochs in [60, 600]")
+    counts = trials.groupby(["inference", "level", "method", "chains"]).size()
+    assert set(counts["OPT"]) == {10}
+    assert set(counts.drop("OPT")) == {15}
 
     sides = dict(list(equal.groupby(["method", "level"])))
     at_83, at_95 = (gap(sides["RLM(F)", level], sides["IPR", level]) for level in (83, 95))
@@ -93,6 +95,15 @@ def test_sampling_adds_little_to_an_ensemble(recorded, survey):
     assert all(gain("ER", 95, images=images)["high"] > 0 for images in (600, 6_000))
     assert gain("IPR", 95, 1)["nll"] < -0.02
     assert recorded.query("inference == 'SGHMC' and level < 98")["temperature"].max() < 0.5
+
+
+def test_subspace_inference_gains_nothing_where_sghmc_gains_a_little(recorded):
+    rows = dict(
+        list(recorded.query("method == 'IPR' and level == 95 and epochs == 600").groupby("inference"))
+    )
+    assert abs(gap(rows["subspace"], rows["OPT"])["nll"]) < 0.001
+    assert -0.007 < gap(rows["SGHMC"], rows["OPT"])["nll"] < -0.003
+    assert set(rows["subspace"]["samples"]) == set(rows["SGHMC"]["samples"]) == {50}
 
 
 def test_no_other_method_gains_half_as_much_as_ten_networks(survey, dense):

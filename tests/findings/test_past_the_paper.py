@@ -25,6 +25,20 @@ def test_more_starts_beat_a_better_sampler():
         assert ten["total_variation"].median() < ten["total_variation"].min() + 0.011
 
 
+def test_only_ten_chains_with_the_full_noise_disagree_enough():
+    means = on_record("posterior").groupby(["chains", "inference", "method"]).mean(numeric_only=True)
+    one, ten = (means["variance_ratio"][size].unstack() for size in (1, 10))
+    assert ten.loc["SGD"].between(0.66, 0.75).all()
+    assert (ten.loc["cold SGHMC"] - ten.loc["SGD"]).abs().max() < 0.05
+    assert ((ten.loc["MCLMC"] - 1).abs() < (ten.loc["SGHMC"] - 1).abs()).all()
+    assert ten.loc["SGHMC"].between(0.87, 1.13).all()
+    assert one.loc["SGHMC"].between(0.45, 0.55).all()
+    assert one.loc["cold SGHMC"].between(0.08, 0.12).all()
+    assert min(one.loc["IVON"].min(), ten.loc["IVON"].min()) > 1.1
+    correlations = means["variance_correlation"].xs("SGHMC", level="inference").round(1)
+    assert (set(correlations[1]), set(correlations[10])) == ({0.7}, {0.9})
+
+
 def test_the_two_sets_agree_where_single_chains_do_not():
     pools = on_record("reference")
     assert set(pools[["train_cases", "chains", "prior_precision"]].itertuples(index=False)) == {

@@ -49,7 +49,7 @@ def test_the_form_adds_a_posterior_whose_shown_code_reproduces_it():
     row, names = explorer.data["rows"][-1], {}
     exec(row["code"], names)
     test = names["study"].data.test
-    assert bs.nll(names["posterior"].predict(test.x), test.y) == pytest.approx(row["nll"])
+    assert bs.nll(names["ensemble"].predict(test.x), test.y) == pytest.approx(row["nll"])
     assert form.progress.value == form.progress.max == 4
 
     form.temperature.value = "1"
@@ -69,7 +69,7 @@ def test_the_code_of_a_tuned_row_trains_with_its_hyperparameters(method, monkeyp
     epochs = pruning["rounds"] * pruning["epochs"] + names["sgd"]["epochs"] + len(names["member"].trace)
     assert 2 * epochs == row["train_epochs"]
     assert names["member"].trace["lr"].tolist() == ensemble.chains[0].trace["lr"].tolist()
-    assert names["posterior"].nbytes == pytest.approx(ensemble.nbytes, rel=0.01)
+    assert names["ensemble"].nbytes == pytest.approx(ensemble.nbytes, rel=0.01)
 
 
 def test_verify_trains_a_tuned_row_again(tmp_path):
@@ -81,7 +81,7 @@ def test_verify_trains_a_tuned_row_again(tmp_path):
 def test_every_recorded_row_has_code_and_that_of_a_pool_asks_for_its_runs():
     rows = viz.TradeOffExplorer().data["rows"]
     assert all(row["code"] for row in rows)
-    code = next(row["code"] for row in rows if row["label"] == "RLM(F)-SGHMC at 89.3%, 10 chains")
+    code = next(row["code"] for row in rows if row["label"] == "RLM(F)-SGHMC at 89.3% sparsity, 10 chains")
     profile = replace(get_profile("paper"), name="paper's schedules", shipped_subset=True)
     names = {"study": Study("fmnist", profile)}
     exec("\n".join(code.splitlines()[2:-1]), names)

@@ -127,13 +127,13 @@ function draw({ rows, costs, colours, sources }, state, width) {
   }
 
   const key = distinct(shown.map((row) => row.method)).map((method) => swatch(colours[method], method));
-  const answer = best ? [`Best ${state.among === "posteriors" ? "posterior " : ""}within the budget (ringed): `, element("strong", {}, summary(best, costs, state.metric))] : [whyNothingFits(shown.filter(competes), state)];
+  const answer = best ? [`Best ${state.among === "posteriors" ? "posterior " : ""}within the budget (circled): `, element("strong", {}, summary(best, costs, state.metric))] : [whyNothingFits(shown.filter(competes), state)];
   if (shown.length < chosen.length) answer.push(` Only ${shown.length} of the ${chosen.length} have this score; the rest are left out.`);
   return [
     plot.svg,
     note(key),
     note("Each dot is one model. A hollow dot was trained by SGD alone, and a filled dot was sampled. Larger dots have more members, ",
-      "and faded dots do not fit your limits. The broad line joins the models that nothing cheaper beats. ",
+      "and faded dots do not fit your limits. The broad line shows the best score at each cost. ",
       "A thin line marks a single dense network (dashed) or chain (solid). ", sources[state.dataset], "."),
     element("p", { class: "answer" }, answer),
     ...(best?.code ? [element("p", { class: "code" }, best.code), copyButton(best.code)] : []),
