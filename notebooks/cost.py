@@ -11,7 +11,7 @@
 #
 # *A network with a twentieth of the weights could be twenty times smaller and faster. How much of that is real?*
 #
-# Nearly all of the saving in size is real. Most of the saving in time is real too, but only with code that skips the removed weights. A convolutional network gains less time than a fully connected one.
+# Nearly all of the saving in size is real, if many sampled networks share one mask. A network with a mask of its own takes twice as much memory, because it must also store where its weights are. Most of the saving in time is real too, but only with code that skips the removed weights. A convolutional network gains less time than a fully connected one.
 # The section on storage also explains why, in [the paper's headline comparison](../book/introduction.md#does-the-headline-hold), ten random masks take more memory than one pruned mask.
 #
 # The paper multiplies dense weights by a mask, so its sampling is no faster for being sparse. This package has compiled *kernels*, which are loops that touch only the weights that a mask keeps.

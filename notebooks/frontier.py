@@ -279,7 +279,7 @@ viz.show_table(table.sort_index(ascending=[False, True, True]), caption, digits=
 #
 # **A single network can gain far more.** In the figure above, sampling clearly improves one pruned network at 95%.
 #
-# Every search in this table chose a temperature well below 1, which means little noise. A chain needs the full noise, T = 1, to sample [the Bayesian posterior](posterior.ipynb). So think of these chains as a cheap way to get more networks. If you need the posterior's uncertainty, and not only a low NLL, then [chains at T = 1 do add something](posterior.ipynb#do-the-samples-disagree-enough).
+# Every search in this table chose a temperature well below 1, which means little noise. A chain needs the full noise, T = 1, to sample [the Bayesian posterior](posterior.ipynb). So think of these chains as a cheap way to get more networks. Chains at T = 1 do [match the posterior's uncertainty better](posterior.ipynb#do-the-samples-disagree-enough) than SGD networks do. That matters if you need the posterior itself.
 #
 # ## Other ways to a posterior
 #

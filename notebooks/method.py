@@ -15,7 +15,7 @@
 # stochastic gradient descent (SGD) can visit many of them, if you add the right amount of noise to each step.
 #
 # This chapter builds that sampler from scratch, as the paper that we reproduce uses it. It also introduces the temperature T, which sets the amount of noise.
-# Whether [the paper's main claim holds](../book/introduction.md#does-the-headline-hold) depends on that one number: at 83% sparsity, the claim fails at T = 1, and holds at a very low T.
+# That number matters. With the paper's other hyperparameters, [its main claim](../book/introduction.md#does-the-headline-hold) fails at T = 1, and holds at a very low T.
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -175,7 +175,9 @@ for axis, (title, path) in zip(axes, paths.items(), strict=True):
 # The grey contours show the exact posterior from the grid, and the blue dots show every twentieth step. Without noise, SGD finds
 # the peak and stays near it. Only the random choice of batches moves it. With noise, the same loop visits the whole posterior, including the long tail towards steep slopes.
 #
-# The **temperature** T scales the variance of the noise. At T = 1, the chain samples the posterior. A chain with a much lower temperature is called *cold*, and behaves almost
+# The **temperature** T scales the variance of the noise. At T = 1, the chain samples the posterior, if it runs for long enough. With two weights that is quick, but in a real network [one chain of the usual length falls far short](posterior.ipynb).
+#
+# A chain with a much lower temperature is called *cold*, and behaves almost
 # like SGD. A cold chain does not sample the posterior. People use cold chains anyway, because large networks often get better test scores with them than at T = 1. [The paper's main result depends on which kind is used](temperature.ipynb).
 #
 # ## What the samples buy

@@ -164,9 +164,9 @@ viz.show_table(scores, "Test scores of one cold chain (T = 1/N)", source=cold)
 #
 # Averaged over the sparsities, IP has a 3% to 4% lower NLL than IPR on CIFAR-10. With three seeds, that difference is too uncertain for a verdict.
 #
-# **On CIFAR-100, pruning to 95% costs much more,** as the paper says. In one seed, the cold chain loses about 6 points of accuracy with IP, and 15 with IPR.
+# **On CIFAR-100, pruning to 95% costs much more.** The paper finds that too, but our runs are too short to confirm its result. In one seed, the cold chain loses about 6 points of accuracy with IP, and 15 with IPR.
 #
-# The tables below test the paper's claims on these shortened runs, by [the scorecard's rules](scorecard.ipynb#the-rules). A claim with two parts fails if either part fails, and [the scorecard](scorecard.ipynb#on-cifar) shows which one.
+# The tables below say whether each of the paper's claims is also true of these shortened runs, by [the scorecard's rules](scorecard.ipynb#the-rules). A claim with two parts fails if either part fails, and [the scorecard](scorecard.ipynb#on-cifar) shows which one.
 
 # %% tags=["hide-input"]
 # @title Judge the claims

@@ -11,8 +11,8 @@
 #
 # *SGHMC is meant to sample the posterior. With the paper's hyperparameters, does it?*
 #
-# One chain does not. After a hundred epochs, its predictions are hardly closer to the posterior's than those of the SGD network that it started from. Ten SGD networks from different starts come much closer, but they disagree with each other too little. Ten SGHMC chains get that disagreement about right too.
-# We test this at 95% sparsity, on a tenth of Fashion-MNIST, in the pruned mask and the random mask that [the paper's headline](../book/introduction.md#does-the-headline-hold) compares.
+# One chain does not. After a hundred epochs, its predictions are hardly closer to the posterior's than those of the SGD network that it started from. Ten SGD networks from different starts come much closer, but they understate the posterior's uncertainty. Ten SGHMC chains get that uncertainty about right too.
+# We test this at 95% sparsity, on a tenth of Fashion-MNIST, with one pruned mask and one random mask. Those are the two kinds that [the paper's headline](../book/introduction.md#does-the-headline-hold) compares.
 #
 # A test score cannot answer the question, because an ensemble can predict well without being the posterior. We need a *reference* that we can trust. *Hamiltonian
 # Monte Carlo* (HMC) computes every gradient on all the data, and corrects the error of its steps by sometimes rejecting
@@ -69,7 +69,7 @@ viz.use_style()
 # *total variation*. That is half the sum of the absolute differences between two sets of class probabilities, averaged over the test images. It is 0 if the predictions are the same, and at most 1.
 #
 # The figure shows that distance against the cost, in passes over the training images. Each method has up to three points: a single run, an ensemble of three runs, and an ensemble of ten. Every run has its own start. We made five single runs, and a bar shows their range.
-# MCLMC is a full-batch sampler like HMC, and IVON is a variational method. [A table below](#the-methods) describes these and the other methods.
+# SGHMC runs at the temperature T = 1, which is its full noise, and *cold* SGHMC has almost no noise. MCLMC is a full-batch sampler like HMC, and IVON is a variational method. [A table below](#the-methods) describes these and the other methods.
 
 # %% tags=["hide-input"]
 # @title Plot the recorded distances
@@ -97,7 +97,7 @@ viz.show_table(table, caption, source=ends)
 # %% [markdown]
 # The reference has an error of its own, so do not trust a difference below 0.01.
 #
-# **More starts help more than a better sampler.** Ten SGD networks are closer to the reference than one HMC chain is, and they need a quarter of its passes. One run of SGHMC, at either temperature, is hardly closer than its SGD network.
+# **More starts help more than a better sampler.** Ten SGD networks are closer to the reference than one HMC chain is, and they need a quarter of its passes. One run of SGHMC, cold or not, stays about as far away as its SGD network.
 # SWAG, subspace inference and Laplace do no better. IVON, which we did not tune, tends to move further away.
 #
 # **Longer chains do come closer.** One run of MCLMC is about as close as one of HMC, with a quarter of the passes. So is the long SGHMC chain, with half of the passes. With ten runs each, most methods come about equally close.
@@ -106,7 +106,7 @@ viz.show_table(table, caption, source=ends)
 #
 # ## Do the samples disagree enough?
 #
-# The distance above judges only an ensemble's mean prediction. A posterior should also get its doubt right, which is how much its samples disagree. So we take the variance of each class probability over the samples, and add those variances up.
+# The distance above judges only an ensemble's mean prediction. A method should also get the *epistemic* uncertainty right, which is how much the posterior's samples disagree. So we take the variance of each class probability over the samples, and add those variances up.
 # The table divides each method's total by the reference's. A ratio of 1 is right, and a ratio below 1 means that the samples disagree too little.
 
 # %% tags=["hide-input"]
@@ -117,7 +117,7 @@ caption = "The samples' variance, divided by the reference's. One run is the mea
 viz.show_table(table, caption, source=ends)
 
 # %% [markdown]
-# **Sampling gets the doubt right, where SGD alone does not.** Ten SGD networks have only two thirds to three quarters of the reference's variance. Ten SGHMC chains at T = 1 come within about an eighth of it, and ten MCLMC chains come closer still.
+# **Ten chains at T = 1 disagree enough, and ten SGD networks do not.** Ten SGD networks have only two thirds to three quarters of the reference's variance. Ten SGHMC chains at T = 1 come within about an eighth of it, and ten MCLMC chains come closer still.
 #
 # **One chain is not enough, and a cold chain hardly helps.** One SGHMC chain at T = 1 has about half of the variance, and one cold chain has about a tenth. Ten cold chains are hardly better than ten SGD networks. IVON errs the other way, and its samples disagree too much. Each ensemble of ten was run once, so do not rank those that are close.
 #
@@ -233,7 +233,7 @@ for method in as_list(methods) if "reference" in parts else []:
 # | SGLD | SGHMC without momentum |
 # | MCLMC | microcanonical Langevin Monte Carlo ([Robnik and Seljak, 2023](../book/bibliography.md)), which uses full batches and rejects no moves |
 # | SWAG | fits a Gaussian to the networks that SGD passes through ([Maddox et al., 2019](../book/bibliography.md)) |
-# | subspace | samples only along the five directions in which the weights move most during 100 epochs of SGD ([Izmailov et al., 2019](../book/bibliography.md)). Its authors use temperatures in the thousands, so we take 1,000 |
+# | subspace | samples only along the five directions in which the weights move most during 100 epochs of SGD ([Izmailov et al., 2019](../book/bibliography.md)). To spread the samples out, its authors use temperatures in the thousands, and we take 1,000 |
 # | Laplace | fits a Gaussian to the curvature of the last layer ([Daxberger et al., 2021](../book/bibliography.md)) |
 # | IVON | learns a Gaussian for each weight by variational inference ([Shen et al., 2024](../book/bibliography.md)) |
 #
@@ -321,7 +321,7 @@ viz.show_table(
 )
 
 # %% [markdown]
-# **Single chains disagree, but the two sets agree** about five times better. The early and the late samples agree too, so the chains are not drifting. The reference lies midway between the two sets, so we take half of their distance, about 0.01, as its error.
+# **Single chains disagree, but the two sets agree** about five times better. The early and the late samples agree too, so the chains are not drifting. Each set has a random error, because it has only 32 chains. The error of their average, which is the reference, is about half of the distance between the sets, or 0.01.
 #
 # These checks are no proof. A chain may stay near the peak that SGD found for it. If SGD finds some peaks more often than the posterior warrants, then our reference overrates those peaks too. We also tested only one mask of each kind, and one prior.
 #

@@ -275,7 +275,7 @@ round(random / pruned, 2)
 # ## Summary
 #
 # - On Fashion-MNIST at 83%, with the paper's hyperparameters, ten random masks beat one pruned mask at T = 1/N and lose to it at T = 1.
-# - At 95%, the pruned mask wins at both temperatures.
+# - At 95%, with those hyperparameters, the pruned mask wins at both temperatures. [With both sides tuned](frontier.ipynb#the-headline-with-both-sides-tuned), the random masks catch up.
 # - In a briefly trained ResNet20, the pruned mask wins at 83% too. In one seed, equal training takes away most of its lead over one random mask.
 # - Random masks can train side by side, and rounds of pruning cannot.
 #

@@ -198,7 +198,7 @@ viz.show_table(scores, "Test scores of the dense network", source=dense)
 # On CIFAR-10, the paper's pruned chain beats the dense SGD network even at 95% sparsity. With our shortened protocol, the pruned chain is ahead at 83% and 89%, but behind at 95%, at both temperatures.
 # At 83%, five random chains stand in for the paper's ten. They lose to the dense network at T = 1. At T = 1/N they are behind too, but by so little that it may be luck.
 #
-# Claim 14 compares a chain with the network that it starts from, so it can hold even where more training is the cause. The tables test the claims on these shortened runs, by [the scorecard's rules](scorecard.ipynb#the-rules).
+# Claim 14 compares a chain with the network that it starts from, so it can hold even where more training is the cause. The tables say whether each claim is also true of these shortened runs, by [the scorecard's rules](scorecard.ipynb#the-rules).
 
 # %% tags=["hide-input"]
 # @title Judge the claims
@@ -208,7 +208,7 @@ viz.show_verdicts(judge(claims=range(14, 18), datasets=CIFAR, profile="short"))
 # ## Summary
 #
 # - On Fashion-MNIST, sampling lowers the NLL of a pruned network. It lowers that of the dense network only at T = 1/N.
-# - With the paper's hyperparameters, a sparse posterior is at best slightly ahead of one dense network in NLL.
+# - With the paper's hyperparameters, a sparse posterior is at best slightly ahead of one dense network in NLL. [After tuning](frontier.ipynb#what-should-you-train), an ensemble of sparse networks is clearly ahead.
 # - A posterior also gives a spread of predictions, which one network cannot. [The chapter on uncertainty](uncertainty.ipynb) tests what that is worth.
 #
 # ## Exercises

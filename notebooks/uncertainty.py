@@ -292,6 +292,6 @@ viz.plot_against_sparsity(shifted, ["noisy", "noisy_ece", "turned", "turned_ece"
 # print(aurocs(study.ensemble(study.pool("RLM(F)", 0.83, 10))))
 # ```
 #
-# They do about as well. Ten networks from different starts already disagree, without any sampling.
+# They do about as well. Ten networks from different starts already disagree, without any sampling. They [disagree less than the posterior does](posterior.ipynb#do-the-samples-disagree-enough), but the AUROC only ranks the images, and ignores the size of the disagreement.
 #
 # </details>

@@ -258,7 +258,7 @@ if data.source == "table":
 # | `label`, `p(...)` | for classes: the likeliest class, and the probability of each class |
 # | `mean`, `low`, `high` | for a number: the prediction, and the ends of its 90% interval |
 # | `aleatoric` | the uncertainty that is in the data. More training rows would not remove it |
-# | `epistemic` | how much the samples disagree. It is high for a row that is unlike the training rows |
+# | `epistemic` | how much the samples disagree. A high value warns that the row may be unlike the training rows. A low value is no guarantee of the opposite |
 # | `total` | both kinds together. For classes the three are entropies, where 0 is certain and 0.69 is a coin toss. For a number they are standard deviations in the label's units |
 #
 # This model has not learnt from the test rows. Once you trust the method, `bdlsparse fit` trains a new model on all your rows, and [`bdlsparse export`](../book/manual/deploying.md) turns that into a C or ONNX file.

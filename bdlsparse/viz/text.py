@@ -151,4 +151,4 @@ def _text(column: Any, digits: int, cell: Any) -> str | Links:
         return DATASET_NAMES.get(str(cell), str(cell)) if column == "dataset" else str(cell)
     if column in _COLUMNS and _COLUMNS[column][1]:
         return _COLUMNS[column][1].format(cell)
-    return f"{cell:,}" if isinstance(cell, Integral) else f"{cell:,.{digits}f}"
+    return f"{cell:,}" if isinstance(cell, Integral) else f"{cell:z,.{digits}f}"

@@ -26,7 +26,7 @@ function summary(row, costs, metric) {
 }
 
 function temperaturesOf(rows) {
-  const each = distinct(rows.map((row) => row.temperature).filter(Boolean));
+  const each = distinct(rows.map((row) => row.temperature).filter(Boolean)).sort();
   return each.length > 1 ? [ALL, ...each] : each;
 }
 
