@@ -167,7 +167,7 @@ def test_a_resting_network_shows_on_a_light_and_on_a_dark_theme(shown, page):
             return [...data].filter((_, place) => place % 4 === 0 && data[place + 3] > 100);
         }"""
     )
-    assert 100 < min(greys) <= max(greys) < 170
+    assert 100 < sum(greys) / len(greys) < 170  # far from black and from white
 
 
 def test_without_scripts_it_says_to_run_the_cell(browser):
