@@ -115,19 +115,23 @@ viz.show_table(table.rename_axis("budget (MB)"), caption, digits=3, source=model
 # %% [markdown]
 # **Our recommendation is to spend memory on more networks, and to make each one very sparse.** Ten pruned networks at 98% sparsity clearly beat the dense network, in under half of its memory. They need no sampling.
 #
-# But those ten also train for far more epochs than the dense network does. Do they win only because of that? In the next table, every model trains for 600 epochs in all, pruning included, and every model gets the same search for SGD's hyperparameters.
+# But those ten also train for twenty times as many epochs as the dense network does. What if dense networks get as much training? In the next table, every model trains for 600 epochs in all, pruning included, and every model gets the same search for SGD's hyperparameters.
 
 # %% tags=["hide-input"]
 # @title Compare the models that have 600 epochs
 equal_epochs = models.query("train_epochs == 600")
 by = ["method", "level", "inference", "chains"]
-table = summary(equal_epochs, ["train_epochs", "MB", "nll"], by).sort_values("nll")
+table = summary(equal_epochs, ["train_epochs", "MB", "nll"], by).drop(columns="seeds")
+ten_dense = equal_epochs.query("method == 'Full'")
+gaps = gaps_to(ten_dense, equal_epochs.query("method != 'Full'"), by)
+table = table.join(gaps.rename(columns={"nll": "NLL − Full's"})).sort_values("nll")
 table = table.rename_axis(index={"chains": "members"})
-caption = "Test NLL and memory at equal training"
-viz.show_table(table, caption, source=equal_epochs)
+caption = "Test NLL and memory at equal training. Below zero, a model beats the ten dense networks (Full)"
+viz.show_table(table, caption, digits=3, source=equal_epochs)
 
 # %% [markdown]
-# Ten pruned networks do well at equal training too.
+# **At equal training, ten pruned networks do as well as ten dense ones, in about a twenty-fifth of the memory.** The pruned ensemble has the lower NLL, but its interval includes zero, so we do not claim that it is better.
+# The ten dense networks have three seeds, so the gaps use those three. The other models have five.
 #
 # The recommendation has three limits:
 #

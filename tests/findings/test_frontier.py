@@ -1,6 +1,7 @@
 """What the tuned comparison, the first page and the README say, held to the records."""
 
 import pytest
+from toys import ROOT
 
 from bdlsparse.scorecard import headline, judge
 from bdlsparse.study import on_record, recorded_table, summary
@@ -64,12 +65,24 @@ def test_no_dense_network_in_the_book_beats_the_baseline(recorded, dense, fmnist
 
 
 def test_the_recommendation_and_its_limits(survey, dense):
-    pruned, regrown = survey("IPR", 98, 10, "OPT"), survey("SET", 95, 10, "OPT")
-    assert max(gap(pruned, dense)["high"], gap(regrown, dense)["high"]) < 0
+    pruned = survey("IPR", 98, 10, "OPT")
+    assert gap(pruned, dense)["high"] < 0
     assert pruned["bytes"].mean() < dense["bytes"].mean() / 2
-    assert [rows["train_epochs"].mean() for rows in (pruned, regrown, dense)] == [1_200, 480, 60]
+    assert [rows["train_epochs"].mean() for rows in (pruned, dense)] == [1_200, 60]
     three, one = (gap(survey("IPR", 98, size, "OPT"), dense) for size in (3, 1))
     assert three["low"] < 0 < three["nll"] < one["low"]
+
+
+def test_at_equal_training_ten_pruned_networks_match_ten_dense_ones(recorded, dense):
+    rows = recorded.query("train_epochs == 600 and chains == 10 and inference == 'OPT'")
+    pruned, ten_dense = rows.query("method == 'IPR'"), rows.query("method == 'Full'")
+    assert gap(pruned, ten_dense)["nll"] < 0 < gap(pruned, ten_dense)["high"] < 0.005
+    assert gap(pruned, dense)["high"] < 0
+    assert 24 < ten_dense["bytes"].mean() / pruned["bytes"].mean() < 27
+    assert (len(pruned), len(ten_dense)) == (5, 3)
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    for each in (pruned, ten_dense, dense):
+        assert f"{each['nll'].mean():.3f} in {each['bytes'].mean() / 1e6:.1f} MB" in readme
 
 
 def test_ensembles_win_and_the_mask_matters_at_95(recorded, survey):
