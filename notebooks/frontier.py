@@ -13,7 +13,7 @@
 #
 # On Fashion-MNIST, the best use is several very sparse networks, each pruned into a mask of its own. Running a sampler from each of those networks hardly improves their predictions.
 #
-# The paper's headline is that ten chains in random masks do as well as one chain in a pruned mask. This chapter tests that with both sides tuned. With the same number of samples and epochs on each side, the headline holds at 83% and at 95% sparsity. The first page sets that [beside the untuned results](../book/introduction.md#does-the-headline-hold).
+# A *chain* is one run of that sampler: it goes on training with added noise, and keeps copies of the network, which are called *samples*. The paper's headline is that ten chains in random masks do as well as one chain in a pruned mask. This chapter tests that with both sides tuned. With the same number of samples and epochs on each side, the headline holds at 83% and at 95% sparsity. The first page sets that [beside the untuned results](../book/introduction.md#does-the-headline-hold).
 
 # %% tags=["remove-cell"]
 # @title Install bdlsparse, if it is missing
@@ -71,7 +71,7 @@ viz.use_style()
 # | ER | random, with small layers left denser (Erdős–Rényi) |
 # | SET | starts as ER, and changes during training (dynamic sparse training) |
 #
-# A model marked *OPT* was trained by SGD alone. In a model marked *SGHMC*, each network then started a chain, and the model keeps several samples from each chain. Most dots come from [our survey of masks](#does-the-mask-matter).
+# A model marked *OPT* was trained by SGD alone. In a model marked *SGHMC*, which is the sampler's name, each network then started a chain, and the model keeps several samples from each chain. Most dots come from [our survey of masks](#does-the-mask-matter).
 
 # %% tags=["remove-input"]
 # @title Explore the recorded models
@@ -164,7 +164,7 @@ viz.show_table(gaps, caption, digits=3, source=equal)
 # %% [markdown]
 # **With both sides tuned, the random masks win clearly at 83%, and do at least as well at 95%.**
 #
-# They are ahead at 95% too, but our search may not have found the pruned side's best recipe. The row with 104 epochs is a pruned chain from [our survey](#does-the-mask-matter). It has only ten samples, and yet a lower NLL than the pruned chain with 600 epochs. The random masks only draw level with it, in five times its memory.
+# They are ahead at 95% too, but our search may not have found the pruned side's best recipe. The row with 104 epochs is a pruned chain from [our survey](#does-the-mask-matter). It has only ten samples, and yet a lower NLL than the pruned chain with 600 epochs. Against that shorter chain, the random masks only draw level, and they take five times as much memory.
 #
 # ## Run it yourself
 #
@@ -174,7 +174,7 @@ viz.show_table(gaps, caption, digits=3, source=equal)
 #
 # 1. It holds out a tenth of the training images.
 # 2. It searches for SGD's weight decay and learning rate, by the NLL on those images. An ensemble often does best with less weight decay than a single network, so each size of ensemble gets its own search.
-# 3. If the networks are to be sampled, SGD gets half of the epochs and the sampler gets the other half. A second search then chooses the sampler's prior, temperature and learning rate.
+# 3. If the networks are to be sampled, SGD gets half of the epochs and the sampler gets the other half. A second search then chooses the sampler's learning rate, its *temperature*, which scales the noise, and its *prior*, which acts like weight decay.
 # 4. It trains the winning choice for each seed, and only then scores it on the test images.
 #
 # A search changes one hyperparameter at a time, and moves wherever the held-out NLL is lower. To save time, it judges an ensemble of ten by training five members and extrapolating.
@@ -217,7 +217,7 @@ table = summary(live, ["MB", "nll"], by=MODEL)
 viz.show_table(table, "Test NLL, memory and epochs of each tuned model", source=live)
 
 # %% [markdown]
-# The default profile, `quick`, has a tenth of the images and a third of the epochs, so it need not pick the recorded winner. A chain also keeps at most one sample an epoch, so here the pruned chains have fewer samples, and take less memory.
+# The default profile, `quick`, has a tenth of the images and a third of the epochs, so it need not pick the recorded winner. Pruning also uses up some of those epochs, and a chain keeps at most one sample an epoch. So here the pruned chains have fewer samples than the random ones, and take less memory.
 #
 # ### Add a model to the figure
 #
@@ -257,7 +257,7 @@ viz.show_table(table, "Ten SGD networks in each kind of mask", source=ten)
 #
 # ## What does sampling add?
 #
-# This table compares ten SGHMC chains with ten networks that SGD trains for the same number of epochs. The chains store 100 samples, so they take several times the memory. Two rows have far fewer training images, because a posterior should help most when data are scarce. Their epochs are shorter, so they get more of them.
+# This table compares ten SGHMC chains with ten networks that SGD trains for the same number of epochs. The chains store 100 samples, so they take several times the memory. Two rows have far fewer training images, because a posterior should help most when data are scarce. With fewer images an epoch is shorter, so we train those models for more epochs.
 
 # %% tags=["hide-input"]
 # @title Compare sampling with SGD
@@ -281,7 +281,7 @@ viz.show_table(table.sort_index(ascending=[False, True, True]), caption, digits=
 # **Sampling adds little to an ensemble.** It lowers the test NLL by at most 0.007. With random masks at 95% sparsity and all the images, it raises the NLL. With few images, neither interval excludes zero.
 # At 600 images the seeds differ widely, and a few members diverged and are left out.
 #
-# **A single network can gain far more.** In the figure above, sampling clearly improves one pruned network at 95%.
+# **A single network can gain far more.** In the survey's figure, sampling clearly improves one pruned network at 95%. The gain is much smaller if that network has 600 epochs, as [it does below](#subspace-inference).
 #
 # Every search in this table chose a temperature well below 1, which means little noise. A chain needs the full noise, T = 1, to sample [the Bayesian posterior](posterior.ipynb). So think of these chains as a cheap way to get more networks. Chains at T = 1 do [match the posterior's uncertainty better](posterior.ipynb#do-the-samples-disagree-enough) than SGD networks do. That matters if you need the posterior itself.
 #
@@ -324,13 +324,13 @@ caption = "Test NLL of dense networks under each method. OPT is SGD alone"
 viz.show_table(table.sort_values("nll"), caption, digits=1, source=rows)
 
 # %% [markdown]
-# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** The three take 10 to 30 times the memory of one network. Ten dense networks gain more than twice as much as any of the three, but they train for ten times as many epochs.
+# **IVON, SWAG and SGHMC each gain a little over SGD, and Laplace gains nothing.** Each takes 10 to 30 times the memory of one network. Ten dense networks gain more than twice as much as any of these methods, but they train for ten times as many epochs.
 #
 # Compare these rows only with each other. The dense baseline at the top of this chapter has a lower NLL than any single network here, but it had more epochs and a better search.
 #
 # ## Other ways to spend the memory
 #
-# This last comparison gives every model about the memory of one dense network or less, and saves each model in float16. On Fashion-MNIST, each side chose its learning rate and weight decay among nine pairs, on held-out images.
+# This last comparison gives every model about the memory of one dense network or less, and saves each model in float16. On Fashion-MNIST, we chose the learning rate and weight decay of each kind of network among nine pairs, on held-out images.
 #
 # - The *sparse ensemble* is five SET networks at 93% sparsity. The *sampled* ensemble continues each of them with a short chain, and keeps two samples from each chain.
 # - The *narrow ensemble* is five dense networks with narrower layers.
@@ -352,9 +352,9 @@ for _, rows in same_size.replace({"model": names}).groupby("dataset", sort=False
     viz.show_table(table.sort_values("nll"), caption, source=rows)
 
 # %% [markdown]
-# **On Fashion-MNIST, the five sparse networks are best,** and sampling them adds nothing. They beat the narrow ensemble and the distilled network. They also beat the dense network, though not clearly once temperature scaling has calibrated it.
+# **On Fashion-MNIST, the five sparse networks are best,** and sampling them adds nothing. They beat the narrow ensemble and the distilled network. They also beat the dense network, though not clearly once we calibrate that network by *temperature scaling*, which rescales its logits and has nothing to do with the sampler.
 #
-# These models do not get the same number of epochs. Sparse epochs are cheap, so the sparse ensemble, the narrow ensemble and the dense network all take about the same time.
+# These models do not get the same number of epochs. In this small network, sparse epochs are cheap, so the sparse ensemble, the narrow ensemble and the dense network all take about the same time.
 #
 # **On CIFAR-10, the same recipe loses.** In ResNet20, the five sparse networks have a higher NLL than one dense network, and they take longer to train. That result is from one seed, with a short schedule and no search.
 #
