@@ -304,7 +304,7 @@ viz.show_table(table, caption, digits=3, source=rows)
 
 # %% [markdown]
 # **Here, subspace inference gains nothing over SGD.** SGHMC gains a little in the same mask. That is one mask in one small network, so it says little about subspace inference elsewhere.
-# The memory in the table is that of 50 whole samples. Subspace inference could instead store only its centre and its five directions, which is about an eighth of that.
+# The memory in the table is that of 50 whole samples. Subspace inference could instead store only its centre and its five directions, which with the mask is about a seventh of that.
 #
 # ### SWAG, Laplace and IVON
 #

@@ -11,7 +11,7 @@
 #
 # *SGHMC is meant to sample the posterior. With the paper's hyperparameters, does it?*
 #
-# One chain does not. After a hundred epochs, its predictions are hardly closer to the posterior's than those of the SGD network that it started from. Ten SGD networks from different starts come much closer, but they understate the posterior's uncertainty. Ten SGHMC chains get that uncertainty about right too.
+# One chain does not. After a hundred epochs, its predictions are hardly closer to the posterior's than those of the SGD network that it started from. Ten SGD networks from different starts come much closer, but they understate the posterior's uncertainty. Ten SGHMC chains with the full noise, T = 1, get that uncertainty about right too.
 # We test this at 95% sparsity, on a tenth of Fashion-MNIST, with one pruned mask and one random mask. Those are the two kinds that [the paper's headline](../book/introduction.md#does-the-headline-hold) compares.
 #
 # A test score cannot answer the question, because an ensemble can predict well without being the posterior. We need a *reference* that we can trust. *Hamiltonian
@@ -117,7 +117,7 @@ caption = "The samples' variance, divided by the reference's. One run is the mea
 viz.show_table(table, caption, source=ends)
 
 # %% [markdown]
-# **Ten chains at T = 1 disagree enough, and ten SGD networks do not.** Ten SGD networks have only two thirds to three quarters of the reference's variance. Ten SGHMC chains at T = 1 come within about an eighth of it, and ten MCLMC chains come closer still.
+# **Ten chains at T = 1 disagree enough, and ten SGD networks do not.** Ten SGD networks have only two thirds to three quarters of the reference's variance. Ten SGHMC chains at T = 1 come within about an eighth of it, and ten MCLMC chains come closer still. The chains cost more: they store 100 samples where SGD stores ten networks, and they train on from where SGD stops.
 #
 # **One chain is not enough, and a cold chain hardly helps.** One SGHMC chain at T = 1 has about half of the variance, and one cold chain has about a tenth. Ten cold chains are hardly better than ten SGD networks. IVON errs the other way, and its samples disagree too much. Each ensemble of ten was run once, so do not rank those that are close.
 #

@@ -45,8 +45,8 @@ def test_the_tuned_headline_gives_both_sides_the_same(recorded, survey):
     assert equal.groupby(["level", "method"])["seed"].nunique().tolist() == [5] * 4
     trials = on_record("trials").query("epochs in [60, 600]")
     counts = trials.groupby(["inference", "level", "method", "chains"]).size()
-    assert set(counts["OPT"]) == {10}
-    assert set(counts.drop("OPT")) == {15}
+    assert counts["OPT"].tolist() == [10] * 7
+    assert counts.drop("OPT").tolist() == [15] * 5
 
     sides = dict(list(equal.groupby(["method", "level"])))
     at_83, at_95 = (gap(sides["RLM(F)", level], sides["IPR", level]) for level in (83, 95))
@@ -65,10 +65,10 @@ def test_no_dense_network_in_the_book_beats_the_baseline(recorded, dense, fmnist
 
 
 def test_the_recommendation_and_its_limits(survey, dense):
-    pruned = survey("IPR", 98, 10, "OPT")
-    assert gap(pruned, dense)["high"] < 0
+    pruned, regrown = survey("IPR", 98, 10, "OPT"), survey("SET", 95, 10, "OPT")
+    assert max(gap(pruned, dense)["high"], gap(regrown, dense)["high"]) < 0
     assert pruned["bytes"].mean() < dense["bytes"].mean() / 2
-    assert [rows["train_epochs"].mean() for rows in (pruned, dense)] == [1_200, 60]
+    assert [rows["train_epochs"].mean() for rows in (pruned, regrown, dense)] == [1_200, 480, 60]
     three, one = (gap(survey("IPR", 98, size, "OPT"), dense) for size in (3, 1))
     assert three["low"] < 0 < three["nll"] < one["low"]
 
