@@ -6,7 +6,9 @@ import signal
 import sys
 import threading
 import time
+from functools import partial
 
+import filelock
 import pandas as pd
 import pytest
 from toys import wait_until
@@ -20,9 +22,9 @@ from bdlsparse.study.execution import networks
 TIMES = ["train_seconds", "wall_seconds", "predict_seconds"]
 
 
-def record(folder, cache, minutes="inf"):
+def record(folder, cache, minutes="inf", methods="IPR,RLM(F)"):
     places = ["--records", folder / "records", "--networks", folder / "networks", "-p", "cache_dir", cache]
-    chosen = ["-p", "methods", "IPR,RLM(F)", "-p", "sparsities", "0.83", "-p", "workers", "1"]
+    chosen = ["-p", "methods", methods, "-p", "sparsities", "0.83", "-p", "workers", "1"]
     return main(["record", "--minutes", minutes, *map(str, places), *chosen])
 
 
@@ -119,6 +121,28 @@ def test_a_machine_that_vanishes_has_left_its_runs_behind(tmp_path, monkeypatch,
     (dense,) = (second / "networks").glob("*.safetensors")
     assert len(bs.Ensemble.load(dense).chains[0].trace) == 2
     check_that_it_goes_on_with_an_empty_cache(second, unbroken, epochs_run, 3)
+
+
+def test_a_second_command_does_not_wait_for_a_run_of_the_first(tmp_path, monkeypatch, epochs_run):
+    """The manual runs two commands side by side, and the second may start hours after the first."""
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    def run_one_epoch_of_the_second():
+        wait_until(lambda: any("IPR" in name for name in checkpoints(tmp_path)))
+        # Waiting for a lock now raises an error, where it would hang the test.
+        monkeypatch.setattr(filelock, "FileLock", partial(filelock.FileLock, timeout=0))
+        before_epoch(monkeypatch, epochs_run, 4, interrupt)
+        assert record(tmp_path, tmp_path / "cache", methods="RLM(F)") == 130
+        interrupt()
+
+    monkeypatch.setattr(networks, "SECONDS_BETWEEN_COPIES", 0.01)
+    before_epoch(monkeypatch, epochs_run, 3, run_one_epoch_of_the_second)
+    assert record(tmp_path, tmp_path / "cache") == 130
+    pruned, random = checkpoints(tmp_path)
+    assert "IPR" in pruned
+    assert "RLM-F" in random
 
 
 def test_a_damaged_checkpoint_is_named_and_left_alone(tmp_path, capsys):

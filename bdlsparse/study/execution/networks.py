@@ -136,13 +136,20 @@ def add_to_cache(cache: Cache, folder: Path) -> tuple[int, int]:
     origins = {path: _origin(path, kind) for path, kind in kinds.items()}
     added = 0
     for path, (key, notes) in origins.items():
+        # Look before claiming: another process holds the claim on its run until that run is finished.
+        if not _is_ahead(notes, cache.header("run", key)):
+            continue
         with cache.claim("run", key):
-            header = cache.header("run", key)
-            if header is None or len(header["notes"]["seconds"]) < len(notes["seconds"]):
+            if _is_ahead(notes, cache.header("run", key)):
                 stored = storage.load_chains(path, kind=kinds[path])
                 storage.save_chains(cache.path("run", key), stored.chains, "run", stored.extras, notes)
                 added += 1
     return added, len(paths) - added
+
+
+def _is_ahead(notes: dict, cached_header: dict | None) -> bool:
+    """Whether the run with these notes has more epochs than the cache's copy of it."""
+    return cached_header is None or len(notes["seconds"]) > len(cached_header["notes"]["seconds"])
 
 
 def _origin(path: Path, kind: str) -> tuple[str, dict]:
