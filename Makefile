@@ -13,7 +13,7 @@ lab: .venv/installed  ## open the chapters in JupyterLab
 	$(BIN)/jupyter lab notebooks
 
 test: lint  ## the linters, pytest, and nbval over every notebook at the smoke profile
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests --nbval-lax notebooks
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder tests --nbval-lax notebooks
 
 test-lowest: .venv/installed  ## the package's tests, with the oldest dependencies that pyproject.toml allows
 	$(PYTHON) -m venv .venv/lowest
