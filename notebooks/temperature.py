@@ -291,10 +291,7 @@ split = checks.groupby("check").filter(lambda pair: pair["agrees"].nunique() == 
 table = split.pivot_table("estimate", ["claim", "check"], "temperature")
 table = table.add_prefix("T = ")
 agreeing = split.query("agrees").set_index(["claim", "check"])
-table["needs"] = agreeing["accepted"].map("{0[0]:g} to {0[1]:g}".format)
-table["needs"] = table["needs"].replace(
-    {"-inf to": "below", "(.*) to inf": r"above \1"}, regex=True
-)
+table["needs"] = agreeing["needs"]
 table["agrees with the paper at T ="] = agreeing["temperature"]
 caption = "Recorded: each check's measured value on Fashion-MNIST, at both temperatures"
 viz.show_table(table, caption, digits=3)

@@ -1,5 +1,6 @@
 """From checks to verdicts: holds or fails, perhaps in one seed only; inconclusive; or not run."""
 
+import math
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
@@ -80,9 +81,16 @@ def _checks_at(
         for label, measured, accepted in claim.checks(evidence):
             interval, verdict = decided(measured, accepted)
             lacks = _lacks(measured, interval) if verdict in UNDECIDED else ()
-            outcome = {"accepted": accepted, "verdict": verdict, "lacks": lacks, "caveat": caveat}
-            rows.append(where | {"check": label} | interval._asdict() | outcome)
+            wanted = {"accepted": accepted, "needs": _in_words(*accepted)}
+            outcome = {"verdict": verdict, "lacks": lacks, "caveat": caveat}
+            rows.append(where | {"check": label} | interval._asdict() | wanted | outcome)
     return rows
+
+
+def _in_words(low: float, high: float) -> str:
+    if math.isinf(low):
+        return f"below {high:g}"
+    return f"above {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
 
 
 def decided(measured: Quantity | Interval, accepted: tuple[float, float]) -> tuple[Interval, str]:

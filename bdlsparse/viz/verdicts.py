@@ -1,6 +1,5 @@
 """Tables of verdicts, and the notice that says at what scale they were reached."""
 
-import math
 import re
 from itertools import chain
 
@@ -145,9 +144,7 @@ def _rank(outcome: str) -> int:
 
 def show_evidence(checks: pd.DataFrame) -> None:
     """For each claim and data set that was run: what its checks need, and what was measured."""
-    checks = checks.assign(
-        needs=[_needs(*accepted) for accepted in checks["accepted"]], measured=checks.apply(_measured, axis=1)
-    )
+    checks = checks.assign(measured=checks.apply(_measured, axis=1))
     checks = checks[checks["claim_verdict"] != "not run"]
     for (number, dataset, profile), rows in checks.groupby(["claim", "dataset", "profile"], sort=False):
         table = rows.pivot_table("measured", ["check", "needs"], "temperature", aggfunc="first", sort=False)
@@ -161,12 +158,6 @@ def show_evidence(checks: pd.DataFrame) -> None:
             mark=_COLOURED,
             anchor=f"evidence-{_place(dataset, number, profile)}",
         )
-
-
-def _needs(low: float, high: float) -> str:
-    if math.isinf(low):
-        return f"below {high:g}"
-    return f"above {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
 
 
 def _measured(check: pd.Series) -> str:
