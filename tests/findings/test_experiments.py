@@ -7,6 +7,7 @@ import pytest
 
 from bdlsparse.scorecard import judge
 from bdlsparse.study import CIFAR, get_profile, on_record, recorded_table, summary
+from bdlsparse.study.intervals import Quantity
 
 LEVELS, BOTH, RANDOM = (83, 89, 95), ("1", "1/N"), ("RLM(F)", "RGM", "RLM(IPR)")
 
@@ -215,6 +216,15 @@ def test_the_shortened_protocol_says_that_pruned_chains_trained_longer():
 def test_cifar_has_no_verdict_at_the_papers_schedule_yet():
     """When it has, rewrite the README's limits, the first page, the scorecard and the page on CIFAR."""
     assert set(judge(datasets=CIFAR, profile="paper")["verdict"]) == {"not run"}
+
+
+def test_the_dense_network_at_the_papers_schedule_is_as_accurate_as_a_published_one():
+    dense = recorded_table("metrics").query("dataset == 'cifar10' and method == 'Full' and T == 'SGD'")
+    papers, short = (dense[dense["profile"] == profile] for profile in ("paper", "short"))
+    accuracy = Quantity.of(papers, "accuracy").interval_in_one_seed()
+    assert accuracy.low < 0.888 < accuracy.high  # Frankle et al. (2020), Table 1, ResNet-20 "Low"
+    assert 0 < accuracy.estimate - short["accuracy"].mean() < 0.01
+    assert Quantity.of(papers, "nll").interval_in_one_seed().low > short["nll"].max()
 
 
 def test_on_cifar_10_ip_is_ahead_of_ipr_at_every_level_but_not_surely(short, means):
