@@ -225,6 +225,7 @@ def test_the_dense_network_at_the_papers_schedule_is_as_accurate_as_a_published_
     assert accuracy.low < 0.888 < accuracy.high  # Frankle et al. (2020), Table 1, ResNet-20 "Low"
     assert 0 < accuracy.estimate - short["accuracy"].mean() < 0.01
     assert Quantity.of(papers, "nll").interval_in_one_seed().low > short["nll"].max()
+    assert papers["ece"].item() > 2 * short["ece"].mean()
 
 
 def test_on_cifar_10_ip_is_ahead_of_ipr_at_every_level_but_not_surely(short, means):
