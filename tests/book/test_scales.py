@@ -22,8 +22,9 @@ def cifar10_at_the_papers_scale(tmp_path, monkeypatch):
     shutil.copytree(records.RECORDS_FOLDER, tmp_path, dirs_exist_ok=True)
     for name in ("metrics", "traces", "mixing"):
         table = pd.read_csv(tmp_path / f"{name}.csv", dtype=str)
+        kept = table.query("dataset != 'cifar10' or profile != 'paper'")  # the stand-ins replace these
         added = table.query("dataset == 'fmnist' and seed == '0'").assign(dataset="cifar10")
-        pd.concat([table, added]).to_csv(tmp_path / f"{name}.csv", index=False)
+        pd.concat([kept, added]).to_csv(tmp_path / f"{name}.csv", index=False)
     monkeypatch.setattr(records, "RECORDS_FOLDER", tmp_path)
 
 
