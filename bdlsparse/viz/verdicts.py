@@ -116,7 +116,8 @@ def show_tally(checks: pd.DataFrame) -> None:
 
     A claim links to its evidence, which `show_evidence` must put on the same page.
     """
-    run = checks[checks["claim_verdict"] != "not run"]
+    by_claim = checks.groupby(["dataset", "claim"])
+    run = by_claim.filter(lambda rows: rows["claim_verdict"].ne("not run").any())
     for dataset, rows in run.groupby("dataset"):
         verdicts = rows.pivot_table("claim_verdict", ["claim", "profile"], "temperature", aggfunc="first")
         outcomes = verdicts.apply(_outcome, axis=1).sort_values(
@@ -132,10 +133,14 @@ def show_tally(checks: pd.DataFrame) -> None:
 
 
 def _outcome(verdicts: pd.Series) -> str:
+    """One claim's verdicts at both temperatures, in words."""
     if verdicts.nunique() == 1:
         return verdicts.iloc[0]
-    each = [f"{verdict} at T\N{NBSP}=\N{NBSP}{temperature}" for temperature, verdict in verdicts.items()]
-    return f"depends: {', '.join(each)}"
+    each = verdicts.replace("not run", _UNTESTED) + " at T\N{NBSP}=\N{NBSP}" + verdicts.index
+    was_run = verdicts != "not run"
+    if was_run.all():
+        return f"depends: {', '.join(each)}"
+    return "; ".join([*each[was_run], *each[~was_run]])
 
 
 def _rank(outcome: str) -> int:
