@@ -12,7 +12,7 @@
 # *Does the paper hold?*
 #
 # On Fashion-MNIST, many of its claims hold. A *chain* is one run of the sampler, in a network whose *mask* removes most weights. [The paper's headline](../book/introduction.md#does-the-headline-hold) is that ten chains with random masks match or beat one chain with a pruned mask, at 83% sparsity. That claim fails with the algorithm that the paper prints, and holds with the
-# weaker noise of the code that the paper cites. On CIFAR we cannot say yet, because none of our runs at the paper's schedule has finished.
+# weaker noise of the code that the paper cites. On CIFAR we cannot say yet, because our sparse runs at the paper's schedule are unfinished.
 #
 # We list 17 claims from the paper, and code decides each one from the recorded runs, by fixed [rules](#the-rules). Except for a shortened protocol on CIFAR, this page uses the paper's own hyperparameters. Each claim gets a
 # verdict at two temperatures T, because [we cannot tell](temperature.ipynb#why-the-temperature-is-in-doubt) which one the authors ran. The temperature sets how much noise the sampler adds. T = 1 is the algorithm that
@@ -74,7 +74,9 @@ viz.show_verdicts(fmnist, viz.source_of(recorded), linked=True)
 # ### At the paper's schedule
 #
 # Only runs at the paper's schedule can show whether the paper holds on CIFAR. The headline's runs on CIFAR-10
-# [are under way](../book/manual/cifar.md#the-papers-schedule), in one seed, and each claim will appear here once it has a result.
+# [are under way](../book/manual/cifar.md#the-papers-schedule), in one seed. So far we have only the dense network after SGD, and its chain at T = 1. The table lists the two claims that read those runs.
+#
+# Neither claim is decided. For claim 14, the chain and the SGD network have almost the same NLL, and the interval allows either to be the better one. Claim 12 needs the sparse chains, and a second seed.
 
 # %% tags=["remove-input"]
 # @title Show the verdicts on CIFAR

@@ -215,7 +215,22 @@ def test_the_shortened_protocol_says_that_pruned_chains_trained_longer():
 
 def test_cifar_has_no_verdict_at_the_papers_schedule_yet():
     """When it has, rewrite the README's limits, the first page, the scorecard and the page on CIFAR."""
-    assert set(judge(datasets=CIFAR, profile="paper")["verdict"]) == {"not run"}
+    run = judge(datasets=CIFAR, profile="paper").query("verdict != 'not run'")
+    assert run[["claim", "temperature", "verdict"]].to_numpy().tolist() == [
+        [12, "1", "inconclusive"],
+        [14, "1", "inconclusive"],
+    ]
+
+
+def test_the_dense_chain_at_the_papers_schedule_trades_accuracy_for_calibration_at_the_same_nll():
+    dense = recorded_table("metrics").query(
+        "dataset == 'cifar10' and profile == 'paper' and method == 'Full'"
+    )
+    network, chain = dense.query("T == 'SGD'"), dense.query("T == '1'")
+    assert 0.035 < network["accuracy"].item() - chain["accuracy"].item() < 0.04
+    assert chain["ece"].item() < network["ece"].item() / 5
+    ratio = (Quantity.of(chain, "nll") / Quantity.of(network, "nll")).interval_in_one_seed()
+    assert [round(value, 2) for value in (ratio.estimate, ratio.low, ratio.high)] == [1.0, 0.93, 1.07]
 
 
 def test_the_dense_network_at_the_papers_schedule_is_as_accurate_as_a_published_one():
