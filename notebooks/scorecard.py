@@ -51,11 +51,14 @@ shortened = judge(profile="short", datasets=CIFAR)
 # %% [markdown]
 # ## In short
 #
-# IP and IPR are the paper's two [pruned masks](masks.ipynb), and the names that start with RLM are random masks. Each claim links to its evidence. *Inconclusive* means that our runs cannot decide the claim either way. Claims 3 and 11 are only about CIFAR, and claim 7 is only about Fashion-MNIST. Several claims read the same runs, so they are not independent of each other.
+# This table is for Fashion-MNIST. Where a claim speaks of several data sets, the table judges only the part about Fashion-MNIST. Claims 3 and 11 are only about CIFAR, which [has its own section](#cifar).
+#
+# IP and IPR are the paper's two [pruned masks](masks.ipynb). RGM and the names that start with RLM are random masks. Each claim links to its evidence. *Inconclusive* means that our runs cannot decide the claim either way. Several claims are based on the same runs, so they are not independent of each other.
 
 # %% tags=["hide-input"]
 # @title Show the summary
-viz.show_tally(checks)
+fmnist = checks.query("dataset == 'fmnist'")
+viz.show_tally(fmnist)
 
 # %% [markdown]
 # ## Fashion-MNIST
@@ -65,7 +68,6 @@ viz.show_tally(checks)
 # %% tags=["hide-input"]
 # @title Show the verdicts on Fashion-MNIST
 recorded = on_record("metrics", dataset="fmnist").query("T in ['1', '1/N', 'SGD']")
-fmnist = checks.query("dataset == 'fmnist'")
 viz.show_verdicts(fmnist, viz.source_of(recorded), linked=True)
 
 # %% [markdown]
@@ -73,14 +75,16 @@ viz.show_verdicts(fmnist, viz.source_of(recorded), linked=True)
 #
 # ### At the paper's schedule
 #
-# Only runs at the paper's schedule can show whether the paper holds on CIFAR. The headline's runs on CIFAR-10
-# [are under way](../book/manual/cifar.md#the-papers-schedule), in one seed. So far we have only the dense network after SGD, and its chain at T = 1. The table lists the two claims that read those runs.
+# Only runs at the paper's schedule can show whether the paper holds on CIFAR. We [have begun the runs](../book/manual/cifar.md#the-papers-schedule) for the headline (claim 8) on CIFAR-10, in one seed.
+# So far we have only the dense network after SGD, and its chain at T = 1. Two other claims are based on those runs, and both are inconclusive:
 #
-# Neither claim is decided. For claim 14, the chain and the SGD network have almost the same NLL, and the interval allows either to be the better one. Claim 12 needs the sparse chains, and a second seed.
+# - For claim 12, the dense chain's loss kept falling after the burn-in, by 7% from the first half of the samples to the second. That counts against the claim, but [our rules](#how-the-intervals-are-computed) need at least two seeds to judge such a drift. A verdict would also need sparse chains at 89% sparsity, which are not among the headline's runs.
+# - For claim 14, the chain and the SGD network have almost the same NLL. The 95% interval allows either to be the better one.
 
 # %% tags=["remove-input"]
 # @title Show the verdicts on CIFAR
-cifar = checks.query("dataset != 'fmnist' and claim_verdict != 'not run'")
+by_claim = checks.query("dataset != 'fmnist'").groupby(["dataset", "claim"])
+cifar = by_claim.filter(lambda rows: rows["claim_verdict"].ne("not run").any())
 viz.show_verdicts(cifar, "Recorded: ResNet20 at the paper's schedule", linked=True)
 
 # %% [markdown]

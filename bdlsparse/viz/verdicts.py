@@ -60,7 +60,15 @@ def _protocol(checks: pd.DataFrame) -> str:
 
 def _lacking(checks: pd.DataFrame) -> str:
     """What an open claim needs, in short: each kind of run once with all its sparsities, and then seeds."""
-    lacks = chain.from_iterable(checks.loc[checks["claim_verdict"].isin(UNDECIDED), "lacks"])
+    is_open, is_untested = checks["claim_verdict"].isin(UNDECIDED), checks["claim_verdict"] == "not run"
+    if is_untested.all():
+        lacks = [*chain.from_iterable(checks["lacks"])]
+    else:  # to name the runs that only one temperature lacks would deny that the other has them
+        lacks = [*chain.from_iterable(checks.loc[is_open & ~is_untested, "lacks"])]
+        lacks += [
+            f"the runs at T\N{NBSP}=\N{NBSP}{each}"
+            for each in checks.loc[is_untested, "temperature"].unique()
+        ]
     levels: dict[str, list[str]] = {}
     for lack in dict.fromkeys(re.sub("(?<=^a second seed).*", "", each) for each in lacks):
         kind, _, level = lack.partition(" at ")

@@ -220,6 +220,7 @@ def test_cifar_has_no_verdict_at_the_papers_schedule_yet():
         [12, "1", "inconclusive"],
         [14, "1", "inconclusive"],
     ]
+    assert round(run.query("claim == 12")["estimate"].item(), 2) == 0.93  # the dense chain's drift
 
 
 def test_the_dense_chain_at_the_papers_schedule_trades_accuracy_for_calibration_at_the_same_nll():
