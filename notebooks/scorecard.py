@@ -78,8 +78,8 @@ viz.show_verdicts(fmnist, viz.source_of(recorded), linked=True)
 # Only runs at the paper's schedule can show whether the paper holds on CIFAR. We [have begun the runs](../book/manual/cifar.md#the-papers-schedule) for the headline (claim 8) on CIFAR-10, in one seed.
 # So far we have only the dense network after SGD, and its chain at T = 1. Two other claims are based on those runs, and both are inconclusive:
 #
-# - For claim 12, the dense chain's loss kept falling after the burn-in, by 7% from the first half of the samples to the second. That counts against the claim, but [our rules](#how-the-intervals-are-computed) need at least two seeds to judge such a drift. A verdict would also need sparse chains at 89% sparsity, which are not among the headline's runs.
-# - For claim 14, the chain and the SGD network have almost the same NLL. The 95% interval allows either to be the better one.
+# - For claim 12, the dense chain's loss kept falling after the burn-in, by 7% from the first half of the samples to the second. That counts against the claim, but [our rules](#how-the-intervals-are-computed) need at least two seeds to judge such a drift. To show that the claim holds, we would also need sparse chains at 89% sparsity, which are not among the headline's runs.
+# - For claim 14, the chain and the SGD network have almost the same NLL, although the chain has 100 more epochs and 50 times the memory. The 95% interval allows either to be the better one.
 
 # %% tags=["remove-input"]
 # @title Show the verdicts on CIFAR
