@@ -11,6 +11,7 @@ from torch import nn
 from toys import cases, chain_of, mlp
 
 import bdlsparse as bs
+from bdlsparse.method.backends.plain_torch import RESNET_BATCH_ON_CPU
 
 pytestmark = pytest.mark.filterwarnings("ignore::bdlsparse.EmptyLayerWarning")
 
@@ -108,6 +109,24 @@ def test_resnet_predictions_are_the_same(sparsity, count):
     fast, plain = (ensemble.predict_samples(x, backend=b) for b in ("sparse", "torch"))
     torch.testing.assert_close(fast.log(), plain.log(), atol=1e-3, rtol=0)
     torch.testing.assert_close(ensemble.predict(x, backend="sparse"), plain.mean(dim=0), atol=1e-4, rtol=0)
+
+
+class ViewingResNet(bs.ResNet20):
+    """Its `.view` would fail on channels-last images."""
+
+    def forward(self, x):
+        return super().forward(x.view(len(x), -1).view(x.shape))
+
+
+@pytest.mark.parametrize("architecture", [bs.ResNet20, ViewingResNet])
+def test_a_dense_resnet_predicts_as_its_own_forward_pass_does(architecture):
+    model = architecture(7, seed=0)
+    chain = chain_of(model, 0, 1, data=cases(4, (3, 32, 32), 7), burn_in=15, lr=1e-4)
+    model.load_state_dict(chain.state_dict())
+    x = cases(RESNET_BATCH_ON_CPU + 1, (3, 32, 32), seed=5).x
+    with torch.no_grad():
+        expected = model.eval()(x).softmax(dim=1)
+    torch.testing.assert_close(bs.Ensemble(chain).predict(x), expected, atol=1e-4, rtol=0)
 
 
 def test_predictions_do_not_depend_on_the_number_of_threads():

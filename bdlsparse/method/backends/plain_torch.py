@@ -1,6 +1,6 @@
 """The plain PyTorch path: a mask over dense weights. It serves any model on any device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from ..samplers.update import Update
 from .samples import Samples
 
 EVALUATION_BATCH = 500
+RESNET_BATCH_ON_CPU = 128  # the fastest that we timed, on one thread or two
 PREDICTION_CHUNK = 20 * EVALUATION_BATCH
 OVERFLOW_MESSAGE = "The logits overflowed. Scale the inputs as the training data were scaled."
 
@@ -97,8 +98,8 @@ class TorchEngine:
 class TorchPredictor:
     """Computes on the device of `x`, with one dense network at a time."""
 
-    def __init__(self, chains: Sequence[Samples]) -> None:
-        self.chains = chains
+    def __init__(self, chains: Sequence[Samples], *, is_resnet: bool = False) -> None:
+        self.chains, self.is_resnet = chains, is_resnet
         self._probed: set[tuple[int, torch.Size]] = set()
         # Fresh memory for a large model is slow to fill. A call takes these, and puts them back.
         self._spare: dict[torch.device, dict[str, Tensor]] = {}
@@ -124,12 +125,18 @@ class TorchPredictor:
                     if len(x) and not chain.features and (index, x.shape[1:]) not in self._probed:
                         probe_outputs(model, state, x[:2], one=chain.target is not None)
                         self._probed.add((index, x.shape[1:]))
-                    outputs = [call_with(model, state, batch) for batch in x.split(EVALUATION_BATCH)]
+                    outputs = [call_with(model, state, batch) for batch in self._batches(x)]
                 prediction = likelihood.predict(torch.cat(outputs))
                 if not prediction.isfinite().all():
                     raise ValueError(OVERFLOW_MESSAGE)
                 yield prediction
         self._spare[x.device] = dense
+
+    def _batches(self, x: Tensor) -> Iterable[Tensor]:
+        # Channels-last convolutions are faster, but in other models that layout can break a `.view`.
+        if self.is_resnet and x.device.type == "cpu":
+            return (batch.to(memory_format=torch.channels_last) for batch in x.split(RESNET_BATCH_ON_CPU))
+        return x.split(EVALUATION_BATCH)
 
 
 @torch.inference_mode(False)  # or they could not be written outside it

@@ -193,7 +193,7 @@ def make_engine(
 def make_predictor(backend: Backend, task: Task, chains: Sequence[Samples]) -> Any:
     """Calling it gives the mean probabilities, and its `each_sample` and `all_samples` each sample's own."""
     if backend.name == "torch":
-        return TorchPredictor(chains)
+        return TorchPredictor(chains, is_resnet=task.is_resnet)
     chains = [chain.unshared() for chain in chains]
     from .sparse_prediction import SparsePredictor
 
