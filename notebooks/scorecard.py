@@ -43,6 +43,7 @@ import pandas as pd
 
 from bdlsparse import viz
 from bdlsparse.scorecard import claims, judge
+from bdlsparse.scorecard.verdicts import only_tested
 from bdlsparse.study import CIFAR, cifar_on_record, on_record
 
 checks = judge(profile="paper")
@@ -83,8 +84,7 @@ viz.show_verdicts(fmnist, viz.source_of(recorded), linked=True)
 
 # %% tags=["remove-input"]
 # @title Show the verdicts on CIFAR
-by_claim = checks.query("dataset != 'fmnist'").groupby(["dataset", "claim"])
-cifar = by_claim.filter(lambda rows: rows["claim_verdict"].ne("not run").any())
+cifar = only_tested(checks.query("dataset != 'fmnist'"))
 viz.show_verdicts(cifar, "Recorded: ResNet20 at the paper's schedule", linked=True)
 
 # %% [markdown]

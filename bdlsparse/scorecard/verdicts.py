@@ -70,6 +70,12 @@ def judge(
     )
 
 
+def only_tested(checks: pd.DataFrame) -> pd.DataFrame:
+    """Of what `judge` makes, the claims that have a verdict on their data set at either temperature."""
+    by_claim = checks.groupby(["dataset", "claim"])
+    return by_claim.filter(lambda rows: rows["claim_verdict"].ne("not run").any())
+
+
 def _checks_at(
     profile: str, claim: Claim, dataset: str, tables: Mapping[str, pd.DataFrame]
 ) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ from itertools import chain
 import pandas as pd
 
 from ..scorecard.claims import CLAIMS
-from ..scorecard.verdicts import UNDECIDED
+from ..scorecard.verdicts import UNDECIDED, only_tested
 from ..study import get_profile
 from ..study.profiles import CIFAR, DATASET_NAMES
 from .text import Links, say, show_table
@@ -124,9 +124,7 @@ def show_tally(checks: pd.DataFrame) -> None:
 
     A claim links to its evidence, which `show_evidence` must put on the same page.
     """
-    by_claim = checks.groupby(["dataset", "claim"])
-    run = by_claim.filter(lambda rows: rows["claim_verdict"].ne("not run").any())
-    for dataset, rows in run.groupby("dataset"):
+    for dataset, rows in only_tested(checks).groupby("dataset"):
         verdicts = rows.pivot_table("claim_verdict", ["claim", "profile"], "temperature", aggfunc="first")
         outcomes = verdicts.apply(_outcome, axis=1).sort_values(
             key=lambda each: each.map(_rank), kind="stable"
