@@ -223,6 +223,9 @@ viz.show_table(table, "Test NLL, memory and epochs of each tuned model", source=
 #
 # This figure holds all our recorded models, and opens on those with the paper's hyperparameters. In Jupyter or Colab, the form below it trains a posterior of your choice and adds its dot. At the `quick` profile that takes seconds.
 # The new dot then appears as a data set of its own, because it saw fewer images than ours.
+#
+# **On CIFAR, compare the models by their memory, because the recorded times are not comparable.** Those times come from several kinds of processor, and some are twice as fast as others. The dense ResNet20 was also timed with code that predicts about half as fast as today's, which flatters the sparse models.
+# [The benchmarks](cost.ipynb#prediction-time-table-4) time dense and sparse networks on one machine, in one run.
 
 # %%
 explorer = viz.TradeOffExplorer()
