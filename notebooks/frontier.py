@@ -221,11 +221,11 @@ viz.show_table(table, "Test NLL, memory and epochs of each tuned model", source=
 #
 # ### Add a model to the figure
 #
-# This figure holds all our recorded models, and opens on those with the paper's hyperparameters. In Jupyter or Colab, the form below it trains a posterior of your choice and adds its dot. At the `quick` profile that takes seconds.
-# The new dot then appears as a data set of its own, because it saw fewer images than ours.
+# The figure below holds all our recorded models. At first it shows those with the paper's hyperparameters on Fashion-MNIST, and its menu of data sets leads to the others. In Jupyter or Colab, the form under the figure trains a model of your choice and adds its dot. With the default profile, that takes seconds.
+# That profile uses fewer images than our recorded runs did, so the menu lists your models separately from ours.
 #
-# **On CIFAR, compare the models by their memory, because the recorded times are not comparable.** Those times come from several kinds of processor, and some are twice as fast as others. The dense ResNet20 was also timed with code that predicts about half as fast as today's, which flatters the sparse models.
-# [The benchmarks](cost.ipynb#prediction-time-table-4) time dense and sparse networks on one machine, in one run.
+# **If you choose CIFAR in that menu, compare the models by memory, and not by training time or prediction time.** We recorded CIFAR on several kinds of processor, and some processors were twice as fast as others. We also timed the dense ResNet20's predictions with older code that took about twice as long, so the figure exaggerates the sparse models' advantage.
+# For a fair comparison of speed, see [the benchmarks](cost.ipynb#prediction-time-table-4), which run dense and sparse networks on one machine.
 
 # %%
 explorer = viz.TradeOffExplorer()
