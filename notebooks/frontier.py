@@ -221,7 +221,7 @@ viz.show_table(table, "Test NLL, memory and epochs of each tuned model", source=
 #
 # ### Add a model to the figure
 #
-# The figure below holds all our recorded models. At first it shows those with the paper's hyperparameters on Fashion-MNIST, and its menu of data sets leads to the others. In Jupyter or Colab, the form under the figure trains a model of your choice and adds its dot. With the default profile, that takes seconds.
+# The figure below holds all our recorded models. At first it shows those with the paper's hyperparameters on Fashion-MNIST. To see the others, open *More controls* and use the *Data* menu. In Jupyter or Colab, the form under the figure trains a model of your choice and adds its dot. With the default profile, that takes seconds.
 # That profile uses fewer images than our recorded runs did, so the menu lists your models separately from ours.
 #
 # **If you choose CIFAR in that menu, compare the models by memory, and not by training time or prediction time.** We recorded CIFAR on several kinds of processor, and some processors were twice as fast as others. We also timed the dense ResNet20's predictions with older code that took about twice as long, so the figure exaggerates the sparse models' advantage.
