@@ -273,6 +273,8 @@ plot_each_sparsity(cifar.query("dataset == 'cifar100'"), "Figure 10")
 # ### The ESS on CIFAR-10 (Table 3)
 #
 # The paper's Table 3 gives every mask an ESS of 37.8 to 42.1, out of 50 samples. Our shortened chains have only ten samples, so their ESS is rough. It can even come out at the full ten for a chain that has not settled. We do not use Pyro's formula here, as the paper does, because on ten samples it can give an infinite or negative ESS.
+#
+# We have also run the dense network at the paper's full schedule. [The page on CIFAR](../book/manual/cifar.md#how-alike-are-a-dense-chains-samples) compares the ESS of those longer chains with the paper's.
 
 # %% tags=["hide-input"]
 # @title Show the ESS on CIFAR-10, and judge the claims

@@ -12,7 +12,7 @@
 # *Does the paper hold?*
 #
 # On Fashion-MNIST, many of its claims hold. A *chain* is one run of the sampler, in a network whose *mask* removes most weights. [The paper's headline](../book/introduction.md#does-the-headline-hold) is that ten chains with random masks match or beat one chain with a pruned mask, at 83% sparsity. That claim fails with the algorithm that the paper prints, and holds with the
-# weaker noise of the code that the paper cites. On CIFAR we cannot say yet, because our sparse runs at the paper's schedule are unfinished.
+# weaker noise of the code that the paper cites. On CIFAR we cannot judge the headline yet, because our sparse runs at the paper's schedule are unfinished.
 #
 # We list 17 claims from the paper, and code decides each one from the recorded runs, by fixed [rules](#the-rules). Except for a shortened protocol on CIFAR, this page uses the paper's own hyperparameters. Each claim gets a
 # verdict at two temperatures T, because [we cannot tell](temperature.ipynb#why-the-temperature-is-in-doubt) which one the authors ran. The temperature sets how much noise the sampler adds. T = 1 is the algorithm that
@@ -77,10 +77,10 @@ viz.show_verdicts(fmnist, viz.source_of(recorded), linked=True)
 # ### At the paper's schedule
 #
 # Only runs at the paper's schedule can show whether the paper holds on CIFAR. We [have begun the runs](../book/manual/cifar.md#the-papers-schedule) for the headline (claim 8) on CIFAR-10, in one seed.
-# So far we have only the dense network after SGD, and its chain at T = 1. Two other claims are based on those runs, and both are inconclusive:
+# So far we have only the dense network after SGD, and one dense chain at each temperature. Those runs bear on two other claims:
 #
-# - For claim 12, the dense chain's loss kept falling after the burn-in, by 7% from the first half of the samples to the second. That counts against the claim, but [our rules](#how-the-intervals-are-computed) need at least two seeds to judge such a drift. To show that the claim holds, we would also need sparse chains at 89% sparsity, which are not among the headline's runs.
-# - For claim 14, the chain and the SGD network have almost the same NLL, although the chain has 100 more epochs and 50 times the memory. The 95% interval allows either to be the better one.
+# - **Claim 12** says that the chains settle during their burn-in. It is inconclusive. From the first half of the samples to the second, the dense chain's loss fell by 7% at T = 1, and by 5% at T = 1/N. That counts against the claim, but [our rules](#how-the-intervals-are-computed) need at least two seeds to judge such a drift. To show that the claim holds, we would also need sparse chains at 89% sparsity, which are not among the headline's runs.
+# - **Claim 14** says that the dense chain has a lower NLL than the dense SGD network. At T = 1/N it [holds in one seed](#the-rules): the chain's NLL is about a third lower. At T = 1 it is inconclusive, because the two NLLs are almost the same. Each chain has 100 more epochs than the SGD network and 50 times its memory, so this is not a comparison at equal cost.
 
 # %% tags=["remove-input"]
 # @title Show the verdicts on CIFAR

@@ -213,20 +213,55 @@ def test_the_shortened_protocol_says_that_pruned_chains_trained_longer():
     assert caveats.str.findall(r"\d+").tolist() == [["93", "29"], ["141", "29"]]
 
 
-def test_cifar_has_no_verdict_at_the_papers_schedule_yet():
-    """When it has, rewrite the README's limits, the first page, the scorecard and the page on CIFAR."""
+def dense_at_the_papers_schedule(table):
+    return recorded_table(table).query("dataset == 'cifar10' and profile == 'paper' and method == 'Full'")
+
+
+def test_on_cifar_only_the_dense_network_is_judged_at_the_papers_schedule():
+    """When more is, rewrite the README's limits, the first page, the scorecard and the page on CIFAR."""
     run = judge(datasets=CIFAR, profile="paper").query("verdict != 'not run'")
     assert run[["claim", "temperature", "verdict"]].to_numpy().tolist() == [
         [12, "1", "inconclusive"],
+        [12, "1/N", "inconclusive"],
         [14, "1", "inconclusive"],
+        [14, "1/N", "holds in one seed"],
     ]
-    assert round(run.query("claim == 12")["estimate"].item(), 2) == 0.93  # the dense chain's drift
+    drifts = run.query("claim == 12")["estimate"]
+    assert drifts.round(2).tolist() == [0.93, 0.95]
+
+
+def test_the_cold_dense_chain_at_the_papers_schedule_beats_sgd_on_every_score():
+    dense = dense_at_the_papers_schedule("metrics")
+    network, chain = dense.query("T == 'SGD'"), dense.query("T == '1/N'")
+    gain = (Quantity.of(chain, "accuracy") - Quantity.of(network, "accuracy")).interval_in_one_seed()
+    assert gain.low > 0
+    assert round(gain.estimate, 2) == 0.02
+    for score, share in {"nll": 2 / 3, "ece": 1 / 2}.items():
+        ratio = (Quantity.of(chain, score) / Quantity.of(network, score)).interval_in_one_seed()
+        assert ratio.high < 1
+        assert ratio.estimate == pytest.approx(share, abs=0.02)
+    assert chain["accuracy"].item() < 0.917  # published for SGD at a learning rate of 0.1
+
+
+def test_one_sample_of_the_cold_dense_chain_is_about_as_good_as_the_sgd_network():
+    network = dense_at_the_papers_schedule("metrics").query("T == 'SGD'")
+    trace = dense_at_the_papers_schedule("traces").query("T == '1/N'").iloc[0]
+    of_samples = trace["inll"][int(trace["burn_in"]) :]
+    assert np.mean(of_samples) == pytest.approx(network["nll"].item(), rel=0.02)
+
+
+def test_only_pyros_ess_of_the_cold_dense_predictions_comes_near_the_papers():
+    columns = ["ess_weights", "bulk_ess_weights", "ess_predictions", "bulk_ess_predictions"]
+    ess = dense_at_the_papers_schedule("mixing").set_index("T")[columns].stack()
+    papers = 39.8  # Table 3
+    nearest = ess.pop(("1/N", "ess_predictions"))
+    assert nearest == pytest.approx(papers, rel=0.2)
+    assert ess.max() < papers / 2
+    assert ess["1/N", "bulk_ess_predictions"] < nearest / 4
 
 
 def test_the_dense_chain_at_the_papers_schedule_trades_accuracy_for_calibration_at_the_same_nll():
-    dense = recorded_table("metrics").query(
-        "dataset == 'cifar10' and profile == 'paper' and method == 'Full'"
-    )
+    dense = dense_at_the_papers_schedule("metrics")
     network, chain = dense.query("T == 'SGD'"), dense.query("T == '1'")
     assert 0.035 < network["accuracy"].item() - chain["accuracy"].item() < 0.04
     assert chain["ece"].item() < network["ece"].item() / 5
