@@ -260,6 +260,11 @@ def test_only_pyros_ess_of_the_cold_dense_predictions_comes_near_the_papers():
     assert ess["1/N", "bulk_ess_predictions"] < nearest / 4
 
 
+def test_pyros_ess_of_the_cold_dense_predictions_has_almost_the_same_median_as_mean():
+    cold = dense_at_the_papers_schedule("mixing").query("T == '1/N'").iloc[0]
+    assert cold["median_ess_predictions"] == pytest.approx(cold["ess_predictions"], rel=0.03)
+
+
 def test_the_dense_chain_at_the_papers_schedule_trades_accuracy_for_calibration_at_the_same_nll():
     dense = dense_at_the_papers_schedule("metrics")
     network, chain = dense.query("T == 'SGD'"), dense.query("T == '1'")
