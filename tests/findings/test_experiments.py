@@ -248,6 +248,7 @@ def test_one_sample_of_the_cold_dense_chain_is_about_as_good_as_the_sgd_network(
     trace = dense_at_the_papers_schedule("traces").query("T == '1/N'").iloc[0]
     of_samples = trace["inll"][int(trace["burn_in"]) :]
     assert np.mean(of_samples) == pytest.approx(network["nll"].item(), rel=0.02)
+    assert round(network["nll"].item(), 3) == 0.435
 
 
 def test_only_pyros_ess_of_the_cold_dense_predictions_comes_near_the_papers():
