@@ -42,8 +42,7 @@ if not any(distributions(name="bdlsparse")):
 import pandas as pd
 
 from bdlsparse import viz
-from bdlsparse.scorecard import claims, judge
-from bdlsparse.scorecard.verdicts import only_tested
+from bdlsparse.scorecard import claims, judge, only_tested
 from bdlsparse.study import CIFAR, cifar_on_record, on_record
 
 checks = judge(profile="paper")

@@ -2,6 +2,6 @@
 
 from . import claims
 from .headline import headline
-from .verdicts import judge
+from .verdicts import judge, only_tested
 
-__all__ = ["claims", "headline", "judge"]
+__all__ = ["claims", "headline", "judge", "only_tested"]

@@ -71,7 +71,7 @@ def judge(
 
 
 def only_tested(checks: pd.DataFrame) -> pd.DataFrame:
-    """Of what `judge` makes, the claims that have a verdict on their data set at either temperature."""
+    """Drop from the table of `judge` each claim that is "not run" on a data set at both temperatures."""
     by_claim = checks.groupby(["dataset", "claim"])
     return by_claim.filter(lambda rows: rows["claim_verdict"].ne("not run").any())
 
