@@ -1,7 +1,7 @@
-"""The paper's 17 claims, each as checks that code can decide.
+"""The module `bdlsparse.scorecard.claims` states the paper's 17 claims as checks that code can decide.
 
-The margins were fixed before any run at the paper's scale, except ABOUT_HALF. Where the paper gives a number
-it is used; where it says "about" or "very low", the constants below say what we take that to mean.
+Where the paper gives a number, a check uses it. Where the paper says only "about" or "very low", we chose a
+range. The scorecard lists those ranges, and says when we chose them.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,6 +16,7 @@ from ..study.methods import RANDOM
 from ..study.profiles import DATASETS
 from .evidence import Evidence
 
+# These ranges were fixed before any run at the paper's scale, except ABOUT_HALF.
 SAME_NLL = (0.98, 1.02)  # two NLLs match if their ratio is within 2%
 SIMILAR = (0.8, 1.25)  # "about as much", "differs little"
 ABOUT_HALF = (0.4, 0.7)  # the paper's own ratios run from 0.48 to 0.68
